@@ -1,0 +1,46 @@
+# A fused multiply-add rounds differently, so only `compute` may contract: the rest agrees on every CPU.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wno-psabi)
+if(FASTLITE_DEVELOP)
+  add_compile_options(-Wall -Wextra -Werror)
+endif()
+
+# A layer is an OBJECT library, because a static archive would drop the kernels that only register themselves.
+# The arguments after the folder go to target_link_libraries.
+function(add_layer name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cc")
+  if(NOT sources)
+    set(sources "${CMAKE_CURRENT_BINARY_DIR}/empty.cc")
+    file(CONFIGURE OUTPUT "${sources}" CONTENT "")
+  endif()
+  add_library(fastlite_${name} OBJECT ${sources})
+  target_include_directories(fastlite_${name} PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(fastlite_${name} ${ARGN})
+  set(layers ${layers} fastlite_${name} PARENT_SCOPE)
+endfunction()
+
+add_layer(base base PUBLIC third_party::cpuinfo third_party::pthreadpool)
+add_layer(model model PUBLIC fastlite_base third_party::flatbuffers)
+add_layer(compute compute PUBLIC fastlite_base third_party::kissfft PRIVATE third_party::highway)
+add_layer(ir ir PUBLIC fastlite_model)
+add_layer(steps steps PUBLIC fastlite_ir fastlite_compute)
+add_layer(core core PUBLIC fastlite_ir)
+add_layer(kernels kernels PUBLIC fastlite_core fastlite_steps)
+add_layer(xnnpack delegates/xnnpack PUBLIC fastlite_ir PRIVATE third_party::xnnpack)
+add_layer(fused delegates/fused PUBLIC fastlite_steps)
+add_layer(external delegates/external PUBLIC fastlite_core PRIVATE ${CMAKE_DL_LIBS})
+add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
+
+target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -ffp-contract=fast)
+
+Python_add_library(_core MODULE WITH_SOABI)
+target_link_libraries(_core PRIVATE ${layers})
+if(APPLE)
+  target_link_options(_core PRIVATE LINKER:-dead_strip LINKER:-exported_symbol,_PyInit__core)
+else()
+  target_link_options(_core PRIVATE LINKER:--gc-sections "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+endif()
+
+if(FASTLITE_DEVELOP)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/fastlite")
+endif()
+install(TARGETS _core LIBRARY DESTINATION fastlite)
