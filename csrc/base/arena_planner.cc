@@ -1,0 +1,72 @@
+#include "base/arena_planner.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <new>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "base/buffer.h"
+#include "base/shape.h"
+
+namespace fastlite {
+namespace {
+
+// Largest-first packs best but is quadratic, so huge graphs are placed in order of time instead.
+constexpr size_t kMostBlocksBySize = 2048;
+
+size_t padded_size(const Lifetime& block) { return round_up(block.bytes, kAlignment); }
+
+void place(ArenaLayout& layout, size_t block, size_t offset, size_t bytes) {
+  if (offset + bytes > SIZE_MAX / 2) throw std::bad_alloc();
+  layout.offsets[block] = offset;
+  layout.bytes = std::max(layout.bytes, offset + bytes);
+}
+
+void place_by_size(std::span<const Lifetime> blocks, std::vector<size_t> order, ArenaLayout& layout) {
+  std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return blocks[i].bytes; });
+  std::vector<size_t> placed;  // by offset
+  for (const size_t block : order) {
+    const size_t bytes = padded_size(blocks[block]);
+    size_t offset = 0;
+    for (const size_t other : placed) {
+      if (blocks[other].last < blocks[block].first || blocks[block].last < blocks[other].first) continue;
+      if (offset + bytes <= layout.offsets[other]) break;
+      offset = std::max(offset, layout.offsets[other] + padded_size(blocks[other]));
+    }
+    place(layout, block, offset, bytes);
+    placed.insert(std::ranges::upper_bound(placed, offset, {}, [&](size_t i) { return layout.offsets[i]; }), block);
+  }
+}
+
+void place_by_time(std::span<const Lifetime> blocks, std::vector<size_t> order, ArenaLayout& layout) {
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return blocks[i].first; });
+  using Slot = std::pair<size_t, size_t>;  // size, offset
+  std::set<Slot> vacant;
+  std::multimap<int, Slot> taken_until;
+  for (const size_t block : order) {
+    while (!taken_until.empty() && taken_until.begin()->first < blocks[block].first) {
+      vacant.insert(taken_until.extract(taken_until.begin()).mapped());
+    }
+    Slot slot{padded_size(blocks[block]), layout.bytes};
+    if (const auto fit = vacant.lower_bound({slot.first, 0}); fit != vacant.end()) slot = vacant.extract(fit).value();
+    place(layout, block, slot.second, slot.first);
+    taken_until.emplace(blocks[block].last, slot);
+  }
+}
+
+}  // namespace
+
+ArenaLayout plan_arena(std::span<const Lifetime> blocks) {
+  ArenaLayout layout{std::vector<size_t>(blocks.size()), 0};
+  std::vector<size_t> order;
+  for (size_t block = 0; block < blocks.size(); ++block) {
+    if (blocks[block].bytes > 0) order.push_back(block);
+  }
+  (order.size() <= kMostBlocksBySize ? place_by_size : place_by_time)(blocks, std::move(order), layout);
+  return layout;
+}
+
+}  // namespace fastlite

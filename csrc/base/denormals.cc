@@ -1,0 +1,36 @@
+#include "base/denormals.h"
+
+namespace fastlite {
+namespace {
+
+#if defined(__x86_64__)
+constexpr uintptr_t kFlushBits = 0x8040;
+uintptr_t read_mode() { return __builtin_ia32_stmxcsr(); }
+void write_mode(uintptr_t mode) { __builtin_ia32_ldmxcsr(static_cast<uint32_t>(mode)); }
+#elif defined(__aarch64__)
+constexpr uintptr_t kFlushBits = uintptr_t{1} << 24;
+uintptr_t read_mode() {
+  uintptr_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void write_mode(uintptr_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+constexpr uintptr_t kFlushBits = 0;
+uintptr_t read_mode() { return 0; }
+void write_mode(uintptr_t /*mode*/) {}
+#endif
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : saved_(read_mode()) {
+  if ((saved_ | kFlushBits) != saved_) write_mode(saved_ | kFlushBits);
+}
+
+FlushDenormals::~FlushDenormals() {
+  if ((saved_ | kFlushBits) != saved_) write_mode(saved_);
+}
+
+bool FlushDenormals::active() { return (read_mode() & kFlushBits) != 0; }
+
+}  // namespace fastlite

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace fastlite {
+
+// Treats denormal floats as zero on this thread while it lives, as LiteRT does: they are many times slower.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+  static bool active();
+
+ private:
+  uintptr_t saved_;
+};
+
+}  // namespace fastlite

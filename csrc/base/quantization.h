@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace fastlite {
+
+// real = scale * (stored - zero_point).
+struct Quantization {
+  // Empty, one for the tensor, one for each index along `axis`, or one for each block (in row-major order).
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;  // as many as scales
+  int axis = 0;
+  int block_size = 0;  // when not 0, this many consecutive elements of the last axis share a scale
+
+  bool empty() const { return scales.empty(); }
+  bool per_tensor() const { return scales.size() == 1; }
+  // Both are 0 where there is no quantization.
+  float scale() const { return empty() ? 0.0F : scales[0]; }
+  int32_t zero_point() const { return empty() ? 0 : zero_points[0]; }
+  // Of one channel, whether the tensor has one scale or many.
+  float scale(int64_t channel) const { return scales.size() > 1 ? scales[channel] : scale(); }
+  int32_t zero_point(int64_t channel) const { return scales.size() > 1 ? zero_points[channel] : zero_point(); }
+
+  bool operator==(const Quantization&) const = default;
+};
+
+inline const Quantization kNoQuantization;
+
+}  // namespace fastlite

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/profiler.h"
+#include "base/thread_pool.h"
+#include "core/registry.h"
+#include "core/state.h"
+#include "ir/delegate.h"
+#include "model/model.h"
+
+namespace fastlite {
+
+class Subgraph;
+
+using Delegates = std::vector<std::shared_ptr<ir::Delegate>>;
+
+struct Settings {
+  int threads = 1;
+  Delegates delegates;          // the user's, which go first
+  Delegates default_delegates;  // applied from the first allocation
+  bool preserve_all_tensors = false;
+  std::map<std::string, Registration, std::less<>> custom_kernels;  // by name; they go ahead of the registry's
+};
+
+// What one interpreter's subgraphs and kernels share.
+struct Context {
+  Context(std::shared_ptr<const model::Model> loaded, Settings chosen);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  // Throws for an index that the model lacks.
+  Subgraph& subgraph(int64_t index);
+
+  // Called between steps and loop iterations, so that a long invoke can be stopped.
+  void check_interrupt() const {
+    if (interrupt_pending != nullptr && interrupt_pending->load(std::memory_order_relaxed)) on_interrupt();
+  }
+
+  std::shared_ptr<const model::Model> model;
+  Settings settings;
+  ThreadPool pool;
+  State state;
+  Profiler* profiler = nullptr;
+  const std::atomic<bool>* interrupt_pending = nullptr;
+  std::function<void()> on_interrupt;  // throws to stop
+  int nesting = 0;                     // subgraphs being allocated or invoked
+  std::vector<std::unique_ptr<Subgraph>> subgraphs;
+};
+
+}  // namespace fastlite

@@ -1,0 +1,227 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/tensor.h"
+
+// The lowered operators. They are already checked, their shapes are known, and operands that only give shapes, axes or
+// paddings have become attributes. Types and quantization are the tensors' own. Images are NHWC.
+namespace fastlite::ir {
+
+// A fused activation, in real values.
+struct Clamp {
+  float min = -std::numeric_limits<float>::infinity();
+  float max = std::numeric_limits<float>::infinity();
+  bool operator==(const Clamp&) const = default;
+};
+
+// Along one spatial axis, output i reads the inputs `i * stride - before + k * dilation` for k below `size`.
+struct Window {
+  int size = 1;
+  int stride = 1;
+  int dilation = 1;
+  int before = 0;
+  int after = 0;
+  int extent() const { return (size - 1) * dilation + 1; }
+  bool operator==(const Window&) const = default;
+};
+
+using PerAxis = std::array<int32_t, kMaxRank>;
+
+// The operators with weights take {input, weights, bias or null}. A float input with integer weights is "hybrid": the
+// input is quantized for each batch entry (each row of a FullyConnected) at run time.
+
+// Weights are [outputs, height, width, inputs / groups].
+struct Conv {
+  Window y, x;
+  int groups = 1;
+  Clamp clamp;
+};
+// Weights are [1, height, width, inputs * multiplier].
+struct DepthwiseConv {
+  Window y, x;
+  int multiplier = 1;
+  Clamp clamp;
+};
+// Weights are [outputs, height, width, inputs]. Input i adds to the outputs that the window lists for i.
+struct TransposeConv {
+  Window y, x;
+  Clamp clamp;
+};
+// Weights are [outputs, depth], and the input is read as rows of that depth.
+struct FullyConnected {
+  Clamp clamp;
+  bool asymmetric_inputs = false;  // hybrid only
+};
+// {a, b}, with leading axes broadcast.
+struct BatchMatMul {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool asymmetric_inputs = false;  // hybrid only
+};
+
+// Padding takes no part in the maximum or the average.
+struct Pool {
+  enum class Kind : uint8_t { kAverage, kMax, kL2 } kind;
+  Window y, x;
+  Clamp clamp;
+};
+struct Resize {
+  enum class Kind : uint8_t { kBilinear, kNearest } kind;
+  bool align_corners = false;
+  bool half_pixel_centers = false;
+};
+
+struct Unary {
+  enum class Kind : uint8_t {
+    kAbs,
+    kCast,
+    kCeil,
+    kClamp,
+    kConvert,  // keeps the real value: QUANTIZE and DEQUANTIZE
+    kCos,
+    kElu,
+    kExp,
+    kFloor,
+    kGelu,
+    kGeluTanh,
+    kHardSwish,
+    kLeakyRelu,
+    kLog,
+    kLogicalNot,
+    kLogistic,
+    kNeg,
+    kRound,
+    kRsqrt,
+    kSign,
+    kSin,
+    kSqrt,
+    kSquare,
+    kTanh,
+  } kind;
+  Clamp clamp{};    // kClamp
+  float slope = 0;  // kLeakyRelu
+};
+// {a, b}, broadcast.
+struct Binary {
+  enum class Kind : uint8_t {
+    kAdd,
+    kSub,
+    kMul,
+    kDiv,
+    kMaximum,
+    kMinimum,
+    kSquaredDifference,
+    kPow,
+    kPRelu,
+    kFloorDiv,
+    kFloorMod,
+    kAtan2,
+    kEqual,
+    kNotEqual,
+    kLess,
+    kLessEqual,
+    kGreater,
+    kGreaterEqual,
+    kAnd,
+    kOr,
+    kXor,
+    kShiftLeft,
+    kShiftRight,
+  } kind;
+  Clamp clamp{};
+};
+// {condition, a, b}, broadcast.
+struct Select {};
+// The output's shape says whether the reduced axes are kept.
+struct Reduce {
+  enum class Kind : uint8_t { kMean, kSum, kProduct, kMax, kMin, kAny, kAll, kArgMax, kArgMin } kind;
+  uint32_t axes = 0;  // bit i is axis i
+};
+// Over the last axis.
+struct Softmax {
+  float beta = 1;
+  bool log = false;
+};
+
+// The same bytes under the output's shape.
+struct Reshape {};
+// Output axis i is input axis `permutation[i]`.
+struct Transpose {
+  PerAxis permutation{};
+};
+// With `stacks`, the inputs lack the axis (PACK). Quantized inputs may differ from the output in scale.
+struct Concat {
+  int axis = 0;
+  bool stacks = false;
+};
+// Into the outputs' sizes; with `unstacks` they lack the axis (UNPACK).
+struct Split {
+  int axis = 0;
+  bool unstacks = false;
+};
+// `size` has the input's rank; the output holds those elements, but may add or drop axes of size 1.
+struct Slice {
+  PerAxis begin{};
+  PerAxis stride{};
+  Shape size;
+};
+// {input, scalar fill value or null for a real zero}.
+struct Pad {
+  enum class Kind : uint8_t { kConstant, kReflect, kSymmetric } kind;
+  PerAxis before{};
+  PerAxis after{};
+};
+// {values, indices}.
+struct Gather {
+  int axis = 0;
+  int batch_dims = 0;
+};
+struct DepthToSpace {
+  int block = 1;
+};
+struct SpaceToDepth {
+  int block = 1;
+};
+// For one or two spatial axes; the second is {1, 0, 0} where there is one.
+struct SpatialBlocks {
+  struct Axis {
+    int block = 1;
+    int before = 0;  // padding or cropping
+    int after = 0;
+    bool operator==(const Axis&) const = default;
+  } y, x;
+};
+struct SpaceToBatch : SpatialBlocks {};
+struct BatchToSpace : SpatialBlocks {};
+
+using Attributes = std::variant<Conv, DepthwiseConv, TransposeConv, FullyConnected, BatchMatMul, Pool, Resize, Unary,
+                                Binary, Select, Reduce, Softmax, Reshape, Transpose, Concat, Split, Slice, Pad, Gather,
+                                DepthToSpace, SpaceToDepth, SpaceToBatch, BatchToSpace>;
+
+struct Op {
+  Attributes attributes;
+  std::vector<const Tensor*> inputs;  // null where an optional one is absent
+  std::vector<const Tensor*> outputs;
+
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&attributes);
+  }
+  const Tensor& input(size_t i = 0) const { return *inputs[i]; }
+  const Tensor& output(size_t i = 0) const { return *outputs[i]; }
+};
+
+// 0 for the operators that are not products with weights or matrices.
+int64_t multiply_adds(const Op& op);
+
+// A key for Constant::derived that covers the operator's kind, its tensors' types and quantization, and its constants'
+// identities and shapes. It leaves out attributes and the other shapes, so packed weights outlive a resize.
+std::string weights_key(const Op& op);
+
+}  // namespace fastlite::ir
