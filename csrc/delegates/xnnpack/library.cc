@@ -1,0 +1,121 @@
+#include "delegates/xnnpack/library.h"
+
+#include <algorithm>
+#include <cmath>
+#include <new>
+#include <utility>
+
+#include "base/error.h"
+
+namespace fastlite::xnnpack {
+
+static_assert(kReadSlack >= XNN_EXTRA_BYTES);
+
+void initialize() { check(xnn_initialize(nullptr)); }
+
+void check(xnn_status status) {
+  if (status == xnn_status_out_of_memory) throw std::bad_alloc();
+  FL_CHECK(status != xnn_status_unsupported_hardware, "XNNPACK does not support this CPU");
+  FL_CHECK(status == xnn_status_success, "XNNPACK refused an operator with status ", static_cast<int>(status));
+}
+
+Operator::Operator(Operator&& other) noexcept
+    : backing(std::move(other.backing)), handle_(std::exchange(other.handle_, nullptr)) {}
+
+Operator::~Operator() {
+  if (handle_ != nullptr) xnn_delete_operator(handle_);
+}
+
+Dims dims(const Shape& shape) {
+  Dims result{};
+  std::copy(shape.begin(), shape.end(), result.begin());
+  return result;
+}
+
+Dims dims(const ir::PerAxis& values) {
+  Dims result{};
+  std::copy_n(values.begin(), result.size(), result.begin());
+  return result;
+}
+
+xnn_datatype datatype(const ir::Tensor& tensor) {
+  switch (tensor.type) {
+    case DType::kFloat16:
+      return xnn_datatype_fp16;
+    case DType::kInt8:
+      return xnn_datatype_qint8;
+    case DType::kUInt8:
+      return xnn_datatype_quint8;
+    default:
+      return xnn_datatype_fp32;
+  }
+}
+
+xnn_quantization_params quantization(const ir::Tensor& tensor) {
+  if (!is_8bit(tensor.type)) return {.zero_point = 0, .scale = 1};
+  return {.zero_point = tensor.zero_point(), .scale = tensor.scale()};
+}
+
+StoredRange stored_range(const ir::Tensor& tensor, const ir::Clamp& clamp) {
+  const float lowest = tensor.type == DType::kInt8 ? -128 : 0;
+  const auto store = [&](float real) {
+    const float stored = std::round(real / tensor.scale()) + static_cast<float>(tensor.zero_point());
+    return static_cast<int>(std::clamp(stored, lowest, lowest + 255));
+  };
+  return {store(clamp.min), store(clamp.max)};
+}
+
+std::string decline_activation(const ir::Tensor& tensor) {
+  if (tensor.type == DType::kFloat32) return {};
+  if (!is_8bit(tensor.type)) return text("XNNPACK does not take ", tensor.type, " here");
+  if (!tensor.quantization->per_tensor()) return text("an ", tensor.type, " tensor does not have exactly one scale");
+  if (!std::isnormal(tensor.scale()) || tensor.scale() < 0) return text("a tensor's scale is ", tensor.scale());
+  const StoredRange range = stored_range(tensor, {});
+  if (tensor.zero_point() < range.min || tensor.zero_point() > range.max) {
+    return text("the zero point ", tensor.zero_point(), " is outside ", tensor.type);
+  }
+  return {};
+}
+
+namespace {
+
+template <typename Decline>
+std::string first_reason(const ir::Op& op, size_t inputs, const Decline& decline) {
+  for (size_t i = 0; i < inputs + op.outputs.size(); ++i) {
+    if (auto reason = decline(i < inputs ? op.input(i) : op.output(i - inputs)); !reason.empty()) return reason;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string decline_activations(const ir::Op& op, size_t inputs) {
+  return first_reason(op, inputs, [&](const ir::Tensor& tensor) {
+    if (tensor.type != op.input().type) return text("it mixes ", op.input().type, " and ", tensor.type);
+    return decline_activation(tensor);
+  });
+}
+
+std::string decline_requantization(const ir::Op& op, size_t inputs) {
+  if (auto reason = decline_activations(op, inputs); !reason.empty() || !is_8bit(op.input().type)) return reason;
+  return first_reason(op, inputs, [&](const ir::Tensor& tensor) -> std::string {
+    const bool alike = tensor.scale() == op.input().scale() && tensor.zero_point() == op.input().zero_point();
+    return alike ? "" : "its tensors differ in scale or zero point";
+  });
+}
+
+std::string decline_clamp(const ir::Tensor& output, const ir::Clamp& clamp) {
+  if (is_8bit(output.type)) {
+    if (const StoredRange range = stored_range(output, clamp); range.min < range.max) return {};
+  } else if (clamp.min < clamp.max) {
+    return {};
+  }
+  return "its activation leaves a single value";
+}
+
+std::string decline_ratio(float ratio, int lowest, int highest) {
+  if (ratio >= std::ldexp(1.0F, lowest) && ratio < std::ldexp(1.0F, highest)) return {};
+  return text("the ratio of its scales, ", ratio, ", is outside [2^", lowest, ", 2^", highest, ")");
+}
+
+}  // namespace fastlite::xnnpack
