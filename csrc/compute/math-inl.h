@@ -1,0 +1,147 @@
+// Functions of float32 vectors, within about 1e-6 of the true value. NaN in gives NaN out.
+#if defined(FASTLITE_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTLITE_MATH_INL_H
+#undef FASTLITE_MATH_INL_H
+#else
+#define FASTLITE_MATH_INL_H
+#endif
+
+#include "compute/simd-inl.h"
+
+FL_SIMD_BEGIN
+namespace math {
+
+HWY_INLINE F32 splat(float value) { return hn::Set(kF32, value); }
+
+// These two keep a NaN in `x`, which Highway's Min and Max do not promise.
+HWY_INLINE F32 at_most(F32 x, F32 limit) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  return hn::Min(limit, x);
+#else
+  return hn::IfThenElse(hn::Gt(x, limit), limit, x);
+#endif
+}
+
+HWY_INLINE F32 at_least(F32 x, F32 limit) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  return hn::Max(limit, x);
+#else
+  return hn::IfThenElse(hn::Lt(x, limit), limit, x);
+#endif
+}
+
+HWY_INLINE F32 clamp(F32 x, float min, float max) { return at_most(at_least(x, splat(min)), splat(max)); }
+
+// Coefficients run from the constant term up.
+template <typename... Higher>
+HWY_INLINE F32 polynomial([[maybe_unused]] F32 x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return splat(constant);
+  } else {
+    return hn::MulAdd(polynomial(x, higher...), x, splat(constant));
+  }
+}
+
+// Writes e^x as power * (1 + excess), where power is 2^(n + kOffset) and n is the integer nearest to x / ln 2. The
+// power is 0 at the exponent -127 and infinite at 128, and must not pass them.
+template <int kOffset = 0>
+HWY_INLINE void split_exp(F32 x, F32& power, F32& excess) {
+  // Adding this rounds to an integer, and leaves the biased exponent in the lowest bits.
+  const F32 rounder = splat(0x1.8p23F + 127 + kOffset);
+  const F32 shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const F32 n = hn::Sub(shifted, rounder);
+  const F32 r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  power = hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, shifted)));
+  excess = hn::MulAdd(hn::Mul(r, r), polynomial(r, 0.49999401F, 0.166668311F, 0.0418726541F, 0.00833809003F), r);
+}
+
+// For x up to 88. Results under 1e-38 become 0.
+HWY_INLINE F32 exp_without_overflow(F32 x) {
+  F32 power, excess;
+  split_exp(at_least(x, splat(-88.0F)), power, excess);
+  return hn::MulAdd(power, excess, power);
+}
+
+HWY_INLINE F32 exp(F32 x) {
+  // The power is applied in two halves, to reach the denormals and the last octave.
+  F32 low_power, high_power, excess;
+  x = clamp(x, -104.0F, 89.0F);
+  split_exp<32>(x, low_power, excess);
+  split_exp<-32>(x, high_power, excess);
+  const auto low = hn::Lt(x, hn::Zero(kF32));
+  const F32 power = hn::IfThenElse(low, low_power, high_power);
+  return hn::Mul(hn::MulAdd(power, excess, power), hn::IfThenElse(low, splat(0x1p-32F), splat(0x1p32F)));
+}
+
+// e^x - 1, with x held to [-20, 20].
+HWY_INLINE F32 bounded_expm1(F32 x) {
+  F32 power, excess;
+  split_exp(clamp(x, -20.0F, 20.0F), power, excess);
+  return hn::MulAdd(power, excess, hn::Sub(power, splat(1.0F)));
+}
+
+HWY_INLINE F32 log(F32 x) {
+  const F32 one = splat(1.0F);
+  const auto denormal = hn::Lt(x, splat(0x1p-126F));
+  const auto bits = hn::BitCast(kI32, hn::IfThenElse(denormal, hn::Mul(x, splat(0x1p24F)), x));
+  // x = m * 2^n with m between the square roots of 1/2 and 2, and log m = 2 atanh((m - 1) / (m + 1)).
+  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(kI32, 0x3F3504F3)));
+  const F32 m = hn::BitCast(kF32, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
+  const F32 n = hn::Sub(hn::ConvertTo(kF32, exponent), hn::IfThenElseZero(denormal, splat(24.0F)));
+  const F32 s = hn::Div(hn::Sub(m, one), hn::Add(m, one));
+  const F32 log_m = hn::Mul(s, polynomial(hn::Mul(s, s), 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
+  F32 result = hn::MulAdd(n, splat(0.693147181F), log_m);
+  result = hn::IfThenElse(hn::Lt(x, hn::Inf(kF32)), result, x);
+  result = hn::IfThenElse(hn::Eq(x, hn::Zero(kF32)), hn::Neg(hn::Inf(kF32)), result);
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), hn::NaN(kF32), result);
+}
+
+// 1 + e^x.
+HWY_INLINE F32 one_plus_exp(F32 x) {
+  F32 power, excess;
+  split_exp(clamp(x, -87.0F, 89.0F), power, excess);
+  const F32 one = splat(1.0F);
+  return hn::MulAdd(power, hn::Add(excess, one), one);
+}
+
+HWY_INLINE F32 logistic(F32 x) { return hn::Div(splat(1.0F), one_plus_exp(hn::Neg(x))); }
+
+HWY_INLINE F32 silu(F32 x) { return hn::Div(x, one_plus_exp(hn::Neg(x))); }
+
+HWY_INLINE F32 tanh(F32 x) {
+  const F32 grown = bounded_expm1(hn::Add(x, x));
+  return hn::Div(grown, hn::Add(grown, splat(2.0F)));
+}
+
+HWY_INLINE F32 elu(F32 x) { return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), bounded_expm1(x), x); }
+
+HWY_INLINE F32 prelu(F32 x, F32 slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), hn::Mul(x, slope), x); }
+
+HWY_INLINE F32 hard_swish(F32 x) { return hn::Mul(x, clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), 0.0F, 1.0F)); }
+
+// log erfc(a / sqrt 2) for a in [0, 16]: a minimax fit up to 6, which keeps falling beyond.
+HWY_INLINE F32 log_normal_tails(F32 a) {
+  return hn::Mul(a, polynomial(a, -0.797884643F, -0.318307638F, -0.0363506787F, 0.00481847348F, -3.27330099e-6F,
+                               -0.000192291045F, 5.26165204e-5F, -7.55614246e-6F, 5.93126515e-7F, -1.99857908e-8F));
+}
+
+HWY_INLINE F32 erf(F32 x) {
+  const F32 a = at_most(hn::Mul(hn::Abs(x), splat(1.41421356F)), splat(16.0F));
+  return hn::CopySign(bounded_expm1(log_normal_tails(a)), x);
+}
+
+HWY_INLINE F32 gelu(F32 x) {
+  const F32 a = at_most(hn::Abs(x), splat(16.0F));
+  const F32 tails = exp_without_overflow(log_normal_tails(a));
+  return hn::MulAdd(hn::Mul(a, splat(-0.5F)), tails, at_least(x, hn::Zero(kF32)));
+}
+
+HWY_INLINE F32 gelu_tanh(F32 x) {
+  // (1 + tanh u) / 2 is the logistic of 2u.
+  return hn::Div(x, one_plus_exp(hn::Mul(x, polynomial(hn::Mul(x, x), -1.59576912F, -0.0713548163F))));
+}
+
+}  // namespace math
+FL_SIMD_END
+
+#endif
