@@ -14,7 +14,7 @@ requirements = $(BIN)/python -c "import tomli; table = tomli.load(open('pyprojec
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: build bench test lint format tidy dist clean
+.PHONY: build bench test lint format tidy sdist dist clean
 .DELETE_ON_ERROR:
 
 build: $(VENV)/installed-develop-$(DEVELOP)
@@ -38,6 +38,9 @@ format: $(VENV)/extra-lint
 
 tidy: build $(VENV)/extra-lint
 	PATH="$(BIN):$$PATH" run-clang-tidy.py -quiet -p $(BUILD) '$(CURDIR)/csrc/$(ARGS)'
+
+sdist: $(VENV)/tools
+	$(BIN)/python -m build --sdist
 
 dist: $(VENV)/tools
 	$(BIN)/python -m build
