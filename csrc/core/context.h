@@ -37,6 +37,8 @@ struct Context {
 
   // Throws for an index that the model lacks.
   Subgraph& subgraph(int64_t index);
+  // Null for an operator that has no kernel.
+  const Registration* find_kernel(const model::Operator& op) const;
 
   // Called between steps and loop iterations, so that a long invoke can be stopped.
   void check_interrupt() const {

@@ -24,6 +24,7 @@ class Interpreter {
  private:
   void replan();
 
+  Delegates refused_delegates_;  // they must outlive the state that they left in the subgraphs
   Context context_;
 };
 

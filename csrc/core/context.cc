@@ -1,0 +1,28 @@
+#include "core/context.h"
+
+#include <utility>
+
+#include "core/subgraph.h"
+
+namespace fastlite {
+
+Context::Context(std::shared_ptr<const model::Model> loaded, Settings chosen)
+    : model(std::move(loaded)), settings(std::move(chosen)), pool(settings.threads) {}
+
+Context::~Context() = default;
+
+Subgraph& Context::subgraph(int64_t index) {
+  FL_CHECK(index >= 0 && index < std::ssize(subgraphs), "there is no subgraph ", index, "; the model has ",
+           subgraphs.size());
+  return *subgraphs[static_cast<size_t>(index)];
+}
+
+const Registration* Context::find_kernel(const model::Operator& op) const {
+  if (const auto own = settings.custom_kernels.find(op.name); op.is_custom && own != settings.custom_kernels.end()) {
+    return &own->second;
+  }
+  const auto found = kernel_registry().find(op.name);
+  return found != kernel_registry().end() && found->second.traits.custom == op.is_custom ? &found->second : nullptr;
+}
+
+}  // namespace fastlite

@@ -1,0 +1,67 @@
+#include "core/dataflow.h"
+
+#include "base/error.h"
+
+namespace fastlite {
+namespace {
+
+void make_writable(Tensor& tensor, Storage storage) {
+  tensor.constant = nullptr;
+  tensor.storage = storage;
+  tensor.bytes = byte_size(tensor.type, tensor.shape);
+}
+
+// Returns which tensors have a value once the graph has run.
+std::vector<bool> trace_values(Plan& plan) {
+  const model::Subgraph& source = plan.graph.source();
+  std::vector<bool> has_value(plan.tensors.size());
+  for (const Tensor& tensor : plan.tensors) has_value[tensor.index] = tensor.storage == Storage::kPersistent;
+  for (size_t node = 0; node < source.operators.size(); ++node) {
+    const model::Operator& op = source.operators[node];
+    for (const int index : op.inputs) {
+      if (index == model::kAbsent || has_value[index]) continue;
+      Tensor& input = plan.tensors[index];
+      if (!input.constant) {
+        // Files store no bytes for a constant without elements.
+        FL_CHECK(input.elements() == 0, "node ", node, " (", op.name, ") reads tensor ", index, " (",
+                 input.source->name, "), which has no data and is not written before it");
+        input.constant = std::make_shared<Constant>(Buffer(0));
+        input.storage = Storage::kConstant;
+      }
+      has_value[index] = true;
+    }
+    for (const int index : op.outputs) {
+      FL_CHECK(index != model::kAbsent, "node ", node, " (", op.name, ") lacks one of its outputs");
+      FL_CHECK(!has_value[index], "node ", node, " (", op.name, ") writes tensor ", index, " (",
+               plan.tensors[index].source->name, "), which already has a value");
+      make_writable(plan.tensors[index], Storage::kNone);
+      has_value[index] = true;
+    }
+  }
+  return has_value;
+}
+
+}  // namespace
+
+void classify_tensors(Plan& plan, const PlanRequest& request, bool preserve_all) {
+  const model::Subgraph& source = plan.graph.source();
+  for (size_t position = 0; position < source.inputs.size(); ++position) {
+    Tensor& input = plan.tensors[source.inputs[position]];
+    input.shape = request.input_shapes[position];
+    make_writable(input, Storage::kPersistent);
+  }
+  for (Tensor& tensor : plan.tensors) {
+    if (tensor.source->is_variable) make_writable(tensor, Storage::kPersistent);
+  }
+  const std::vector<bool> has_value = trace_values(plan);
+  const auto keep = [&](int index) {
+    if (plan.tensors[index].storage == Storage::kNone) plan.tensors[index].storage = Storage::kPersistent;
+  };
+  for (const int index : source.outputs) keep(index);
+  for (const int index : request.kept) keep(index);
+  for (const Tensor& tensor : plan.tensors) {
+    if (preserve_all && has_value[tensor.index]) keep(tensor.index);
+  }
+}
+
+}  // namespace fastlite

@@ -1,0 +1,40 @@
+#include "core/interpreter.h"
+
+#include <utility>
+
+#include "base/denormals.h"
+
+namespace fastlite {
+
+Interpreter::Interpreter(std::shared_ptr<const model::Model> model, Settings settings)
+    : context_(std::move(model), std::move(settings)) {
+  for (int index = 0; index < std::ssize(context_.model->subgraphs); ++index) {
+    context_.subgraphs.push_back(std::make_unique<Subgraph>(context_, index));
+  }
+  if (!context_.settings.delegates.empty()) replan();
+}
+
+// Callers usually come before the subgraphs that they call, and must see them planned.
+void Interpreter::replan() {
+  for (size_t index = context_.subgraphs.size(); index-- > 0;) context_.subgraphs[index]->replan();
+}
+
+void Interpreter::add_delegate(std::shared_ptr<ir::Delegate> delegate) {
+  Delegates& delegates = context_.settings.delegates;
+  delegates.push_back(delegate);
+  try {
+    replan();
+  } catch (...) {
+    delegates.pop_back();
+    refused_delegates_.push_back(std::move(delegate));
+    replan();
+    throw;
+  }
+}
+
+void Interpreter::invoke(int subgraph_index) {
+  const FlushDenormals flush;
+  subgraph(subgraph_index).invoke();
+}
+
+}  // namespace fastlite

@@ -1,0 +1,96 @@
+#include "core/kernel_step.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace fastlite {
+
+KernelStep::KernelStep(Node node, const Registration& registration)
+    : node_(std::move(node)), registration_(registration) {}
+
+std::string KernelStep::describe() const { return text("node ", node_.index(), " (", name(), ")"); }
+
+void KernelStep::call_infer() {
+  node_.deferred_ = false;
+  node_.dynamic_outputs_ = std::ranges::any_of(outputs(), [](const Tensor* t) { return t->type == DType::kString; });
+  node_.shape_operands_.clear();
+  kernel_->infer(node_);
+}
+
+void KernelStep::call_prepare() {
+  node_.scratch_bytes_ = 0;
+  kernel_->prepare(node_);
+  for (int i = 0; i < node_.input_count(); ++i) {
+    Tensor* input = node_.optional_input(i);
+    if (input != nullptr && input->constant && kernel_->reads(node_, i)) input->pin();
+  }
+}
+
+bool KernelStep::infer() {
+  kernel_ = registration_.create(node_);
+  late_ =
+      std::ranges::any_of(inputs(), [](const Tensor* t) { return t != nullptr && t->storage == Storage::kDynamic; });
+  if (!late_) {
+    call_infer();
+    late_ = node_.deferred_;
+  }
+  const bool known = !late_ && !node_.dynamic_outputs_;
+  for (Tensor* output : outputs()) {
+    output->bytes = byte_size(output->type, output->shape);
+    if (!known) output->storage = Storage::kDynamic;
+  }
+  return known;
+}
+
+void KernelStep::prepare() {
+  if (!late_) call_prepare();
+}
+
+bool KernelStep::inference_holds() const {
+  if (!inferred_) return false;
+  for (size_t i = 0; i < input_shapes_.size(); ++i) {
+    if (inputs()[i] != nullptr && inputs()[i]->shape != input_shapes_[i]) return false;
+  }
+  std::span<const std::byte> seen = operand_bytes_;
+  for (const int position : node_.shape_operands_) {
+    const Tensor& operand = node_.input(position);
+    if (operand.bytes > seen.size() || !std::equal(operand.data, operand.data + operand.bytes, seen.begin()))
+      return false;
+    seen = seen.subspan(operand.bytes);
+  }
+  return true;
+}
+
+void KernelStep::infer_during_invoke() {
+  inferred_ = false;
+  node_.invoking_ = true;
+  try {
+    call_infer();
+    for (Tensor* output : outputs()) output->resize(output->shape);
+  } catch (...) {
+    // A shape without memory to match must not stay readable.
+    for (Tensor* output : outputs()) output->resize({0});
+    throw;
+  }
+  call_prepare();
+  if (own_scratch_.data() == nullptr || own_scratch_.size() < node_.scratch_bytes_) {
+    own_scratch_ = Buffer(node_.scratch_bytes_);
+  }
+  node_.scratch_ = own_scratch_.data();
+
+  input_shapes_.clear();
+  for (const Tensor* input : inputs()) input_shapes_.push_back(input != nullptr ? input->shape : Shape{});
+  operand_bytes_.clear();
+  for (const int position : node_.shape_operands_) {
+    const Tensor& operand = node_.input(position);
+    operand_bytes_.insert(operand_bytes_.end(), operand.data, operand.data + operand.bytes);
+  }
+  inferred_ = true;
+}
+
+void KernelStep::run() {
+  if (late_ && !inference_holds()) infer_during_invoke();
+  kernel_->eval(node_);
+}
+
+}  // namespace fastlite

@@ -1,0 +1,60 @@
+#include "core/partition.h"
+
+#include <array>
+#include <functional>
+#include <queue>
+
+namespace fastlite {
+namespace {
+
+struct Dependencies {
+  std::vector<std::vector<int>> successors;
+  std::vector<int> waiting_for;
+};
+
+Dependencies find_dependencies(std::span<const Unit> units, size_t tensor_count) {
+  Dependencies found{std::vector<std::vector<int>>(units.size()), std::vector<int>(units.size())};
+  std::vector<int> writer(tensor_count, -1);
+  int last_ordered = -1;
+  for (int unit = 0; unit < std::ssize(units); ++unit) {
+    const auto follow = [&](int earlier) {
+      if (earlier < 0) return;
+      found.successors[earlier].push_back(unit);
+      ++found.waiting_for[unit];
+    };
+    for (const int tensor : units[unit].inputs) {
+      if (tensor != model::kAbsent) follow(writer[tensor]);
+    }
+    for (const int tensor : units[unit].outputs) writer[tensor] = unit;
+    if (units[unit].ordered) {
+      follow(last_ordered);
+      last_ordered = unit;
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::vector<bool>& claimed,
+                                       size_t tensor_count) {
+  auto [successors, waiting_for] = find_dependencies(units, tensor_count);
+  std::array<std::priority_queue<int, std::vector<int>, std::greater<>>, 2> ready;  // by kind
+  for (int unit = 0; unit < std::ssize(units); ++unit) {
+    if (waiting_for[unit] == 0) ready[claimed[unit] ? 1 : 0].push(unit);
+  }
+  std::vector<Subset> subsets;
+  for (bool kind = !units.empty() && claimed[0]; !ready[0].empty() || !ready[1].empty(); kind = !kind) {
+    Subset& subset = subsets.emplace_back(Subset{kind, {}});
+    for (auto& queue = ready[kind ? 1 : 0]; !queue.empty();) {
+      const int unit = subset.units.emplace_back(queue.top());
+      queue.pop();
+      for (const int next : successors[unit]) {
+        if (--waiting_for[next] == 0) ready[claimed[next] ? 1 : 0].push(next);
+      }
+    }
+  }
+  return subsets;
+}
+
+}  // namespace fastlite

@@ -1,0 +1,162 @@
+#include "core/subgraph.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace fastlite {
+namespace {
+
+// Programs alternate between a few shapes; more than this would only hoard memory.
+constexpr size_t kMostSparePlans = 8;
+constexpr size_t kMostSpareArenaBytes = size_t{128} << 20;
+
+// Refuses recursion and runaway nesting while a subgraph is planned or run.
+class Entered {
+ public:
+  Entered(Context& context, int subgraph, bool& busy) : context_(context), busy_(busy) {
+    FL_CHECK(!busy, "subgraph ", subgraph, " is entered again while it is running");
+    FL_CHECK(context.nesting < kMaxSubgraphNesting, "subgraphs are nested past the limit of ", kMaxSubgraphNesting);
+    busy = true;
+    ++context.nesting;
+  }
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() {
+    busy_ = false;
+    --context_.nesting;
+  }
+
+ private:
+  Context& context_;
+  bool& busy_;
+};
+
+void inherit_memory(Tensor& heir, const Tensor& previous) {
+  heir.owner = previous.owner;
+  const bool keeps_strings = heir.type == DType::kString && previous.owner && heir.shape == previous.shape;
+  heir.resize(heir.shape, keeps_strings ? previous.bytes : byte_size(heir.type, heir.shape));
+  // An input may come with a stored value.
+  if (const auto& initial = heir.source->constant; initial && !previous.owner && initial->size() == heir.bytes) {
+    std::memcpy(heir.data, initial->bytes().get(), heir.bytes);
+  }
+}
+
+}  // namespace
+
+Subgraph::Subgraph(Context& context, int index) : context_(context), index_(index) {
+  for (const int input : source().inputs) request_.input_shapes.push_back(source().tensors[input].shape);
+  plan_ = make_plan(PlanStage::kStored);
+}
+
+Subgraph::~Subgraph() = default;
+
+const Shape& Subgraph::shape(int index) const {
+  if (!allocated_) {
+    const auto input = std::ranges::find(source().inputs, index);
+    if (input != source().inputs.end()) return request_.input_shapes[input - source().inputs.begin()];
+  }
+  return tensor(index).shape;
+}
+
+void Subgraph::resize_input(int index, const Shape& shape) {
+  bool found = false;
+  for (size_t position = 0; position < source().inputs.size(); ++position) {
+    if (source().inputs[position] != index) continue;
+    found = true;
+    if (request_.input_shapes[position] == shape) continue;
+    FL_CHECK(!busy_, "subgraph ", index_, " cannot be resized while it is running");
+    request_.input_shapes[position] = shape;
+    allocated_ = false;
+  }
+  if (!found) reject("tensor ", index, " is not an input, so it cannot be resized");
+}
+
+std::unique_ptr<Plan> Subgraph::make_plan(PlanStage stage) {
+  const Entered entered(context_, index_, busy_);
+  return build_plan(context_, index_, request_, stage, delegate_states_);
+}
+
+std::unique_ptr<Plan> Subgraph::take_spare_plan() {
+  const auto spare =
+      std::ranges::find_if(spare_plans_, [&](const auto& plan) { return plan->input_shapes == request_.input_shapes; });
+  if (spare == spare_plans_.end()) return nullptr;
+  std::unique_ptr<Plan> plan = std::move(*spare);
+  spare_plans_.erase(spare);
+  return plan;
+}
+
+void Subgraph::keep_spare_plan(std::unique_ptr<Plan> plan) {
+  if (plan->stage != PlanStage::kRunnable) return;
+  size_t arena_bytes = plan->arena.size();
+  for (const auto& spare : spare_plans_) arena_bytes += spare->arena.size();
+  spare_plans_.push_back(std::move(plan));
+  while (spare_plans_.size() > kMostSparePlans || arena_bytes > kMostSpareArenaBytes) {
+    arena_bytes -= spare_plans_.front()->arena.size();
+    spare_plans_.erase(spare_plans_.begin());
+  }
+}
+
+// Returns the plan that was in use.
+std::unique_ptr<Plan> Subgraph::activate(std::unique_ptr<Plan> plan) {
+  for (const int index : plan->persistent) inherit_memory(plan->tensors[index], tensor(index));
+  for (const int index : plan_->persistent) tensor(index).owner = nullptr;
+  return std::exchange(plan_, std::move(plan));
+}
+
+void Subgraph::allocate() {
+  if (allocated_) return;
+  if (plan_->stage != PlanStage::kRunnable || plan_->input_shapes != request_.input_shapes) {
+    std::unique_ptr<Plan> plan = take_spare_plan();
+    keep_spare_plan(activate(plan ? std::move(plan) : make_plan(PlanStage::kRunnable)));
+  }
+  allocated_ = true;
+  reset_variables();
+}
+
+void Subgraph::keep(int index) {
+  if (std::ranges::find(request_.kept, index) == request_.kept.end()) request_.kept.push_back(index);
+}
+
+void Subgraph::replan() {
+  spare_plans_.clear();
+  if (allocated_) {
+    const std::unique_ptr<Plan> previous = activate(make_plan(PlanStage::kRunnable));
+    for (const int output : source().outputs) {
+      if (tensor(output).storage == Storage::kDynamic) tensor(output).assign(previous->tensors[output]);
+    }
+  } else if (!plan_->persistent.empty() || !plan_->steps.empty()) {
+    // A resize is pending: the plan still holds the inputs, but must not run again.
+    plan_->stage = PlanStage::kClaimed;
+  } else {
+    plan_ = make_plan(context_.settings.delegates.empty() ? PlanStage::kStored : PlanStage::kClaimed);
+  }
+}
+
+void Subgraph::reset_variables() {
+  for (const int index : plan_->persistent) {
+    const Tensor& variable = tensor(index);
+    if (!variable.source->is_variable) continue;
+    std::memset(variable.data, variable.type == DType::kInt8 ? variable.zero_point() : 0, variable.bytes);
+  }
+}
+
+void Subgraph::invoke() {
+  FL_CHECK(allocated_, "Invoke called on a model that is not ready: call allocate_tensors() first");
+  const Entered entered(context_, index_, busy_);
+  for (const std::unique_ptr<PlanStep>& step : plan_->steps) {
+    context_.check_interrupt();
+    try {
+      if (context_.profiler == nullptr) [[likely]] {
+        step->run();
+      } else {
+        const Profiler::Scope scope(*context_.profiler, step->name(), step->backend(), index_, step->nodes());
+        step->run();
+      }
+    } catch (const Error&) {
+      rethrow_at(*step, index_);
+    }
+  }
+}
+
+}  // namespace fastlite
