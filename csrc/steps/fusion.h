@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "compute/epilogue.h"
 #include "ir/op.h"
 #include "steps/step.h"
 
@@ -16,7 +17,8 @@ namespace fastlite::steps {
 using ByteTable = std::array<uint8_t, 256>;
 
 struct Activation {
-  enum class Kind : uint8_t { kNone, kPRelu, kHardSwish, kSilu, kGelu, kGeluTanh, kLogistic, kTanh } kind = Kind::kNone;
+  using Kind = compute::Activation::Kind;  // kNone, kPRelu, kHardSwish, kSilu, kGelu, kGeluTanh, kLogistic or kTanh
+  Kind kind = Kind::kNone;
   std::vector<float> slopes;  // kPRelu: one for each channel
 };
 
@@ -26,8 +28,8 @@ struct Fusion {
   std::optional<ByteTable> table;  // 8-bit; the result has the type and quantization of `looked_up`
   const ir::Tensor* looked_up = nullptr;
 
-  // Added, then clamped; it is argument 3. It has the output's pixels, and may have fewer channels: the rest add zero.
-  // For 8-bit tensors the result has the quantization of `sum`.
+  // Added, then clamped; it is argument 3. It has the output's pixels. A float32 one may have fewer channels: the rest
+  // add zero. For 8-bit tensors the result has the quantization of `sum`.
   const ir::Tensor* residual = nullptr;
   const ir::Tensor* sum = nullptr;
   ir::Clamp sum_clamp;

@@ -1,0 +1,323 @@
+#include "compute/epilogue.h"
+
+#include <algorithm>
+
+#include "base/fixed_point.h"
+
+#define HWY_TARGET_INCLUDE "compute/epilogue.cc"
+#include "compute/foreach_target.h"
+
+#include "compute/epilogue-inl.h"
+
+// Each pass walks a block one column of vectors at a time, so that a column's constants stay in registers.
+FL_SIMD_BEGIN
+namespace {
+
+using Kind = Activation::Kind;
+using Rule = Epilogue::Rule;
+
+template <Kind kKind>
+HWY_INLINE F32 activate(F32 x, [[maybe_unused]] F32 slope) {
+  if constexpr (kKind == Kind::kPRelu) return math::prelu(x, slope);
+  if constexpr (kKind == Kind::kHardSwish) return math::hard_swish(x);
+  if constexpr (kKind == Kind::kSilu) return math::silu(x);
+  if constexpr (kKind == Kind::kGelu) return math::gelu(x);
+  if constexpr (kKind == Kind::kGeluTanh) return math::gelu_tanh(x);
+  if constexpr (kKind == Kind::kLogistic) return math::logistic(x);
+  if constexpr (kKind == Kind::kTanh) return math::tanh(x);
+  return x;
+}
+
+// Rescale, clamp, add, clamp, activate: any of them may be left out.
+struct FloatPass {
+  const Epilogue* rescaling;
+  FloatRange clamp;
+  int residual_channels;
+  FloatRange sum_clamp;
+  const float* slopes;
+};
+
+template <Kind kKind>
+void run_float_pass(const FloatPass pass, const SumBlock block, const Destination to) {
+  for (int done = 0; done < block.channels; done += kLanes) {
+    const int channel = block.channel + done;
+    const auto per_channel = [&](const float* values) HWY_ATTR { return hn::LoadU(kF32, values + channel); };
+    const F32 slope = kKind == Kind::kPRelu ? per_channel(pass.slopes) : hn::Zero(kF32);
+    F32 scale = hn::Zero(kF32);
+    F32 bias = hn::Zero(kF32);
+    I32 weight_sum = hn::Zero(kI32);
+    if (const Epilogue* hybrid = pass.rescaling) {
+      scale = per_channel(hybrid->scales);
+      bias = per_channel(hybrid->bias);
+      if (hybrid->weight_sums != nullptr) weight_sum = hn::LoadU(kI32, hybrid->weight_sums + channel);
+    }
+    const int residual_lanes = std::clamp(pass.residual_channels - channel, 0, kLanes);
+    const auto residual_mask = hn::FirstN(kF32, residual_lanes);
+    for (int pixel = 0; pixel < block.pixels; ++pixel) {
+      const Destination at = to.from_pixel(pixel);
+      F32 value = hn::LoadU(kF32, static_cast<const float*>(block.sums) + pixel * block.stride + done);
+      if (pass.rescaling != nullptr) {
+        const I32 sum = hn::BitCast(kI32, value) - weight_sum * hn::Set(kI32, at.inputs->zero_point);
+        value = hn::MulAdd(hn::ConvertTo(kF32, sum) * hn::Set(kF32, at.inputs->scale), scale, bias);
+      }
+      value = math::clamp(value, pass.clamp.min, pass.clamp.max);
+      if (residual_lanes > 0) {
+        value += hn::IfThenElseZero(residual_mask, per_channel(reinterpret_cast<const float*>(at.residual)));
+      }
+      value = activate<kKind>(math::clamp(value, pass.sum_clamp.min, pass.sum_clamp.max), slope);
+      store_first(value, kF32, reinterpret_cast<float*>(at.output) + channel, block.channels - done);
+    }
+  }
+}
+
+void run_float_pass(Kind kind, const FloatPass& pass, const SumBlock& block, const Destination& to) {
+  static constexpr void (*kPasses[])(FloatPass, SumBlock, Destination){
+      run_float_pass<Kind::kNone>,     run_float_pass<Kind::kPRelu>, run_float_pass<Kind::kHardSwish>,
+      run_float_pass<Kind::kSilu>,     run_float_pass<Kind::kGelu>,  run_float_pass<Kind::kGeluTanh>,
+      run_float_pass<Kind::kLogistic>, run_float_pass<Kind::kTanh>};
+  kPasses[static_cast<int>(kind)](pass, block, to);
+}
+
+// Sends each pixel's results back to the start of its own sums.
+Destination in_place(const SumBlock& block, int value_size, Destination to) {
+  to.output = static_cast<std::byte*>(block.sums) - block.channel * value_size;
+  to.pitch = block.stride * 4;
+  return to;
+}
+
+void finish_floats(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  const FloatStages& stages = epilogue.floats;
+  FloatPass pass{epilogue.rule == Rule::kHybrid ? &epilogue : nullptr, stages.clamp, epilogue.residual_channels,
+                 stages.sum_clamp, stages.last.slopes};
+  if (const Activation& first = stages.before_residual; first.kind != Kind::kNone) {
+    run_float_pass(first.kind, {pass.rescaling, pass.clamp, 0, {}, first.slopes}, block, in_place(block, 4, to));
+    pass.rescaling = nullptr;
+    pass.clamp = {};
+  }
+  run_float_pass(stages.last.kind, pass, block, to);
+}
+
+// Past this, every result is clamped anyway.
+constexpr float kFarOutOfRange = 0x1p30F;
+
+HWY_INLINE int32_t round_product(double sum, double scale) {
+  // The limits also keep the product and the addition from being fused.
+  const double product = std::min<double>(std::max<double>(sum * scale, -kFarOutOfRange), kFarOutOfRange);
+  return static_cast<int32_t>(product + __builtin_copysign(0.49999999999999994, product));
+}
+
+// The scalers are built for one column, and turn the sums at an address into values without a zero point.
+struct FloatScaler {
+  F32 scale;
+  HWY_INLINE FloatScaler(const Epilogue& epilogue, int channel) : scale(hn::LoadU(kF32, epilogue.scales + channel)) {}
+  HWY_INLINE I32 operator()(const int32_t* sums) const {
+    const F32 product = hn::ConvertTo(kF32, hn::LoadU(kI32, sums)) * scale;
+    return nearest_integer(math::clamp(product, -kFarOutOfRange, kFarOutOfRange));
+  }
+};
+
+struct FixedPointScaler {
+  I32 mantissa, left, right, dropped_bits;
+
+  HWY_INLINE FixedPointScaler(const Epilogue& epilogue, int channel)
+      : mantissa(hn::LoadU(kI32, epilogue.mantissas + channel)),
+        left(hn::Max(hn::LoadU(kI32, epilogue.shifts + channel), hn::Zero(kI32))),
+        right(left - hn::LoadU(kI32, epilogue.shifts + channel)),
+        dropped_bits((hn::Set(kI32, 1) << right) - hn::Set(kI32, 1)) {}
+
+  HWY_INLINE I32 operator()(const int32_t* sums) const {
+    const I32 high = doubling_high_multiply(hn::LoadU(kI32, sums) << left);
+    const I32 threshold = hn::ShiftRight<1>(dropped_bits) - hn::BroadcastSignBit(high);
+    return (high >> right) - hn::VecFromMask(kI32, (high & dropped_bits) > threshold);
+  }
+
+  // The mantissa is never negative, so nothing saturates.
+  HWY_INLINE I32 doubling_high_multiply(I32 value) const {
+#if HWY_TARGET_IS_NEON
+    return I32(vqrdmulhq_s32(value.raw, mantissa.raw));
+#else
+    const hn::ScalableTag<int64_t> wide;
+    const auto half = hn::Set(wide, int64_t{1} << 30);
+    const auto even = hn::ShiftLeft<1>(hn::MulEven(value, mantissa) + half);
+    const auto odd = hn::ShiftLeft<1>(hn::MulEven(hn::DupOdd(value), hn::DupOdd(mantissa)) + half);
+    return hn::OddEven(hn::BitCast(kI32, odd), hn::DupOdd(hn::BitCast(kI32, even)));
+#endif
+  }
+};
+
+struct DoubleScaler {
+  const double* scales;
+  HWY_INLINE DoubleScaler(const Epilogue& epilogue, int channel) : scales(epilogue.wide_scales + channel) {}
+  HWY_INLINE I32 operator()(const int32_t* sums) const {
+    HWY_ALIGN int32_t values[kLanes];
+    _Pragma("GCC unroll 1") for (int i = 0; i < kLanes; ++i) values[i] = round_product(sums[i], scales[i]);
+    return hn::Load(kI32, values);
+  }
+};
+
+struct IdentityScaler {
+  HWY_INLINE IdentityScaler(const Epilogue& /*epilogue*/, int /*channel*/) {}
+  HWY_INLINE I32 operator()(const int32_t* sums) const { return hn::LoadU(kI32, sums); }
+};
+
+// `sign` is 128 for signed bytes and 0 for unsigned ones.
+HWY_INLINE I32 load_bytes(const void* bytes, I32 sign) {
+  return (hn::PromoteTo(kI32, hn::LoadU(Narrow<uint8_t>(), static_cast<const uint8_t*>(bytes))) ^ sign) - sign;
+}
+
+HWY_INLINE I32 clamp_integers(I32 value, IntegerRange range) {
+  return hn::Min(hn::Max(value, hn::Set(kI32, range.min)), hn::Set(kI32, range.max));
+}
+
+template <typename T>
+HWY_INLINE void store_truncated(I32 value, std::byte* pixel, int channel, int count) {
+  store_first(hn::TruncateTo(Narrow<T>(), hn::BitCast(kU32, value)), Narrow<T>(), reinterpret_cast<T*>(pixel) + channel,
+              count);
+}
+
+// Adds the residual to one column.
+class Adder {
+ public:
+  HWY_INLINE Adder(const Epilogue& epilogue, int channel) : add_(epilogue.integers.add), channel_(channel) {}
+  HWY_INLINE I32 operator()(I32 own, const std::byte* residual) const {
+    const I32 other = load_bytes(residual + channel_, hn::Set(kI32, add_.residual_is_signed ? 128 : 0));
+    const I32 sum = own * hn::Set(kI32, add_.own_factor) + other * hn::Set(kI32, add_.residual_factor);
+    const I32 scaled = hn::ShiftRightSame(sum + hn::Set(kI32, add_.offset), add_.shift);
+    return clamp_integers(scaled + hn::Set(kI32, add_.zero_point), add_.clamp);
+  }
+
+ private:
+  QuantizedAdd add_;
+  int channel_;
+};
+
+template <typename Scaler>
+void requantize(const Epilogue& epilogue, bool adds, const SumBlock block, const Destination to) {
+  const int32_t zero_point = epilogue.integers.zero_point;
+  const IntegerRange range{epilogue.integers.clamp.min - zero_point, epilogue.integers.clamp.max - zero_point};
+  const int output_size = epilogue.output_size;
+  for (int done = 0; done < block.channels; done += kLanes) {
+    const int channel = block.channel + done;
+    const int count = block.channels - done;
+    const Scaler scaler(epilogue, channel);
+    const Adder adder(epilogue, channel);
+    for (int pixel = 0; pixel < block.pixels; ++pixel) {
+      const Destination at = to.from_pixel(pixel);
+      I32 value = scaler(static_cast<const int32_t*>(block.sums) + pixel * block.stride + done);
+      value = clamp_integers(value, range) + hn::Set(kI32, zero_point);
+      if (adds) value = adder(value, at.residual);
+      if (output_size == 1) {
+        store_truncated<uint8_t>(value, at.output, channel, count);
+      } else if (output_size == 2) {
+        store_truncated<uint16_t>(value, at.output, channel, count);
+      } else {
+        store_first(value, kI32, reinterpret_cast<int32_t*>(at.output) + channel, count);
+      }
+    }
+  }
+}
+
+void requantize(const Epilogue& epilogue, bool adds, const SumBlock& block, const Destination& to) {
+  if (epilogue.rule == Rule::kScale) return requantize<FloatScaler>(epilogue, adds, block, to);
+  if (epilogue.rule == Rule::kFixedPoint) return requantize<FixedPointScaler>(epilogue, adds, block, to);
+  if (epilogue.rule == Rule::kDouble) return requantize<DoubleScaler>(epilogue, adds, block, to);
+  requantize<IdentityScaler>(epilogue, adds, block, to);
+}
+
+// Looks up the bytes that lie at the start of each pixel's sums.
+void look_up_block(const IntegerStages& stages, const SumBlock& block, const Destination& to) {
+  for (int pixel = 0; pixel < block.pixels; ++pixel) {
+    const auto* bytes = static_cast<const uint8_t*>(block.sums) + pixel * block.stride * 4;
+    auto* output = reinterpret_cast<uint8_t*>(to.from_pixel(pixel).output) + block.channel;
+    for (int done = 0; done < block.channels; done += kVectorBytes) {
+      const U8 found = look_up(stages.table, hn::LoadU(kU8, bytes + done), stages.byte_permutes);
+      store_first(found, kU8, output + done, block.channels - done);
+    }
+  }
+}
+
+// Adds the residual to those bytes.
+void add_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  const I32 sign = hn::Set(kI32, epilogue.integers.add.own_is_signed ? 128 : 0);
+  for (int done = 0; done < block.channels; done += kLanes) {
+    const Adder adder(epilogue, block.channel + done);
+    for (int pixel = 0; pixel < block.pixels; ++pixel) {
+      const Destination at = to.from_pixel(pixel);
+      const I32 own = load_bytes(static_cast<const uint8_t*>(block.sums) + pixel * block.stride * 4 + done, sign);
+      store_truncated<uint8_t>(adder(own, at.residual), at.output, block.channel + done, block.channels - done);
+    }
+  }
+}
+
+void finish_integers(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  const bool adds = epilogue.residual_channels > 0;
+  if (epilogue.integers.table == nullptr) return requantize(epilogue, adds, block, to);
+  const Destination own_sums = in_place(block, 1, to);
+  requantize(epilogue, false, block, own_sums);
+  look_up_block(epilogue.integers, block, adds ? own_sums : to);
+  if (adds) add_block(epilogue, block, to);
+}
+
+// Narrows one pixel's 64-bit sums to values without a zero point.
+void scale_wide_sums(const Epilogue& epilogue, const int64_t* sums, int channel, int count, int32_t* values) {
+  if (epilogue.rule == Rule::kWideFixedPoint) {
+    for (int i = 0; i < count; ++i) {
+      const int64_t mantissa = std::min<int64_t>((int64_t{epilogue.mantissas[channel + i]} + 0x8000) >> 16, 0x7FFF);
+      const int64_t shift = std::max(15 - epilogue.shifts[channel + i], 1);
+      const auto product = static_cast<int64_t>(static_cast<uint64_t>(sums[i]) * mantissa);
+      values[i] = saturate<int32_t>(((product >> (shift - 1)) + 1) >> 1);
+    }
+  } else if (epilogue.rule == Rule::kDouble) {
+    for (int i = 0; i < count; ++i) values[i] = round_product(sums[i], epilogue.wide_scales[channel + i]);
+  } else {
+    for (int i = 0; i < count; ++i) values[i] = static_cast<int32_t>(sums[i]);
+  }
+}
+
+}  // namespace
+
+void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  if (epilogue.rule == Rule::kFloat || epilogue.rule == Rule::kHybrid) {
+    finish_floats(epilogue, block, to);
+  } else {
+    finish_integers(epilogue, block, to);
+  }
+}
+
+void finish_wide_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  constexpr int kPixels = 8;
+  constexpr int kChannels = 64;
+  const bool scaled = epilogue.rule == Rule::kWideFixedPoint || epilogue.rule == Rule::kDouble;
+  HWY_ALIGN int32_t values[kPixels][kChannels]{};
+  for (int first = 0; first < block.pixels; first += kPixels) {
+    for (int done = 0; done < block.channels; done += kChannels) {
+      const SumBlock part{values, kChannels, std::min(block.pixels - first, kPixels), block.channel + done,
+                          std::min(block.channels - done, kChannels)};
+      for (int pixel = 0; pixel < part.pixels; ++pixel) {
+        const int64_t* sums = static_cast<const int64_t*>(block.sums) + (first + pixel) * block.stride + done;
+        scale_wide_sums(epilogue, sums, part.channel, part.channels, values[pixel]);
+      }
+      if (scaled) {
+        requantize<IdentityScaler>(epilogue, false, part, to.from_pixel(first));
+      } else {
+        requantize(epilogue, false, part, to.from_pixel(first));
+      }
+    }
+  }
+}
+
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+
+void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  FL_DISPATCH(finish_block)(epilogue, block, to);
+}
+
+void finish_wide_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  FL_DISPATCH(finish_wide_block)(epilogue, block, to);
+}
+
+}  // namespace fastlite::compute
+#endif

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "compute/dynamic_quantization.h"
+
+// What turns the sums of a product into stored values, as data. Arrays have an entry for each channel, and may be read
+// kEpilogueSlack entries past the last. epilogue-inl.h applies it, and steps/epilogue.h makes it.
+namespace fastlite::compute {
+
+inline constexpr int kEpilogueSlack = 64;
+
+struct FloatRange {
+  float min = -std::numeric_limits<float>::infinity();
+  float max = std::numeric_limits<float>::infinity();
+  bool operator==(const FloatRange&) const = default;
+};
+
+struct IntegerRange {
+  int32_t min = std::numeric_limits<int32_t>::min();
+  int32_t max = std::numeric_limits<int32_t>::max();
+};
+
+struct Activation {
+  enum class Kind : uint8_t { kNone, kPRelu, kHardSwish, kSilu, kGelu, kGeluTanh, kLogistic, kTanh } kind = Kind::kNone;
+  const float* slopes = nullptr;  // kPRelu
+};
+
+// A float result is clamped, activated, added to the residual, clamped again and activated again.
+struct FloatStages {
+  FloatRange clamp;
+  Activation before_residual;  // none where there is no residual
+  FloatRange sum_clamp;
+  Activation last;
+};
+
+// The stored sum of two 8-bit values is `((own * own_factor + residual * residual_factor + offset) >> shift)` plus the
+// zero point, clamped.
+struct QuantizedAdd {
+  int32_t own_factor = 0;
+  int32_t residual_factor = 0;
+  int32_t offset = 0;
+  int shift = 0;
+  int32_t zero_point = 0;
+  IntegerRange clamp;
+  bool own_is_signed = false;
+  bool residual_is_signed = false;
+};
+
+// An integer result is scaled, moved to its zero point, clamped, looked up and added to the residual.
+struct IntegerStages {
+  int32_t zero_point = 0;
+  IntegerRange clamp;
+  const uint8_t* table = nullptr;
+  bool byte_permutes = false;  // of cpu(), at hand for the table
+  QuantizedAdd add;
+};
+
+struct Epilogue {
+  // Except under kHybrid, the sums already hold the bias.
+  enum class Rule : uint8_t {
+    kFloat,           // float sums
+    kHybrid,          // (sum - input zero point * weight sum) * input scale * scale + bias, then as a float
+    kScale,           // float(sum) * scale, with ties to even
+    kFixedPoint,      // apply_multiplier of base/fixed_point.h
+    kWideFixedPoint,  // for 64-bit sums: the mantissa cut to 16 bits, and one rounding with ties up
+    kDouble,          // double(sum) * wide scale, with ties away from zero
+    kExact,           // the sum itself
+  } rule = Rule::kFloat;
+  int output_size = 4;        // bytes in a stored value
+  int residual_channels = 0;  // 0 for no residual
+  // Whether finish_tile has a way that does not leave the registers.
+  bool in_registers = false;
+
+  const float* scales = nullptr;
+  const double* wide_scales = nullptr;
+  const int32_t* mantissas = nullptr;
+  const int32_t* shifts = nullptr;
+  const int32_t* weight_sums = nullptr;  // kHybrid; null if the input's zero point is already taken out
+  const float* bias = nullptr;           // kHybrid
+
+  FloatStages floats;
+  IntegerStages integers;
+};
+
+// Where the results of some consecutive pixels go. Pointers are to channel 0, and pitches are in bytes.
+struct Destination {
+  std::byte* output = nullptr;
+  ptrdiff_t pitch = 0;
+  const std::byte* residual = nullptr;  // may be the output itself
+  ptrdiff_t residual_pitch = 0;
+  // kHybrid: how the input was quantized. The step is 1 if it was for each pixel, and 0 if all share one.
+  const DynamicQuantization* inputs = nullptr;
+  ptrdiff_t inputs_step = 0;
+
+  Destination from_pixel(ptrdiff_t pixel) const {
+    return {output + pixel * pitch,       pitch,      residual + pixel * residual_pitch, residual_pitch,
+            inputs + pixel * inputs_step, inputs_step};
+  }
+};
+
+// Sums in memory, for channels [channel, channel + channels). Each pixel's are padded to whole vectors.
+struct SumBlock {
+  void* sums = nullptr;  // used as scratch
+  ptrdiff_t stride = 0;  // elements from one pixel to the next
+  int pixels = 0;
+  int channel = 0;
+  int channels = 0;
+};
+
+// For float sums under kFloat, and int32 sums otherwise.
+void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to);
+// For int64 sums, which have no table and no residual, and are stored as int8, int16 or int32.
+void finish_wide_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to);
+
+}  // namespace fastlite::compute

@@ -1,0 +1,177 @@
+#include "steps/epilogue.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/fixed_point.h"
+#include "compute/cpu.h"
+
+namespace fastlite::steps {
+namespace {
+
+using Rule = compute::Epilogue::Rule;
+
+compute::IntegerRange stored_range(ir::Clamp clamp, const ir::Tensor& tensor) {
+  const double levels = std::ldexp(1.0, element_bits(tensor.type));
+  const double lowest = tensor.type == DType::kUInt8 ? 0 : -levels / 2;
+  const auto stored = [&](float real) {
+    const double value = tensor.zero_point() + double{std::round(real / tensor.scale())};
+    return static_cast<int32_t>(std::clamp(value, lowest, lowest + levels - 1));
+  };
+  return {stored(clamp.min), stored(clamp.max)};
+}
+
+Rule choose_rule(const ir::Op& op, Rounding rounding) {
+  if (!op.output().quantized()) return Rule::kExact;
+  const bool wide = op.input().type == DType::kInt16;
+  if (rounding == Rounding::kFloat && !wide) return Rule::kScale;
+  if (op.as<ir::FullyConnected>() != nullptr && op.input(1).type != DType::kInt16) return Rule::kDouble;
+  const ir::Tensor* bias = op.inputs.size() > 2 ? op.inputs[2] : nullptr;
+  const bool narrow_bias = bias != nullptr && bias->type == DType::kInt32;
+  const bool sums_in_32_bits = !wide || (narrow_bias && op.input(1).type != DType::kInt16);
+  return sums_in_32_bits ? Rule::kFixedPoint : Rule::kWideFixedPoint;
+}
+
+compute::QuantizedAdd quantized_add(const ir::Tensor& own, const Fusion& fusion) {
+  const ir::Tensor& residual = *fusion.residual;
+  const float own_scale = own.scale() / fusion.sum->scale();
+  const float residual_scale = residual.scale() / fusion.sum->scale();
+  // The larger factor gets 21 bits, which leaves room for the sum of two 9-bit products.
+  const int shift = std::clamp(20 - std::ilogb(std::max({own_scale, residual_scale, 0x1p-20F})), 1, 30);
+  const auto factor = [&](float scale) {
+    return static_cast<int32_t>(std::lrint(std::min(std::ldexp(scale, shift), 0x1p21F)));
+  };
+  compute::QuantizedAdd add;
+  add.own_factor = factor(own_scale);
+  add.residual_factor = factor(residual_scale);
+  add.offset = (1 << (shift - 1)) - add.own_factor * own.zero_point() - add.residual_factor * residual.zero_point();
+  add.shift = shift;
+  add.zero_point = fusion.sum->zero_point();
+  add.clamp = stored_range(fusion.sum_clamp, *fusion.sum);
+  add.own_is_signed = own.type == DType::kInt8;
+  add.residual_is_signed = residual.type == DType::kInt8;
+  return add;
+}
+
+template <typename T>
+T* allocate(std::vector<T>& values, size_t channels) {
+  values.resize(channels + compute::kEpilogueSlack);
+  return values.data();
+}
+
+}  // namespace
+
+Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
+    : channels_(op.output().shape.from_end(0)) {
+  const ir::Tensor& output = op.output();
+  const auto size = static_cast<ptrdiff_t>(element_size(output.type));
+  epilogue_.output_size = static_cast<int>(size);
+  pitch_ = size * (fusion.output_pitch != 0 ? fusion.output_pitch : output.shape.from_end(0));
+  if (fusion.residual != nullptr) {
+    epilogue_.residual_channels = fusion.residual->shape.from_end(0);
+    residual_pitch_ = size * (fusion.residual_pitch != 0 ? fusion.residual_pitch : epilogue_.residual_channels);
+  }
+  if (output.type != DType::kFloat32) {
+    set_requantization(op, setup.rounding);
+    set_integer_stages(output, clamp, fusion);
+    return;
+  }
+  set_float_stages(clamp, fusion);
+  if (element_bits(op.input(1).type) <= 8) set_hybrid_rescaling(op.input(1));
+}
+
+void Epilogue::set_float_stages(ir::Clamp clamp, const Fusion& fusion) {
+  const auto own_copy = [&](const Activation& activation, std::vector<float>& slopes) -> compute::Activation {
+    if (activation.kind != Activation::Kind::kPRelu) return {activation.kind};
+    slopes = activation.slopes;
+    return {activation.kind, allocate(slopes, channels_)};
+  };
+  compute::FloatStages& stages = epilogue_.floats;
+  stages.clamp = {clamp.min, clamp.max};
+  if (fusion.residual != nullptr) {
+    stages.before_residual = own_copy(fusion.activation, first_slopes_);
+    stages.sum_clamp = {fusion.sum_clamp.min, fusion.sum_clamp.max};
+  }
+  stages.last = own_copy(fusion.residual != nullptr ? fusion.sum_activation : fusion.activation, last_slopes_);
+  epilogue_.in_registers = stages.before_residual.kind == Activation::Kind::kNone &&
+                           stages.last.kind <= Activation::Kind::kPRelu &&
+                           (fusion.residual == nullptr || epilogue_.residual_channels == static_cast<int>(channels_));
+}
+
+void Epilogue::set_hybrid_rescaling(const ir::Tensor& weights) {
+  epilogue_.rule = Rule::kHybrid;
+  epilogue_.in_registers = false;
+  epilogue_.scales = allocate(scales_, channels_);
+  epilogue_.bias = allocate(bias_, channels_);
+  epilogue_.weight_sums = allocate(weight_sums_, channels_);
+  // The scales of blocks are applied while summing.
+  const Quantization& quantization = *weights.quantization;
+  for (size_t c = 0; c < channels_; ++c) scales_[c] = quantization.block_size > 0 ? 1 : quantization.scale(c);
+}
+
+void Epilogue::set_requantization(const ir::Op& op, Rounding rounding) {
+  const Rule rule = epilogue_.rule = choose_rule(op, rounding);
+  const Quantization& weights = *op.input(1).quantization;
+  const float input_scale = op.input().scale();
+  const float output_scale = op.output().scale();
+  // The reference rounds the product of two scales to float where it has one multiplier for the whole tensor.
+  const bool rounds_product =
+      rule != Rule::kDouble && (op.input().type == DType::kUInt8 || op.as<ir::BatchMatMul>() != nullptr ||
+                                (op.as<ir::FullyConnected>() && weights.per_tensor()));
+  const auto factor = [&](size_t c) {
+    const double product = double{input_scale} * weights.scale(c);
+    return (rounds_product ? static_cast<float>(product) : product) / double{output_scale};
+  };
+  if (rule == Rule::kScale) {
+    epilogue_.scales = allocate(scales_, channels_);
+    for (size_t c = 0; c < channels_; ++c) scales_[c] = input_scale * weights.scale(c) / output_scale;
+  } else if (rule == Rule::kDouble) {
+    epilogue_.wide_scales = allocate(wide_scales_, channels_);
+    for (size_t c = 0; c < channels_; ++c) wide_scales_[c] = factor(c);
+  } else if (rule != Rule::kExact) {
+    epilogue_.mantissas = allocate(mantissas_, channels_);
+    epilogue_.shifts = allocate(shifts_, channels_);
+    for (size_t c = 0; c < channels_; ++c) {
+      const Multiplier multiplier = to_multiplier(factor(c));
+      mantissas_[c] = multiplier.mantissa;
+      shifts_[c] = multiplier.shift;
+    }
+  }
+}
+
+void Epilogue::set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, const Fusion& fusion) {
+  if (epilogue_.rule == Rule::kExact) return;
+  compute::IntegerStages& stages = epilogue_.integers;
+  stages.zero_point = output.zero_point();
+  stages.clamp = stored_range(clamp, output);
+  stages.byte_permutes = compute::cpu().byte_permutes;
+  table_ = fusion.table;
+  if (table_) stages.table = table_->data();
+  if (fusion.residual != nullptr) {
+    FL_CHECK(is_8bit(output.type) && epilogue_.residual_channels == static_cast<int>(channels_),
+             "a quantized residual must have 8 bits and all of the output's channels");
+    stages.add = quantized_add(table_ ? *fusion.looked_up : output, fusion);
+  }
+  // In registers nothing guards the conversion to an integer, which a scale under 1 cannot overflow.
+  epilogue_.in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) && fusion.residual == nullptr &&
+                           (!table_ || stages.byte_permutes) &&
+                           std::ranges::all_of(scales_, [](float scale) { return scale < 1; });
+}
+
+compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {
+  using compute::DynamicRule;
+  const Quantization& weights = *op.input(1).quantization;
+  if (rounding == Rounding::kFloat) return DynamicRule::kXnnpack;
+  bool asymmetric = true;
+  if (const auto* product = op.as<ir::FullyConnected>()) {
+    asymmetric = product->asymmetric_inputs;
+  } else if (const auto* batched = op.as<ir::BatchMatMul>()) {
+    asymmetric = batched->asymmetric_inputs;
+  } else if (op.as<ir::Conv>() != nullptr) {
+    asymmetric = std::ranges::any_of(weights.scales, [&](float scale) { return scale != weights.scale(); });
+  }
+  return asymmetric ? DynamicRule::kAsymmetric : DynamicRule::kSymmetric;
+}
+
+}  // namespace fastlite::steps

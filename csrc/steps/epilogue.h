@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compute/epilogue.h"
+#include "ir/executable.h"
+#include "ir/op.h"
+#include "steps/fusion.h"
+#include "steps/step.h"
+
+namespace fastlite::steps {
+
+// The epilogue of an operator with weights (or a BatchMatMul) and what is fused into it. It owns the arrays. The
+// rule follows from the operator's kind and types: int16 inputs need 64-bit sums, and compute::finish_wide_block.
+class Epilogue {
+ public:
+  Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion = {});
+  Epilogue(const Epilogue&) = delete;
+  Epilogue& operator=(const Epilogue&) = delete;
+
+  const compute::Epilogue& get() const { return epilogue_; }
+  // For pixel 0 of the output, and of the residual in argument 3.
+  compute::Destination destination(const ir::Arguments& arguments) const {
+    const void* residual = epilogue_.residual_channels > 0 ? arguments.inputs[3] : nullptr;
+    return {arguments.output<std::byte>(), pitch_, static_cast<const std::byte*>(residual), residual_pitch_};
+  }
+
+  // A hybrid operator's bias is added here, since its sums are integers. These start as zeros; fill them in.
+  std::span<float> hybrid_bias() { return {bias_.data(), channels_}; }
+  std::span<int32_t> hybrid_weight_sums() { return {weight_sums_.data(), channels_}; }
+
+ private:
+  void set_float_stages(ir::Clamp clamp, const Fusion& fusion);
+  void set_hybrid_rescaling(const ir::Tensor& weights);
+  void set_requantization(const ir::Op& op, Rounding rounding);
+  void set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, const Fusion& fusion);
+
+  compute::Epilogue epilogue_;
+  size_t channels_;
+  ptrdiff_t pitch_ = 0;
+  ptrdiff_t residual_pitch_ = 0;
+  std::vector<float> scales_, bias_, first_slopes_, last_slopes_;
+  std::vector<double> wide_scales_;
+  std::vector<int32_t> mantissas_, shifts_, weight_sums_;
+  std::optional<ByteTable> table_;
+};
+
+// How a hybrid operator quantizes its input.
+compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding);
+
+}  // namespace fastlite::steps
