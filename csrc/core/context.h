@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -25,6 +24,8 @@ struct Settings {
   Delegates delegates;          // the user's, which go first
   Delegates default_delegates;  // applied from the first allocation
   bool preserve_all_tensors = false;
+  bool keep_node_order = false;  // partitions are runs of consecutive nodes
+  bool single_node_partitions = false;
   std::map<std::string, Registration, std::less<>> custom_kernels;  // by name; they go ahead of the registry's
 };
 
@@ -40,19 +41,12 @@ struct Context {
   // Null for an operator that has no kernel.
   const Registration* find_kernel(const model::Operator& op) const;
 
-  // Called between steps and loop iterations, so that a long invoke can be stopped.
-  void check_interrupt() const {
-    if (interrupt_pending != nullptr && interrupt_pending->load(std::memory_order_relaxed)) on_interrupt();
-  }
-
   std::shared_ptr<const model::Model> model;
   Settings settings;
   ThreadPool pool;
   State state;
   Profiler* profiler = nullptr;
-  const std::atomic<bool>* interrupt_pending = nullptr;
-  std::function<void()> on_interrupt;  // throws to stop
-  int nesting = 0;                     // subgraphs being allocated or invoked
+  int nesting = 0;  // subgraphs being allocated or invoked
   std::vector<std::unique_ptr<Subgraph>> subgraphs;
 };
 

@@ -57,4 +57,12 @@ std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::v
   return subsets;
 }
 
+std::vector<Subset> single_units(std::span<const Subset> subsets) {
+  std::vector<Subset> singles;
+  for (const Subset& subset : subsets) {
+    for (const int unit : subset.units) singles.push_back({subset.claimed, {unit}});
+  }
+  return singles;
+}
+
 }  // namespace fastlite

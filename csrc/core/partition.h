@@ -26,4 +26,7 @@ struct Subset {
 std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::vector<bool>& claimed,
                                        size_t tensor_count);
 
+// The same units in the same order, each in a subset of its own.
+std::vector<Subset> single_units(std::span<const Subset> subsets);
+
 }  // namespace fastlite

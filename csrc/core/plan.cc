@@ -60,7 +60,8 @@ class Planner {
       } else {
         infer_unknown(node);
       }
-      if (!node.folded) add_unit(node, registration == nullptr || registration->traits.stateful);
+      if (!node.folded)
+        add_unit(node, context_.settings.keep_node_order || registration == nullptr || registration->traits.stateful);
     }
   }
 
@@ -68,7 +69,9 @@ class Planner {
     const std::vector<bool> claimed = ask(delegate);
     if (std::ranges::find(claimed, true) == claimed.end()) return;
     std::vector<Unit> merged;
-    for (const Subset& subset : split_into_subsets(units_, claimed, plan_.tensors.size())) {
+    std::vector<Subset> subsets = split_into_subsets(units_, claimed, plan_.tensors.size());
+    if (context_.settings.single_node_partitions) subsets = single_units(subsets);
+    for (const Subset& subset : subsets) {
       if (std::optional<Unit> unit = subset.claimed ? replace(delegate, subset) : std::nullopt) {
         merged.push_back(std::move(*unit));
       } else {
@@ -141,8 +144,8 @@ class Planner {
     }
   }
 
-  void add_unit(const ir::Node& node, bool stateful) {
-    Unit& unit = units_.emplace_back(Unit{node.index, node.source->inputs, node.source->outputs, stateful});
+  void add_unit(const ir::Node& node, bool ordered) {
+    Unit& unit = units_.emplace_back(Unit{node.index, node.source->inputs, node.source->outputs, ordered});
     std::erase(unit.inputs, model::kAbsent);
     for (const int input : unit.inputs) {
       ++reads_[input];

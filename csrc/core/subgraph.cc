@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/interrupt.h"
+
 namespace fastlite {
 namespace {
 
@@ -70,6 +72,12 @@ void Subgraph::resize_input(int index, const Shape& shape) {
     allocated_ = false;
   }
   if (!found) reject("tensor ", index, " is not an input, so it cannot be resized");
+}
+
+void Subgraph::cancel_resize() {
+  if (plan_->stage != PlanStage::kRunnable) return;
+  request_.input_shapes = plan_->input_shapes;
+  allocated_ = true;
 }
 
 std::unique_ptr<Plan> Subgraph::make_plan(PlanStage stage) {
@@ -145,7 +153,7 @@ void Subgraph::invoke() {
   FL_CHECK(allocated_, "Invoke called on a model that is not ready: call allocate_tensors() first");
   const Entered entered(context_, index_, busy_);
   for (const std::unique_ptr<PlanStep>& step : plan_->steps) {
-    context_.check_interrupt();
+    check_interrupt();
     try {
       if (context_.profiler == nullptr) [[likely]] {
         step->run();

@@ -28,6 +28,8 @@ class Subgraph {
 
   // Takes effect at `allocate`; the same shape changes nothing. Throws ValueError unless the tensor is an input.
   void resize_input(int index, const Shape& shape);
+  // Returns to the plan in use, if it can still run, with its variables as they are.
+  void cancel_resize();
   bool allocated() const { return allocated_; }
   // Does nothing if allocated. Otherwise resets the variable tensors; inputs that kept their shapes keep their values.
   // After an error it can be resized and allocated again.

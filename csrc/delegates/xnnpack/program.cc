@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "base/interrupt.h"
+
 namespace fastlite::xnnpack {
 namespace {
 
@@ -101,6 +103,7 @@ void Program::bind(const ir::Arguments& arguments) {
 void Program::run(const ir::Arguments& arguments) {
   bind(arguments);
   for (const Group& group : groups_) {
+    check_interrupt();
     std::optional<Profiler::Scope> scope;
     if (arguments.profiler != nullptr) scope.emplace(*arguments.profiler, group.name, kBackend, subgraph_, group.nodes);
     pthreadpool_t threads = group.parallel ? arguments.pool.handle() : nullptr;

@@ -1,0 +1,193 @@
+#include "bindings/arrays.h"
+
+#include <pybind11/numpy.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "base/strings.h"
+#include "bindings/errors.h"
+
+namespace fastlite::bindings {
+namespace {
+
+using Api = py::detail::npy_api;
+
+// By DType. As in LiteRT, packed integers and 8-bit floats are seen as bytes; bfloat16 is seen as its bits.
+constexpr std::array<const char*, kDTypeCount> kNumPyNames{
+    "float32",   "float16", "int32",   "uint8",      "int64",  "bytes",  "bool",   "int16",
+    "complex64", "int8",    "float64", "complex128", "uint64", "object", "object", "uint32",
+    "uint16",    "int8",    "uint16",  "int8",       "uint8",  "int8",   "int8"};
+
+// Looked up once: pybind11's own accessors cost as much as a tiny model does.
+struct NumPy {
+  NumPy() {
+    for (size_t i = 0; i < dtypes.size(); ++i) dtypes[i] = py::dtype(kNumPyNames[i]).release().ptr();
+  }
+  PyObject* dtype(DType type) const { return dtypes[static_cast<size_t>(type)]; }
+
+  const Api& api = Api::get();
+  std::array<PyObject*, kDTypeCount> dtypes{};
+};
+
+const NumPy& numpy() {
+  static const NumPy* tables = nullptr;  // guarded by the GIL; a guarded static could deadlock with it
+  if (tables == nullptr) [[unlikely]] {
+    tables = new NumPy;
+  }
+  return *tables;
+}
+
+auto& fields(const py::object& array) { return *py::detail::array_proxy(array.ptr()); }
+py::dtype dtype_of(const py::object& array) { return py::reinterpret_borrow<py::dtype>(fields(array).descr); }
+
+py::object new_array(DType type, const Shape& shape, void* data = nullptr, int flags = 0) {
+  std::array<Py_intptr_t, kMaxRank> dims;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::ranges::copy(shape, dims.begin());
+  const NumPy& tables = numpy();
+  PyObject* dtype = tables.dtype(type);
+  Py_INCREF(dtype);
+  return checked(tables.api.PyArray_NewFromDescr_(tables.api.PyArray_Type_, dtype, shape.rank(), dims.data(), nullptr,
+                                                  data, flags, nullptr));
+}
+
+py::object string_array(const Shape& shape, std::span<const std::byte> bytes) {
+  const std::vector<std::string_view> strings = decode_strings(bytes);
+  py::object array = new_array(DType::kVariant, shape);
+  auto* items = reinterpret_cast<PyObject**>(fields(array).data);
+  for (size_t i = 0; i < static_cast<size_t>(shape.elements()); ++i) {
+    // A tensor that was never written has no strings.
+    const std::string_view string = i < strings.size() ? strings[i] : "";
+    Py_XSETREF(items[i], py::bytes(string).release().ptr());
+  }
+  return array;
+}
+
+void unpack(DType type, const std::byte* packed, std::span<int8_t> values) {
+  const int bits = element_bits(type);
+  const int sign = type == DType::kUInt4 ? 0 : 1 << (bits - 1);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int field = (std::to_integer<int>(packed[i * bits / 8]) >> (i * bits % 8)) & ((1 << bits) - 1);
+    values[i] = static_cast<int8_t>((field ^ sign) - sign);
+  }
+}
+
+void pack(DType type, std::span<const uint8_t> values, std::span<std::byte> packed) {
+  const int bits = element_bits(type);
+  std::ranges::fill(packed, std::byte{0});
+  for (size_t i = 0; i < values.size(); ++i) {
+    packed[i * bits / 8] |= static_cast<std::byte>((values[i] & ((1 << bits) - 1)) << (i * bits % 8));
+  }
+}
+
+constexpr bool is_packed(DType type) { return is_one_of(type, DType::kInt4, DType::kUInt4, DType::kInt2); }
+
+}  // namespace
+
+py::object scalar_class(DType type) { return py::handle(numpy().dtype(type)).attr("type"); }
+
+bool has_array_form(DType type) { return !is_one_of(type, DType::kResource, DType::kVariant); }
+
+Array::Array(py::handle value) : array_(py::reinterpret_borrow<py::object>(value)) {
+  const Api& api = numpy().api;
+  if (!Py_IS_TYPE(value.ptr(), api.PyArray_Type_) || (fields(array_).flags & Api::NPY_ARRAY_C_CONTIGUOUS_) == 0) {
+    array_ = checked(api.PyArray_FromAny_(value.ptr(), nullptr, 0, 0,
+                                          Api::NPY_ARRAY_C_CONTIGUOUS_ | Api::NPY_ARRAY_ENSUREARRAY_, nullptr));
+  }
+  const char order = py::detail::array_descriptor_proxy(fields(array_).descr)->byteorder;
+  if (order == '>') array_ = array_.attr("astype")(dtype_of(array_).attr("newbyteorder")("="));
+}
+
+bool Array::holds(DType type) const {
+  if (!has_array_form(type)) return false;
+  PyObject* wanted = numpy().dtype(type);
+  if (fields(array_).descr == wanted) return true;
+  if (type == DType::kString) return std::string_view("OSU").find(dtype_of(array_).kind()) != std::string_view::npos;
+  return numpy().api.PyArray_EquivTypes_(fields(array_).descr, wanted);
+}
+
+DType Array::type() const {
+  for (int code = 0; code < kDTypeCount; ++code) {
+    if (holds(static_cast<DType>(code))) return static_cast<DType>(code);
+  }
+  reject("No tensor holds values of type ", type_name());
+}
+
+std::string Array::type_name() const { return py::str(dtype_of(array_)); }
+
+bool Array::has_shape(const Shape& shape) const {
+  const auto& array = fields(array_);
+  return array.nd == shape.rank() && std::equal(shape.begin(), shape.end(), array.dimensions);
+}
+
+Shape Array::shape() const {
+  std::array<int64_t, kMaxRank> dims{};
+  const auto& array = fields(array_);
+  if (array.nd > kMaxRank) reject("An array of rank ", array.nd, " is past the limit of ", kMaxRank);
+  std::copy_n(array.dimensions, array.nd, dims.begin());
+  return Shape(std::span<const int64_t>(dims.data(), array.nd));
+}
+
+void Array::copy_to(Tensor& tensor) const {
+  const char* data = fields(array_).data;
+  if (tensor.type == DType::kString) {
+    copy_strings_to(tensor);
+  } else if (is_packed(tensor.type)) {
+    const auto count = static_cast<size_t>(tensor.elements());
+    pack(tensor.type, {reinterpret_cast<const uint8_t*>(data), count}, {tensor.data, tensor.bytes});
+  } else if (tensor.type == DType::kBool) {
+    // An array viewed as bool may hold any byte, and kernels read only 0 and 1.
+    std::transform(data, data + tensor.bytes, tensor.as<bool>(), [](char byte) { return byte != 0; });
+  } else if (tensor.bytes > 0) {
+    std::memmove(tensor.data, data, tensor.bytes);  // the array may be a view of the tensor
+  }
+}
+
+void Array::copy_strings_to(Tensor& tensor) const {
+  const py::list items = array_.attr("ravel")().attr("tolist")();
+  std::vector<std::string_view> strings;
+  for (const py::handle item : items) {
+    if (!PyBytes_Check(item.ptr()) && !PyUnicode_Check(item.ptr())) {
+      reject("A string tensor holds bytes or str, but the array has an element of type ", Py_TYPE(item.ptr())->tp_name);
+    }
+    Py_ssize_t size = 0;
+    char* bytes = nullptr;
+    const char* characters = PyUnicode_Check(item.ptr()) ? PyUnicode_AsUTF8AndSize(item.ptr(), &size)
+                             : PyBytes_AsStringAndSize(item.ptr(), &bytes, &size) == 0 ? bytes
+                                                                                       : nullptr;
+    if (characters == nullptr) throw py::error_already_set();
+    strings.emplace_back(characters, size);
+  }
+  tensor.assign_strings(Shape(tensor.shape), strings);
+}
+
+py::object copy_array(DType type, const Shape& shape, std::span<const std::byte> bytes) {
+  if (type == DType::kString) return string_array(shape, bytes);
+  if (!has_array_form(type)) reject("A tensor of type ", type, " has no value that NumPy can hold");
+  const auto count = static_cast<size_t>(shape.elements());
+  const size_t size = divide_up(count * element_bits(type), 8);
+  if (bytes.size() < size) reject("A tensor of shape ", shape, " has no value yet; call invoke() first");
+  py::object array = new_array(type, shape);
+  if (is_packed(type)) {
+    unpack(type, bytes.data(), {reinterpret_cast<int8_t*>(fields(array).data), count});
+  } else if (size > 0) {
+    std::memcpy(fields(array).data, bytes.data(), size);
+  }
+  return array;
+}
+
+py::object view_array(DType type, const Shape& shape, const std::byte* data, bool writable, ViewOwners owners) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the flag protects constants
+  py::object array = new_array(type, shape, const_cast<std::byte*>(data), writable ? Api::NPY_ARRAY_WRITEABLE_ : 0);
+  auto held = std::make_unique<ViewOwners>(std::move(owners));
+  py::object base = checked(PyCapsule_New(held.get(), nullptr, [](PyObject* capsule) {
+    delete static_cast<ViewOwners*>(PyCapsule_GetPointer(capsule, nullptr));
+  }));
+  std::ignore = held.release();
+  if (numpy().api.PyArray_SetBaseObject_(array.ptr(), base.release().ptr()) != 0) throw py::error_already_set();
+  return array;
+}
+
+}  // namespace fastlite::bindings

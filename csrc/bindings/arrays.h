@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "bindings/bindings.h"
+#include "core/tensor.h"
+
+// Tensors to and from NumPy arrays.
+namespace fastlite::bindings {
+
+// The scalar class that tensor details report, such as numpy.float32.
+py::object scalar_class(DType type);
+// False for resources and variants.
+bool has_array_form(DType type);
+
+// A value from Python as a C-contiguous array in the machine's byte order; copied only if it was not one.
+class Array {
+ public:
+  Array() = default;
+  explicit Array(py::handle value);
+
+  explicit operator bool() const { return static_cast<bool>(array_); }
+  bool holds(DType type) const;
+  // The first type that it holds; throws ValueError if there is none.
+  DType type() const;
+  std::string type_name() const;
+  bool has_shape(const Shape& shape) const;
+  Shape shape() const;
+  // The tensor has memory, and the array's type and shape.
+  void copy_to(Tensor& tensor) const;
+
+ private:
+  void copy_strings_to(Tensor& tensor) const;
+
+  py::object array_;
+};
+
+// A new array. Strings become bytes objects, and packed integers take a byte each.
+py::object copy_array(DType type, const Shape& shape, std::span<const std::byte> bytes);
+inline py::object copy_array(const Tensor& tensor) {
+  return copy_array(tensor.type, tensor.shape, {tensor.data, tensor.bytes});
+}
+template <typename T>
+py::object copy_vector(DType type, std::span<const T> values) {
+  return copy_array(type, Shape{static_cast<int64_t>(values.size())}, std::as_bytes(values));
+}
+inline py::object int32_array(std::span<const int32_t> values) { return copy_vector(DType::kInt32, values); }
+
+// What a view keeps alive.
+struct ViewOwners {
+  std::shared_ptr<const void> memory;
+  std::shared_ptr<const void> watch;
+};
+
+// An array over `data`, for a type with whole bytes.
+py::object view_array(DType type, const Shape& shape, const std::byte* data, bool writable, ViewOwners owners);
+
+}  // namespace fastlite::bindings

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+// The parts of the module `fastlite._core`, one for each file. python/fastlite/_core.pyi declares what they add.
+namespace fastlite::bindings {
+
+namespace py = pybind11;
+
+void bind_calls(py::module_& module);
+void bind_delegates(py::module_& module);
+void bind_details(py::module_& module);
+void bind_errors(py::module_& module);
+void bind_lifetime(py::module_& module);
+void bind_state(py::module_& module);
+
+}  // namespace fastlite::bindings

@@ -1,0 +1,26 @@
+#include "bindings/default_delegates.h"
+#include "bindings/engine.h"
+#include "compute/cpu.h"
+#include "delegates/xnnpack/xnnpack_delegate.h"
+
+namespace fastlite::bindings {
+
+Delegates default_delegates() { return {make_xnnpack_delegate()}; }
+
+void bind_delegates(py::module_& module) {
+  py::class_<ir::Delegate, std::shared_ptr<ir::Delegate>>(module, "Delegate")
+      .def_property_readonly("name", &ir::Delegate::name);
+  module.def("isa", [] { return compute::isa_name(compute::cpu().isa); });
+  module.def("available_isas", [] {
+    py::list names;
+    for (const compute::Isa isa : compute::available_isas()) names.append(compute::isa_name(isa));
+    return names;
+  });
+  module.def("xnnpack_delegate", make_xnnpack_delegate);
+  module.def("add_delegate", [](py::handle interpreter, const std::shared_ptr<ir::Delegate>& delegate) {
+    if (!delegate) throw py::type_error("The delegate is None");
+    Access(interpreter)->add_delegate(delegate);
+  });
+}
+
+}  // namespace fastlite::bindings

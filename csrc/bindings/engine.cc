@@ -1,0 +1,166 @@
+#include "bindings/engine.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "bindings/errors.h"
+#include "bindings/gil.h"
+
+namespace fastlite::bindings {
+namespace {
+
+bool is_tiny(const Subgraph& graph, const Context& context) {
+  constexpr int64_t kTinyElements = 8192;
+  constexpr size_t kTinyTensors = 64;
+  const Plan& plan = graph.plan();
+  if (plan.dynamic || plan.tensors.size() > kTinyTensors) return false;
+  // Only a loop or a plug-in can take long over little data.
+  const auto may_wait = [](const model::Operator& op) { return op.is_custom; };
+  if (std::ranges::any_of(graph.source().operators, may_wait) || context.subgraphs.size() > 1) return false;
+  int64_t elements = 0;
+  for (const Tensor& tensor : plan.tensors) elements += tensor.elements();
+  return elements <= kTinyElements && context.settings.delegates.empty();
+}
+
+std::string summarize(const Subgraph& graph) {
+  std::map<std::string_view, size_t> counts;
+  for (const DelegateNode& node : graph.plan().delegate_nodes) counts[node.delegate] += node.partition.nodes.size();
+  std::string summary = text("Subgraph ", graph.index(), " has ", graph.source().operators.size(), " nodes");
+  for (const auto& [delegate, count] : counts) summary += text("; ", delegate, " runs ", count);
+  return summary;
+}
+
+// Says how the inputs differ from the file's, which is the likely cause of an allocation's failure.
+std::string describe_resizes(const Subgraph& graph) {
+  std::string resizes;
+  bool batch = false;
+  for (const int index : graph.source().inputs) {
+    const Shape& stored = graph.source().tensors[index].shape;
+    const Shape& shape = graph.shape(index);
+    if (shape == stored) continue;
+    resizes += text("\nInput ", describe(graph.tensor(index)), " has shape ", stored, " in the model, and was given ",
+                    shape, ".");
+    batch |= shape.rank() > 0 && stored.rank() > 0 && shape[0] != stored[0];
+  }
+  if (batch) resizes += "\nIf the model fixes its batch size, run_batch() runs any number of samples.";
+  return resizes;
+}
+
+void check_strictly(const Tensor& tensor, const Shape& current, const Shape& shape) {
+  std::span<const int32_t> allowed = tensor.source->shape_signature;
+  if (allowed.empty()) allowed = {current.begin(), current.end()};
+  if (std::ranges::equal(allowed, shape, [](int32_t want, int32_t got) { return want == -1 || want == got; })) return;
+  std::string signature;
+  for (const int32_t size : allowed) signature += text(signature.empty() ? "" : ", ", size);
+  throw ResizeError(text("Cannot resize ", describe(tensor), " to ", shape, ": its shape signature is [", signature,
+                         "], and strict=True changes only the dimensions that are -1"));
+}
+
+}  // namespace
+
+std::string describe(const Tensor& tensor) { return text("tensor ", tensor.index, " ('", tensor.source->name, "')"); }
+
+Engine::Engine(std::shared_ptr<const model::Model> model, Settings settings)
+    : core_(std::move(model), std::move(settings)), last_invoke_(core_.context()) {
+  for (const model::Subgraph& graph : core_.model().subgraphs) {
+    std::vector<Role>& roles = records_.emplace_back().roles;
+    for (const model::Tensor& stored : graph.tensors) {
+      roles.push_back(stored.is_variable ? Role::kVariable : Role::kIntermediate);
+    }
+    for (const int index : graph.outputs) roles[index] = std::max(roles[index], Role::kOutput);
+    for (const int index : graph.inputs) roles[index] = Role::kInput;
+  }
+}
+
+Subgraph& Engine::subgraph(int64_t index) {
+  if (static_cast<uint64_t>(index) >= records_.size()) {
+    reject("Invalid subgraph index ", index, ": the model has ", records_.size(), " subgraphs");
+  }
+  return *core_.context().subgraphs[index];
+}
+
+Tensor& Engine::tensor(const Subgraph& graph, int64_t index) {
+  std::vector<Tensor>& tensors = graph.plan().tensors;
+  if (static_cast<uint64_t>(index) >= tensors.size()) {
+    reject("Invalid tensor index ", index, ": subgraph ", graph.index(), " has ", tensors.size(), " tensors");
+  }
+  return tensors[index];
+}
+
+void Engine::add_delegate(const std::shared_ptr<ir::Delegate>& delegate) {
+  without_gil([&] { core_.add_delegate(delegate); });
+  for (const auto& graph : core_.context().subgraphs) {
+    records_[graph->index()].logged = false;
+    if (graph->allocated()) plan_changed(*graph);
+  }
+}
+
+void Engine::resize(Subgraph& graph, int64_t index, const Shape& shape, bool strict) {
+  try {
+    const Tensor& resized = tensor(graph, index);
+    if (strict) check_strictly(resized, graph.shape(resized.index), shape);
+    // Programs resize outputs along with inputs. Their shapes follow from the inputs' anyway.
+    if (role(graph, resized.index) != Role::kOutput) graph.resize_input(resized.index, shape);
+  } catch (const Error& error) {
+    throw ResizeError(error.what());
+  }
+}
+
+void Engine::allocate(Subgraph& graph) {
+  if (graph.allocated()) return;
+  try {
+    without_gil([&] { graph.allocate(); });
+  } catch (const Error& error) {
+    const std::string resizes = describe_resizes(graph);
+    if (resizes.empty()) throw;
+    throw ResizeError(error.what() + resizes);
+  }
+  plan_changed(graph);
+}
+
+void Engine::plan_changed(const Subgraph& graph) {
+  Record& record = records_[graph.index()];
+  record.invoked = false;
+  record.tiny = is_tiny(graph, core_.context());
+  if (!std::exchange(record.logged, true)) log_info(summarize(graph));
+}
+
+void Engine::invoke(Subgraph& graph) {
+  FL_CHECK(graph.allocated(), "Invoke called on a model that is not ready: call allocate_tensors() first");
+  Record& record = records_[graph.index()];
+  record.invoked = false;
+  last_invoke_.starting(graph);
+  if (record.tiny) {
+    core_.invoke(graph.index());
+  } else {
+    without_gil([&] { core_.invoke(graph.index()); });
+  }
+  last_invoke_.finished(graph);
+  record.invoked = true;
+}
+
+void Engine::feed(Subgraph& graph, std::span<const Feed> feeds) {
+  bool fits = graph.allocated();
+  for (const Feed& feed : feeds) {
+    const Tensor& input = graph.tensor(feed.index);
+    check_type(input, feed.value);
+    fits = fits && feed.value.has_shape(input.shape);
+  }
+  if (!fits) {
+    const bool was_allocated = graph.allocated();
+    try {
+      for (const Feed& feed : feeds) resize(graph, feed.index, feed.value.shape(), false);
+      allocate(graph);
+    } catch (const std::exception&) {
+      for (const Feed& feed : feeds) {
+        if (role(graph, feed.index) == Role::kInput) graph.resize_input(feed.index, graph.tensor(feed.index).shape);
+      }
+      if (was_allocated) graph.cancel_resize();
+      throw;
+    }
+  }
+  for (const Feed& feed : feeds) set(graph, feed.index, feed.value);
+}
+
+}  // namespace fastlite::bindings

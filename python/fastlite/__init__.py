@@ -1,0 +1,37 @@
+"""A faster drop-in replacement for `tf.lite.Interpreter`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fastlite._core import ResizeError
+from fastlite.delegates import BaseDelegate, XNNPackDelegate
+from fastlite.interpreter import Interpreter, InterpreterWithCustomOps, OpResolverType, SignatureRunner
+
+__version__ = "0.1.0"
+__all__ = [
+    "BaseDelegate",
+    "Interpreter",
+    "InterpreterWithCustomOps",
+    "OpResolverType",
+    "ResizeError",
+    "SignatureRunner",
+    "XNNPackDelegate",
+    "debug",
+    "install",
+    "lite",
+]
+
+if TYPE_CHECKING:
+    from fastlite import debug, lite
+    from fastlite.redirect import install
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Loads on first use what running a model does not need."""
+        if name in ("debug", "lite"):
+            return importlib.import_module(f"fastlite.{name}")
+        if name == "install":
+            return importlib.import_module("fastlite.redirect").install
+        raise AttributeError(f"module 'fastlite' has no attribute {name!r}")

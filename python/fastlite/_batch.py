@@ -1,0 +1,78 @@
+"""`Interpreter.run_batch`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlite import _core
+from fastlite.interpreter import Interpreter
+
+
+def run_batch(
+    interpreter: Interpreter, inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
+) -> list[NDArray[Any]]:
+    arrays = [np.asarray(value) for value in inputs]
+    named_arrays = {name: np.asarray(value) for name, value in named.items()}
+    shapes = [array.shape for array in (*arrays, *named_arrays.values())]
+    if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
+        raise ValueError(f"run_batch needs inputs with a leading axis of one length, but got shapes {shapes}")
+    count = shapes[0][0]
+    if count == 0:
+        # Only a run tells the outputs' shapes.
+        sample = run_batch(
+            interpreter, [_blank(array) for array in arrays], {k: _blank(v) for k, v in named_arrays.items()}
+        )
+        return [output[:0] for output in sample]
+
+    state = interpreter.get_state()
+    samples: list[list[Any]] = [[] for _ in range(count)]
+    pending = iter(range(count))
+    stop = threading.Event()
+
+    def work(worker: Interpreter) -> None:
+        try:
+            stateful = True
+            for i in pending:
+                if stop.is_set():
+                    break
+                if stateful:
+                    _core.set_state(worker, state)
+                samples[i] = worker.run(*[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()})
+                stateful = stateful and bool(worker.get_state())
+        except BaseException:
+            stop.set()
+            raise
+
+    idle = interpreter._batch_workers
+    workers = [_take_worker(interpreter, idle) for _ in range(min(interpreter._settings["threads"], count))]
+    with ThreadPoolExecutor(len(workers)) as pool:
+        others = [pool.submit(work, worker) for worker in workers[1:]]
+        work(workers[0])
+        for other in others:
+            other.result()
+    idle.extend(workers)
+    return [_stack(position, outputs) for position, outputs in enumerate(zip(*samples, strict=True))]
+
+
+def _blank(empty: NDArray[Any]) -> NDArray[Any]:
+    return np.zeros((1, *empty.shape[1:]), "S1" if empty.dtype == object else empty.dtype)
+
+
+def _take_worker(interpreter: Interpreter, idle: list[Interpreter]) -> Interpreter:
+    try:
+        return idle.pop()
+    except IndexError:
+        return interpreter._clone({**interpreter._settings, "threads": 1})
+
+
+def _stack(position: int, outputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    shapes = {output.shape for output in outputs}
+    if len(shapes) > 1:
+        raise ValueError(f"Output {position} cannot be stacked: its shape depends on the sample ({sorted(shapes)})")
+    return np.array(outputs, outputs[0].dtype)

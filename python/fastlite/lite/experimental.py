@@ -1,0 +1,5 @@
+"""The interpreter's part of `tf.lite.experimental`."""
+
+from fastlite.interpreter import OpResolverType
+
+__all__ = ["OpResolverType"]
