@@ -51,6 +51,27 @@ HWY_INLINE U8 pack_bytes(const I32 (&values)[kVectors], I16 offset) {
   }
 }
 
+// Turns scaled sums into stored bytes. Signed ones are packed and clamped as unsigned, and then get their sign back.
+class BytePacker {
+ public:
+  HWY_INLINE explicit BytePacker(const IntegerStages& stages) {
+    const int lift = stages.clamp.min < 0 ? 128 : 0;
+    offset_ = hn::Set(kI16, stages.zero_point + lift);
+    min_ = hn::Set(kU8, stages.clamp.min + lift);
+    max_ = hn::Set(kU8, stages.clamp.max + lift);
+    sign_ = hn::Set(kU8, lift);
+  }
+
+  template <int kVectors>
+  HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
+    return hn::Min(hn::Max(pack_bytes(values, offset_), min_), max_) ^ sign_;
+  }
+
+ private:
+  I16 offset_;
+  U8 min_, max_, sign_;
+};
+
 // Without masks, only whole vectors are stored at once.
 inline constexpr bool kHasMaskedStores = HWY_TARGET == HWY_AVX3;
 
@@ -83,13 +104,14 @@ HWY_INLINE void clamp_tile(F32 (&values)[kPixels][kVectors], FloatRange range) {
 
 template <int kPixels, int kVectors>
 HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixels][kVectors], int channel, int channels,
-                                    const Destination& to) {
+                                    const Destination& to, int pixels = kPixels) {
   clamp_tile(sums, epilogue.floats.clamp);
   if (epilogue.residual_channels > 0) {
     const std::byte* residual = to.residual + channel * sizeof(float);
-    FL_UNROLL for (auto& pixel : sums) {
+    FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+      if (p >= pixels) break;
       FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        pixel[v] += hn::LoadU(kF32, reinterpret_cast<const float*>(residual) + v * kLanes);
+        sums[p][v] += hn::LoadU(kF32, reinterpret_cast<const float*>(residual) + v * kLanes);
       }
       residual += to.residual_pitch;
     }
@@ -105,7 +127,9 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixel
   [[maybe_unused]] const auto last_lanes = hn::FirstN(kF32, channels - kLast * kLanes);
   const ptrdiff_t pitch = to.pitch;
   std::byte* output = to.output + channel * sizeof(float);
-  FL_UNROLL for (auto& pixel : sums) {
+  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+    if (p >= pixels) break;
+    const auto& pixel = sums[p];
     auto* values = reinterpret_cast<float*>(output);
     FL_UNROLL for (int v = 0; v < kLast; ++v) hn::StoreU(pixel[v], kF32, values + v * kLanes);
     if constexpr (kHasMaskedStores) {
@@ -124,15 +148,10 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixel
     const F32 scale = hn::LoadU(kF32, epilogue.scales + channel + v * kLanes);
     FL_UNROLL for (auto& pixel : sums) pixel[v] = nearest_integer(hn::ConvertTo(kF32, pixel[v]) * scale);
   }
-  // Signed results are packed and clamped as unsigned ones, and then get their sign back.
   const IntegerStages& stages = epilogue.integers;
-  const int lift = stages.clamp.min < 0 ? 128 : 0;
-  const I16 offset = hn::Set(kI16, stages.zero_point + lift);
-  const U8 min = hn::Set(kU8, stages.clamp.min + lift);
-  const U8 max = hn::Set(kU8, stages.clamp.max + lift);
-  const U8 sign = hn::Set(kU8, lift);
+  const BytePacker pack(stages);
   U8 bytes[kPixels];
-  FL_UNROLL for (int p = 0; p < kPixels; ++p) bytes[p] = hn::Min(hn::Max(pack_bytes(sums[p], offset), min), max) ^ sign;
+  FL_UNROLL for (int p = 0; p < kPixels; ++p) bytes[p] = pack(sums[p]);
   if constexpr (HWY_TARGET == HWY_AVX3) {
     if (stages.table != nullptr) {
       FL_UNROLL for (U8& pixel : bytes) pixel = look_up(stages.table, pixel, true);

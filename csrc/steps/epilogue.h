@@ -13,6 +13,9 @@
 
 namespace fastlite::steps {
 
+// The stored values of a quantized tensor that a clamp allows.
+compute::IntegerRange stored_range(ir::Clamp clamp, const ir::Tensor& tensor);
+
 // The epilogue of an operator with weights (or a BatchMatMul) and what is fused into it. It owns the arrays. The
 // rule follows from the operator's kind and types: int16 inputs need 64-bit sums, and compute::finish_wide_block.
 class Epilogue {
