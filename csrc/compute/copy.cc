@@ -12,8 +12,6 @@ FL_SIMD_BEGIN
 
 // The library's routines win only on longer runs.
 constexpr size_t kLongRun = 1024;
-// Shorter rows do not repay a vector loop's set-up.
-constexpr int64_t kLongRow = 16;
 constexpr CopyAxis kOnce;
 
 // Ways to move one run without a call. The last piece may overlap the one before.

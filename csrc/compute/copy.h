@@ -9,6 +9,8 @@ namespace fastlite::compute {
 
 // Moving less than this is not worth a thread.
 inline constexpr int64_t kBytesPerCopyTask = 64 << 10;
+// Rows of fewer runs do not repay a vector loop's set-up.
+inline constexpr int64_t kLongRow = 16;
 
 // One loop of a copy: how often it turns, and how far each turn moves in the source and in the destination.
 struct CopyAxis {

@@ -22,19 +22,28 @@ Strides dense_strides(const Shape& shape) {
   return strides;
 }
 
-StridedCopy::StridedCopy(const CopyAxes& axes, size_t element_bytes) {
-  if (std::ranges::any_of(axes, [](const CopyAxis& axis) { return axis.size == 0; })) return;
+CopyAxes CopyAxes::merged(size_t element_bytes) const {
+  const auto unit = static_cast<int64_t>(element_bytes);
+  CopyAxes result;
+  for (const CopyAxis& given : *this) {
+    if (given.size == 1) continue;
+    const CopyAxis axis{given.size, given.from * unit, given.to * unit};
+    if (result.size() > 0 && result.back().from == axis.from * axis.size && result.back().to == axis.to * axis.size) {
+      result.back() = {result.back().size * axis.size, axis.from, axis.to};
+    } else {
+      result.push_back(axis);
+    }
+  }
+  return result;
+}
+
+StridedCopy::StridedCopy(const CopyAxes& axes, size_t element_bytes) : axes_(axes.merged(element_bytes)) {
   auto run = static_cast<int64_t>(element_bytes);
   bytes_ = run;
-  for (const CopyAxis& given : axes) {
-    if (given.size == 1) continue;
-    bytes_ *= given.size;
-    const CopyAxis axis{given.size, given.from * run, given.to * run};
-    if (axes_.size() > 0 && axes_.back().from == axis.from * axis.size && axes_.back().to == axis.to * axis.size) {
-      axes_.back() = {axes_.back().size * axis.size, axis.from, axis.to};
-    } else {
-      axes_.push_back(axis);
-    }
+  for (const CopyAxis& axis : axes_) bytes_ *= axis.size;
+  if (bytes_ == 0) {
+    axes_ = {};
+    return;
   }
   if (axes_.size() > 0 && axes_.back().from == run && axes_.back().to == run) {
     run *= axes_.back().size;
@@ -46,7 +55,8 @@ StridedCopy::StridedCopy(const CopyAxes& axes, size_t element_bytes) {
   if (axes_.size() < 2 || run > 8 || !std::has_single_bit(run_) || axes_.back().to != run) return;
   CopyAxis* const last = axes_.end() - 1;
   CopyAxis* const dense = std::find_if(axes_.begin(), last, [&](const CopyAxis& axis) { return axis.from == run; });
-  if (dense == last || last->from == 0 || dense->size * last->size < kSmallestTranspose) return;
+  if (last->from == 0 && last->size >= kLongRow) return;
+  if (dense == last || dense->size * last->size < kSmallestTranspose) return;
   std::rotate(dense, dense + 1, last);
   transposes_ = true;
 }

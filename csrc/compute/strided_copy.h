@@ -35,6 +35,9 @@ class CopyAxes {
   const CopyAxis* begin() const { return axes_.data(); }
   const CopyAxis* end() const { return axes_.data() + count_; }
 
+  // The same walk in the fewest loops, with its strides turned from elements into bytes.
+  CopyAxes merged(size_t element_bytes) const;
+
  private:
   int count_ = 0;
   std::array<CopyAxis, 2 * kMaxRank> axes_;

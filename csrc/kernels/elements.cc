@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "compute/copy.h"
 #include "kernels/checks.h"
 
 namespace fastlite::kernels {
@@ -48,6 +49,10 @@ void Elements::pack(Tensor& tensor) const {
   for (int64_t i = 0; i < count; ++i) tensor.data[i * bits >> 3] |= unpacked_.data()[i] << (i * bits & 7);
 }
 
+void fill_with(const Tensor& value, Tensor& tensor) {
+  compute::fill({value.data, element_size(value.type)}, tensor.data, byte_size(tensor.type, tensor.shape));
+}
+
 void expect_indices(const Tensor& tensor, std::string_view role) {
   expect_type(tensor, {DType::kInt32, DType::kInt64, DType::kInt16}, role);
 }
@@ -56,6 +61,11 @@ void expect_indices(const Tensor& tensor, int64_t count, std::string_view role) 
   expect_indices(tensor, role);
   FL_CHECK(tensor.elements() == count, role, " has shape ", tensor.shape, "; expected ", count,
            count == 1 ? " value" : " values");
+}
+
+void expect_one_value(const Tensor& value, const Tensor& like, std::string_view role) {
+  expect_same_type(value, like);
+  FL_CHECK(value.elements() == 1, role, " has shape ", value.shape, "; expected one value");
 }
 
 Shape shape_from(const Tensor& sizes, std::string_view role) {

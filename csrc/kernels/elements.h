@@ -12,6 +12,8 @@ namespace fastlite::kernels {
 
 // For KernelTraits::types, where an operator only moves elements.
 inline constexpr std::string_view kAnyType = "any";
+// As above, without strings and packed integers.
+inline constexpr std::string_view kWholeByteTypes = "any of 8 bits or more";
 
 inline bool has_whole_bytes(DType type) { return element_bits(type) >= 8; }
 
@@ -38,11 +40,16 @@ class Elements {
   Buffer unpacked_;
 };
 
+// Sets every element of a tensor to the value of another.
+void fill_with(const Tensor& value, Tensor& tensor);
+
 // Checks that the tensor holds indices or sizes, which `indices_of` can then read.
 void expect_indices(const Tensor& tensor, std::string_view role);
 // As above, and that it has that many of them.
 void expect_indices(const Tensor& tensor, int64_t count, std::string_view role);
 inline steps::Indices indices_of(const Tensor& tensor) { return {tensor.type, tensor.data, tensor.elements()}; }
+// Checks that a tensor is one element of the type of another.
+void expect_one_value(const Tensor& value, const Tensor& like, std::string_view role);
 // The shape that a vector of sizes spells.
 Shape shape_from(const Tensor& sizes, std::string_view role);
 // The shape of what is found at some points of a tensor. The last axis of `points` has each one's leading indices.

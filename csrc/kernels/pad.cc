@@ -17,10 +17,7 @@ class Pad final : public MovingKernel {
   void infer(Node& node) override {
     node.expect_counts(2, pad_.kind == Kind::kConstant ? 3 : 2, 1);
     expect_same_type(node.input(), node.output());
-    if (const Tensor* value = node.optional_input(2)) {
-      expect_same_type(*value, node.output());
-      FL_CHECK(value->elements() == 1, "the fill value has shape ", value->shape, "; expected one value");
-    }
+    if (const Tensor* value = node.optional_input(2)) expect_one_value(*value, node.output(), "the fill value");
     const Shape& input = node.input().shape;
     expect_indices(node.input(1), 2 * input.rank(), "the table of paddings");
     if (!node.require_values({1})) return;

@@ -146,7 +146,7 @@ constexpr KernelTraits kView{.types = kAnyType, .view = true};
 const bool kRegistered = register_kernel<Reshape>("RESHAPE", kView) && register_kernel<Squeeze>("SQUEEZE", kView) &&
                          register_kernel<ExpandDims>("EXPAND_DIMS", kView) &&
                          register_kernel<Densify>("DENSIFY", kView) &&
-                         register_kernel<Bitcast>("BITCAST", {.types = kAnyType});
+                         register_kernel<Bitcast>("BITCAST", {.types = kWholeByteTypes});
 
 }  // namespace
 }  // namespace fastlite::kernels

@@ -64,8 +64,7 @@ class Fill final : public CopyingKernel {
 
   void infer(Node& node) override {
     node.expect_counts(2, 1);
-    expect_same_type(node.input(1), node.output());
-    FL_CHECK(node.input(1).elements() == 1, "the fill value has shape ", node.input(1).shape, "; expected one value");
+    expect_one_value(node.input(1), node.output(), "the fill value");
     if (node.require_values({0})) node.output().shape = shape_from(node.input(0), "the shape");
   }
 
