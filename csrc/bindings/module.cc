@@ -8,5 +8,6 @@ PYBIND11_MODULE(_core, module) {
   bind_delegates(module);
   bind_details(module);
   bind_lifetime(module);
+  bind_profile(module);
   bind_state(module);
 }

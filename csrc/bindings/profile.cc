@@ -1,0 +1,53 @@
+// What the benchmark needs: the time of each step, and the work of each node.
+#include "bindings/engine.h"
+#include "bindings/errors.h"
+
+namespace fastlite::bindings {
+namespace {
+
+py::list profile(py::handle interpreter, const py::function& call) {
+  Profiler profiler;
+  {
+    const Access engine(interpreter);
+    Profiler*& installed = engine->core().context().profiler;
+    if (installed != nullptr) reject("The interpreter is already being profiled");
+    installed = &profiler;
+  }
+  // The interpreter is not held meanwhile, since `call` uses it.
+  const auto result = py::reinterpret_steal<py::object>(PyObject_CallNoArgs(call.ptr()));
+  {
+    const py::error_scope pending;
+    Access(interpreter)->core().context().profiler = nullptr;
+  }
+  if (!result) throw py::error_already_set();
+
+  py::list events;
+  for (const Profiler::Event& event : profiler.take_events()) {
+    py::list nodes;
+    for (const int node : event.nodes) nodes.append(node);
+    events.append(py::make_tuple(decode(event.name), decode(event.backend), event.subgraph, py::tuple(nodes),
+                                 event.depth, event.start_ns, event.duration_ns));
+  }
+  return events;
+}
+
+py::list multiply_adds(py::handle interpreter, int64_t subgraph) {
+  const Access engine(interpreter);
+  const Subgraph& graph = engine->subgraph(subgraph);
+  const std::vector<ir::Node>& nodes = graph.plan().graph.nodes;
+  py::list counts;
+  for (size_t i = 0; i < graph.source().operators.size(); ++i) {
+    const bool counted = i < nodes.size() && nodes[i].lowered && !nodes[i].folded;
+    counts.append(counted ? ir::multiply_adds(*nodes[i].lowered) : 0);
+  }
+  return counts;
+}
+
+}  // namespace
+
+void bind_profile(py::module_& module) {
+  module.def("profile", profile);
+  module.def("multiply_adds", multiply_adds);
+}
+
+}  // namespace fastlite::bindings
