@@ -13,7 +13,7 @@ namespace {
 using Rule = compute::Epilogue::Rule;
 
 Rule choose_rule(const ir::Op& op, Rounding rounding) {
-  if (!op.output().quantized()) return Rule::kExact;
+  if (op.output().type == DType::kInt32) return Rule::kExact;
   const bool wide = op.input().type == DType::kInt16;
   if (rounding == Rounding::kFloat && !wide) return Rule::kScale;
   if (op.as<ir::FullyConnected>() != nullptr && op.input(1).type != DType::kInt16) return Rule::kDouble;

@@ -1,0 +1,35 @@
+#include "compute/gemm.h"
+
+#define HWY_TARGET_INCLUDE "compute/gemm_bytes.cc"
+#include "compute/foreach_target.h"
+
+#include "compute/dot-inl.h"
+#include "compute/gemm-inl.h"
+
+FL_SIMD_BEGIN
+
+template <typename Dot>
+struct ByteProducts {
+  using Word = int32_t;
+  using Sum = int32_t;
+  // Without a dot instruction, each operand is widened into two.
+  static constexpr bool kWidens = std::is_same_v<Dot, PortableDot>;
+  static constexpr int kWeightRegisters = kWidens ? 2 : 1;
+  static constexpr int kSpareRegisters = kWidens ? 4 : 1;
+  static HWY_INLINE I32 accumulate(I32 sums, I32 inputs, I32 weights) { return Dot::quads(sums, inputs, weights); }
+};
+
+GemmKernel byte_gemm_kernel(int split, int vectors) {
+  return cpu().byte_dot ? find_kernel<ByteProducts<NativeDot>>(split, vectors)
+                        : find_kernel<ByteProducts<PortableDot>>(split, vectors);
+}
+
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+
+GemmKernel byte_gemm_kernel(int split, int vectors) { return FL_DISPATCH(byte_gemm_kernel)(split, vectors); }
+
+}  // namespace fastlite::compute
+#endif

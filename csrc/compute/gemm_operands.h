@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+// Brings weights and inputs into the forms that gemm.h reads.
+namespace fastlite::compute {
+
+// One vector of a panel, at each of its steps.
+struct PanelColumn {
+  std::byte* first = nullptr;
+  ptrdiff_t step_bytes = 0;
+  int steps = 0;
+};
+
+// From one row of words for each of the vector's channels.
+void pack_rows(const std::byte* const* rows, int split, const PanelColumn& to);
+// From a matrix of floats or int8s whose rows run along the channels. It reads a whole vector's channels.
+void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int element_size, const PanelColumn& to);
+// The sum of each lane's int8s.
+void sum_lanes(const PanelColumn& column, int32_t* sums);
+
+// Between int8 and uint8, by adding 128.
+void flip_signs(const std::byte* from, size_t count, std::byte* to);
+
+// Writes int16s as their low and high bytes: value = 256 * high + low + 128, with both signed, then made DotBytes.
+void split_bytes(const std::byte* values, size_t count, std::byte* low, std::byte* high);
+// Adds `sums * 2^shift` to the totals, which wrap.
+void add_shifted(const int32_t* sums, int count, int shift, int64_t* totals);
+
+// For each pixel, `factor` times the sum of the DotBytes in its runs.
+void sum_windows(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
+                 std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms);
+
+}  // namespace fastlite::compute

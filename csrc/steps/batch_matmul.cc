@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "compute/copy.h"
+#include "steps/gemm/compile.h"
+
+namespace fastlite::steps {
+namespace {
+
+// Fewer multiply-adds than this are not worth waking a thread.
+constexpr int64_t kWorkPerThread = 200'000;
+
+Shape leading_axes(const Shape& shape, int rank) {
+  const Shape padded = shape.padded_to(rank);
+  return Shape(std::span(padded.begin(), rank - 2));
+}
+
+// Runs one matrix product for each entry of the batch.
+class BatchMatMul final : public Step {
+ public:
+  BatchMatMul(const ir::Op& op, const Setup& setup) : transposes_(op.as<ir::BatchMatMul>()->transpose_a) {
+    const Shape& output = op.output().shape;
+    const int columns = output.from_end(0);
+    rows_ = output.from_end(1);
+    depth_ = op.input().shape.from_end(transposes_ ? 1 : 0);
+    batch_ = leading_axes(output, output.rank());
+    for (int i = 0; i < 2; ++i) batches_[i] = leading_axes(op.input(i).shape, output.rank());
+    // With one right side, the left sides are one tall matrix.
+    const bool one_right_side = batches_[1].elements() == 1;
+    if (one_right_side && !transposes_) {
+      rows_ *= batch_.elements();
+      batch_ = {};
+    }
+    left_size_ = element_size(op.input().type);
+    matrix_bytes_ = {byte_size(op.input().type, {rows_, depth_}), byte_size(op.input(1).type, {depth_, columns}),
+                     byte_size(op.output().type, {rows_, columns})};
+
+    const int64_t entries = batch_.elements();
+    if (entries >= setup.threads && ir::multiply_adds(op) >= 2 * kWorkPerThread) threads_ = setup.threads;
+    ir::Tensor right = op.input(1);
+    if (!one_right_side) {
+      right.constant = nullptr;
+      right.shape = {right.shape.from_end(1), right.shape.from_end(0)};
+    }
+    auto geometry = gemm::Geometry::of_matrix(rows_, static_cast<int>(depth_), columns);
+    geometry.depth_major_weights = !op.as<ir::BatchMatMul>()->transpose_b;
+    Setup each = setup;
+    if (threads_ > 1) each.threads = 1;
+    product_ =
+        gemm::compile_product({op.attributes, {op.inputs[0], &right}, op.outputs}, std::move(geometry), {}, each);
+    product_bytes_ = round_up(product_->scratch_bytes(), kAlignment);
+    thread_bytes_ = product_bytes_ + (transposes_ ? round_up(matrix_bytes_[0] + kReadSlack, kAlignment) : 0);
+  }
+
+  size_t scratch_bytes() const override { return thread_bytes_ * threads_; }
+  bool reads(size_t input) const override { return product_->reads(input); }
+
+  void run(const ir::Arguments& arguments) override {
+    if (threads_ == 1) {
+      for (int64_t entry = 0; entry < batch_.elements(); ++entry) {
+        multiply(arguments, entry, arguments.scratch, arguments.pool);
+      }
+      return;
+    }
+    arguments.pool.run(batch_.elements(), [&](int64_t entry, int thread) {
+      ThreadPool alone;
+      multiply(arguments, entry, arguments.scratch + thread * thread_bytes_, alone);
+    });
+  }
+
+ private:
+  const std::byte* matrix(const ir::Arguments& arguments, int input, int64_t entry) const {
+    const Shape& own = batches_[input];
+    int64_t index = 0;
+    for (int64_t axis = batch_.rank() - 1, stride = 1; axis >= 0; stride *= own[axis--]) {
+      if (own[axis] != 1) index += entry % batch_[axis] * stride;
+      entry /= batch_[axis];
+    }
+    return arguments.input<std::byte>(input) + index * matrix_bytes_[input];
+  }
+
+  void multiply(const ir::Arguments& arguments, int64_t entry, std::byte* scratch, ThreadPool& pool) const {
+    std::array<const void*, 2> inputs{matrix(arguments, 0, entry), matrix(arguments, 1, entry)};
+    if (transposes_) {
+      const auto size = static_cast<int64_t>(left_size_);
+      compute::transpose_plane(static_cast<const std::byte*>(inputs[0]), scratch + product_bytes_,
+                               {rows_, size, depth_ * size}, {depth_, rows_ * size, size}, left_size_);
+      inputs[0] = scratch + product_bytes_;
+    }
+    void* const output = arguments.output<std::byte>() + entry * matrix_bytes_[2];
+    product_->run({inputs, {&output, 1}, scratch, pool});
+  }
+
+  bool transposes_;
+  int64_t rows_ = 0;
+  int64_t depth_ = 0;
+  size_t left_size_ = 0;
+  Shape batch_;
+  std::array<Shape, 2> batches_;
+  std::array<size_t, 3> matrix_bytes_{};
+  std::unique_ptr<Step> product_;
+  int threads_ = 1;
+  size_t product_bytes_ = 0;
+  size_t thread_bytes_ = 0;
+};
+
+const bool kRegistered = register_step<ir::BatchMatMul>([](const ir::Op& op, const Setup& setup) {
+  return std::unique_ptr<Step>(std::make_unique<BatchMatMul>(op, setup));
+});
+
+}  // namespace
+}  // namespace fastlite::steps

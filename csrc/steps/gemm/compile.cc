@@ -1,0 +1,58 @@
+#include "steps/gemm/compile.h"
+
+#include "steps/gemm/int16_step.h"
+#include "steps/gemm/product_step.h"
+
+namespace fastlite::steps {
+namespace {
+
+template <auto kCompile>
+std::unique_ptr<Step> without_fusion(const ir::Op& op, const Setup& setup) {
+  return kCompile(op, setup, {});
+}
+
+const bool kRegistered = register_step<ir::Conv>(without_fusion<compile_conv>) &&
+                         register_step<ir::TransposeConv>(without_fusion<compile_transpose_conv>) &&
+                         register_step<ir::FullyConnected>(without_fusion<compile_fully_connected>);
+
+template <typename Kind>
+gemm::Geometry image_geometry(const ir::Op& op, decltype(gemm::Axis::of_convolution) make_axis, int groups) {
+  const Kind& kind = *op.as<Kind>();
+  const Shape& input = op.input().shape;
+  const Shape& output = op.output().shape;
+  return gemm::Geometry::of_images(op, make_axis(kind.y, input[1], output[1]), make_axis(kind.x, input[2], output[2]),
+                                   groups);
+}
+
+}  // namespace
+
+std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup,
+                                            const Fusion& fusion) {
+  if (op.input().type == DType::kInt16) return make_int16_step(op, geometry, clamp, setup, fusion);
+  return std::make_unique<ProductStep>(op, std::move(geometry), clamp, setup, fusion);
+}
+
+std::unique_ptr<Step> compile_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
+  if (op.output().elements() == 0) return compile(op, setup);
+  const ir::Conv& conv = *op.as<ir::Conv>();
+  return gemm::compile_product(op, image_geometry<ir::Conv>(op, gemm::Axis::of_convolution, conv.groups), conv.clamp,
+                               setup, fusion);
+}
+
+std::unique_ptr<Step> compile_transpose_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
+  if (op.output().elements() == 0) return compile(op, setup);
+  return gemm::compile_product(op, image_geometry<ir::TransposeConv>(op, gemm::Axis::of_transposed, 1),
+                               op.as<ir::TransposeConv>()->clamp, setup, fusion);
+}
+
+std::unique_ptr<Step> compile_fully_connected(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
+  if (op.output().elements() == 0) return compile(op, setup);
+  const Shape& weights = op.input(1).shape;
+  auto geometry = gemm::Geometry::of_matrix(op.output().elements() / weights[0], weights[1], weights[0]);
+  if (const Shape& input = op.input().shape; input.rank() == 4 && input[0] == 1 && op.output().shape.rank() == 4) {
+    geometry.rows_per_tensor_row = input[2];
+  }
+  return gemm::compile_product(op, std::move(geometry), op.as<ir::FullyConnected>()->clamp, setup, fusion);
+}
+
+}  // namespace fastlite::steps

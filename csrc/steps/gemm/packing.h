@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/dtype.h"
+#include "compute/gemm.h"
+
+namespace fastlite::steps::gemm {
+
+// Which stored weights a product uses. Each channel has the same runs, and a run meets consecutive inputs.
+struct Filter {
+  DType type = DType::kFloat32;
+  int groups = 1;
+  int channels = 0;  // in each group
+  int64_t channel_stride = 0;
+  int64_t group_stride = 0;
+  int64_t depth_stride = 1;
+  std::vector<int64_t> runs;  // where each starts, from the channel's first weight
+  int run_length = 0;
+
+  int64_t depth() const { return static_cast<int64_t>(runs.size()) * run_length; }
+};
+
+// Channels that one kernel computes together.
+struct Panel {
+  int channel = 0;  // counted over all groups
+  int channels = 0;
+  int group = 0;
+  int vectors = 0;
+  size_t offset = 0;
+  compute::GemmKernel kernel;
+};
+
+// How a filter lies once packed: its panels, and for bytes each channel's sum after them.
+class Packing {
+ public:
+  Packing(Filter filter, compute::Operands operands);
+
+  const Filter& filter() const { return filter_; }
+  const std::vector<Panel>& panels() const { return panels_; }
+  int channels() const { return filter_.groups * filter_.channels; }
+  int steps() const { return steps_per_run_ * static_cast<int>(filter_.runs.size()); }
+  size_t bytes() const { return bytes_; }
+  // Names all that `pack` depends on.
+  std::string key() const;
+
+  // The table for compute::Gemm, given where each run starts in the input.
+  std::vector<ptrdiff_t> step_offsets(const std::vector<ptrdiff_t>& run_offsets) const;
+
+  size_t scratch_bytes() const;
+  void pack(const std::byte* weights, std::byte* packed, std::byte* scratch) const;
+  const int32_t* sums(const std::byte* packed) const { return reinterpret_cast<const int32_t*>(packed + sums_offset_); }
+
+ private:
+  void choose_split();
+  void lay_out_panels();
+  int step_length() const { return split_ * 4 / element_size_; }
+  int step_start(int step) const;
+  size_t row_bytes() const { return size_t{4} * split_ * steps(); }
+  bool is_native_type() const;
+  bool runs_along_channels() const;
+  const std::byte* channel_row(const std::byte* weights, int64_t first, std::byte* scratch) const;
+
+  Filter filter_;
+  compute::Operands operands_;
+  int element_size_;
+  int lanes_;
+  int split_ = 1;
+  int steps_per_run_ = 0;
+  bool contiguous_ = false;  // a channel's stored weights already are its steps
+  std::vector<Panel> panels_;
+  size_t sums_offset_ = 0;
+  size_t bytes_ = 0;
+};
+
+}  // namespace fastlite::steps::gemm

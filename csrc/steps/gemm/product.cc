@@ -1,0 +1,130 @@
+#include "steps/gemm/product.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "compute/gemm_operands.h"
+#include "steps/weights.h"
+
+namespace fastlite::steps::gemm {
+namespace {
+
+using Rule = compute::Epilogue::Rule;
+
+compute::Operands operands_for(const compute::Epilogue& epilogue) {
+  return epilogue.rule == Rule::kFloat ? compute::Operands::kFloat : compute::Operands::kBytes;
+}
+
+}  // namespace
+
+Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue)
+    : packing_(std::move(filter), operands_for(epilogue)),
+      runs_(std::move(runs)),
+      step_offsets_(packing_.step_offsets(runs_.offsets)),
+      operands_{.epilogue = epilogue} {
+  const ir::Tensor& weights = op.input(1);
+  if (op.input().type != DType::kFloat32) {
+    weight_zero_point_ = weights.zero_point() - (weights.type == DType::kUInt8 ? 128 : 0);
+  }
+  if (weights.constant) {
+    packed_ = weights.constant->derived<Buffer>(packing_.key(), [&] {
+      auto packed = std::make_shared<Buffer>(packing_.bytes());
+      packing_.pack(weights.constant->bytes().get(), packed->data(), Buffer(packing_.scratch_bytes()).data());
+      return packed;
+    });
+  }
+  const ir::Tensor* bias = op.inputs.size() > 2 ? op.inputs[2] : nullptr;
+  if (bias != nullptr) bias_type_ = bias->type;
+  if (packed_ && (bias == nullptr || bias->constant)) {
+    terms_ = Buffer(terms_bytes());
+    operands_ = bind(packed_->data(), bias != nullptr ? bias->constant->bytes().get() : nullptr, terms_.data());
+    return;
+  }
+  reads_bias_ = bias != nullptr;
+  prepared_bytes_ = round_up(sizeof(Operands), kAlignment) + terms_bytes();
+  if (!packed_) prepared_bytes_ += packing_.bytes() + packing_.scratch_bytes();
+}
+
+// A hybrid product's sums start from zeros, and its bias follows them.
+size_t Product::terms_bytes() const {
+  const size_t arrays = operands_.epilogue.rule == Rule::kHybrid ? 2 : 1;
+  return round_up(sizeof(float) * (arrays * packing_.channels() + compute::kEpilogueSlack), kAlignment);
+}
+
+Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const {
+  Operands operands{packed, terms, operands_.epilogue};
+  const Rule rule = operands.epilogue.rule;
+  const int channels = packing_.channels();
+  std::memset(terms, 0, terms_bytes());
+  if (rule == Rule::kFloat || rule == Rule::kHybrid) {
+    float* values = reinterpret_cast<float*>(terms) + (rule == Rule::kHybrid ? channels : 0);
+    if (bias != nullptr) read_weights(bias_type_, bias, {0, channels}, values);
+    operands.epilogue.bias = values;
+    operands.epilogue.weight_sums = packing_.sums(packed);
+    return operands;
+  }
+  // The sum of (x - zx) * (w - zw), less the terms in x. It wraps, as the kernels' sums do.
+  const auto offset = static_cast<uint32_t>(packing_.filter().depth() * weight_zero_point_);
+  const int32_t* weight_sums = packing_.sums(packed);
+  auto* values = reinterpret_cast<uint32_t*>(terms);
+  for (int c = 0; c < channels; ++c) values[c] = (offset - weight_sums[c]) * runs_.zero_point;
+  if (bias == nullptr) return operands;
+  for (int c = 0; c < channels; ++c) {
+    values[c] += bias_type_ == DType::kInt64 ? reinterpret_cast<const int64_t*>(bias)[c]
+                                             : reinterpret_cast<const int32_t*>(bias)[c];
+  }
+  return operands;
+}
+
+void Product::prepare(const ir::Arguments& arguments, std::byte* prepared) const {
+  std::byte* terms = prepared + round_up(sizeof(Operands), kAlignment);
+  std::byte* packed = packed_ ? packed_->data() : terms + terms_bytes();
+  if (!packed_) packing_.pack(arguments.input<std::byte>(1), packed, packed + packing_.bytes());
+  new (prepared) Operands(bind(packed, reads_bias_ ? arguments.input<std::byte>(2) : nullptr, terms));
+}
+
+void Product::sum_pixels(const Block& block, int group) const {
+  for (int line = 0; line < block.lines; ++line) {
+    compute::sum_windows(block.input + line * block.input_line_bytes + group * runs_.group_stride, block.pixel_offsets,
+                         runs_.offsets, packing_.filter().run_length, -weight_zero_point_,
+                         block.pixel_terms + line * block.pixel_offsets.size());
+  }
+}
+
+void Product::run(const Block& block, Share share, const std::byte* prepared) const {
+  const Operands& operands = prepared_bytes_ == 0 ? operands_ : *reinterpret_cast<const Operands*>(prepared);
+  std::span<const Panel> panels = packing_.panels();
+  if (share.count > 1) {
+    panels = panels.first(panels.size() * (share.index + 1) / share.count)
+                 .subspan(panels.size() * share.index / share.count);
+  }
+  const auto pixels = static_cast<int>(block.pixel_offsets.size());
+  const int chunk = packing_.filter().groups > 1 && needs_pixel_terms() ? pixels : block.chunk;
+  compute::Gemm gemm;
+  gemm.step_offsets = step_offsets_.data();
+  gemm.steps = static_cast<int>(step_offsets_.size());
+  gemm.channel_terms = operands.channel_terms;
+  gemm.epilogue = &operands.epilogue;
+  int summed_group = -1;
+  for (int first = 0; first < pixels; first += chunk) {
+    gemm.pixel_offsets = block.pixel_offsets.data() + first;
+    gemm.pixels = std::min(pixels - first, chunk);
+    for (const Panel& panel : panels) {
+      if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
+      gemm.weights = operands.weights + panel.offset;
+      gemm.channel = panel.channel;
+      gemm.channels = panel.channels;
+      for (int line = 0; line < block.lines; ++line) {
+        gemm.input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride;
+        gemm.pixel_terms = needs_pixel_terms() ? block.pixel_terms + line * pixels + first : nullptr;
+        gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step);
+        gemm.to.pitch *= block.output_pixel_step;
+        gemm.to.residual_pitch *= block.output_pixel_step;
+        panel.kernel.run(gemm);
+      }
+    }
+  }
+}
+
+}  // namespace fastlite::steps::gemm

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "compute/gemm.h"
+#include "ir/executable.h"
+#include "ir/op.h"
+#include "steps/gemm/packing.h"
+
+namespace fastlite::steps::gemm {
+
+// Where a product finds its runs in the input, in bytes from a pixel's origin.
+struct InputRuns {
+  std::vector<ptrdiff_t> offsets;
+  ptrdiff_t group_stride = 0;
+  int32_t zero_point = 0;  // of the DotBytes
+};
+
+// Lines of pixels that are computed together.
+struct Block {
+  const std::byte* input = nullptr;
+  std::span<const ptrdiff_t> pixel_offsets;  // within a line
+  compute::Destination to;
+  int lines = 1;
+  ptrdiff_t input_line_bytes = 0;
+  // In the destination's pixels.
+  ptrdiff_t output_line_step = 0;
+  ptrdiff_t output_pixel_step = 1;
+  int chunk = 0;                   // pixels that meet every panel before the next ones do
+  int32_t* pixel_terms = nullptr;  // room for one for each pixel
+};
+
+// One of several equal shares of the panels.
+struct Share {
+  int index = 0;
+  int count = 1;
+};
+
+// A filter and its bias, ready to multiply pixels. What is constant is packed once, and the rest at each run.
+class Product {
+ public:
+  // The caller releases the constant weights, which other products may still need.
+  Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue);
+
+  const Packing& packing() const { return packing_; }
+  bool needs_pixel_terms() const { return weight_zero_point_ != 0; }
+  bool reads(size_t input) const { return input == 1 ? packed_ == nullptr : input != 2 || reads_bias_; }
+
+  // 0 if all is constant. Otherwise `prepare` fills that much memory, which `run` then reads.
+  size_t prepared_bytes() const { return prepared_bytes_; }
+  void prepare(const ir::Arguments& arguments, std::byte* prepared) const;
+
+  void run(const Block& block, Share share, const std::byte* prepared) const;
+
+ private:
+  // What the kernels read.
+  struct Operands {
+    const std::byte* weights = nullptr;
+    const void* channel_terms = nullptr;
+    compute::Epilogue epilogue;
+  };
+
+  size_t terms_bytes() const;
+  Operands bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const;
+  void sum_pixels(const Block& block, int group) const;
+
+  Packing packing_;
+  InputRuns runs_;
+  std::vector<ptrdiff_t> step_offsets_;
+  int32_t weight_zero_point_ = 0;
+  DType bias_type_ = DType::kFloat32;
+  bool reads_bias_ = false;
+  size_t prepared_bytes_ = 0;
+  std::shared_ptr<const Buffer> packed_;
+  Buffer terms_;
+  Operands operands_;
+};
+
+}  // namespace fastlite::steps::gemm

@@ -1,0 +1,243 @@
+#include "steps/gemm/product_step.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "compute/cpu.h"
+#include "steps/weights.h"
+
+namespace fastlite::steps::gemm {
+namespace {
+
+using Taps = std::vector<Axis::Tap>;
+
+// Fewer multiplications of vectors than this are not worth waking a thread.
+constexpr int64_t kWorkPerThread = 12'000;
+
+struct PhaseFilter {
+  Filter filter;
+  InputRuns runs;
+};
+
+// Joins each `count` consecutive runs into one, if they are adjacent both in the weights and in the input.
+void join_runs(PhaseFilter& phase, size_t count, int element_size) {
+  std::vector<int64_t>& weights = phase.filter.runs;
+  std::vector<ptrdiff_t>& inputs = phase.runs.offsets;
+  const int64_t length = phase.filter.run_length;
+  if (count <= 1) return;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (i % count == 0) continue;
+    if (weights[i] != weights[i - 1] + length || inputs[i] != inputs[i - 1] + length * element_size) return;
+  }
+  for (size_t i = 0; i * count < weights.size(); ++i) {
+    weights[i] = weights[i * count];
+    inputs[i] = inputs[i * count];
+  }
+  weights.resize(weights.size() / count);
+  inputs.resize(weights.size());
+  phase.filter.run_length *= static_cast<int>(count);
+}
+
+PhaseFilter phase_filter(const ir::Op& op, const Geometry& geometry, const Staging& staging, const Taps& rows,
+                         const Taps& columns) {
+  const int depth = geometry.input_channels / geometry.groups;
+  PhaseFilter phase;
+  Filter& filter = phase.filter;
+  filter.type = weight_type(op.input(), op.input(1));
+  filter.groups = geometry.groups;
+  filter.channels = geometry.output_channels / geometry.groups;
+  filter.channel_stride = int64_t{geometry.y.filter_size} * geometry.x.filter_size * depth;
+  filter.group_stride = filter.channel_stride * filter.channels;
+  filter.run_length = depth;
+  if (geometry.depth_major_weights) {
+    filter.channel_stride = 1;
+    filter.depth_stride = filter.channels;
+  }
+  phase.runs.group_stride = depth * staging.element_size();
+  phase.runs.zero_point = staging.zero_point();
+  for (const Axis::Tap& y : rows) {
+    for (const Axis::Tap& x : columns) {
+      filter.runs.push_back((int64_t{y.index} * geometry.x.filter_size + x.index) * depth);
+      phase.runs.offsets.push_back(y.offset * staging.row_bytes() + x.offset * staging.pixel_bytes());
+    }
+  }
+  join_runs(phase, columns.size(), staging.element_size());
+  join_runs(phase, filter.runs.size(), staging.element_size());
+  return phase;
+}
+
+}  // namespace
+
+ProductStep::ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
+    : geometry_(std::move(geometry)),
+      epilogue_(op, clamp, setup, fusion),
+      staging_(op, geometry_, setup, fusion.input_pitch),
+      hybrid_(is_hybrid(op)) {
+  add_products(op);
+  plan_bands(setup.threads);
+  plan_scratch();
+}
+
+void ProductStep::add_products(const ir::Op& op) {
+  std::optional<size_t> tapless;
+  for (const Taps& rows : geometry_.y.phases) {
+    for (const Taps& columns : geometry_.x.phases) {
+      const bool empty = rows.empty() || columns.empty();
+      phase_products_.push_back(empty && tapless ? *tapless : products_.size());
+      if (empty && tapless) continue;
+      if (empty) tapless = products_.size();
+      PhaseFilter phase = phase_filter(op, geometry_, staging_, rows, columns);
+      products_.emplace_back(op, std::move(phase.filter), std::move(phase.runs), epilogue_.get());
+    }
+  }
+  if (const auto& weights = op.input(1).constant) weights->release();
+}
+
+void ProductStep::plan_bands(int threads) {
+  const compute::Cpu& cpu = compute::cpu();
+  const Axis& y = geometry_.y;
+  const Axis& x = geometry_.x;
+  int64_t weight_bytes = 0;
+  for (const Product& product : products_) weight_bytes += static_cast<int64_t>(product.packing().bytes());
+  const int64_t turns = divide_up<int64_t>(y.outputs, y.period);
+  const int64_t line = divide_up<int64_t>(x.outputs, x.period);
+
+  // Weights that stay in L2 are cheap to read again, so the inputs are kept in L1. Others are read as seldom as can be.
+  const bool light = weight_bytes <= static_cast<int64_t>(cpu.l2_bytes / 3);
+  const auto budget = static_cast<int64_t>(light ? cpu.l1_bytes / 2 : cpu.l2_bytes / 3);
+  const int64_t pixel_bytes = std::max<int64_t>(geometry_.input_channels * staging_.element_size(), 1);
+  constexpr int64_t kMultiple = compute::kTilePixelsMultiple;
+  chunk_ = static_cast<int>(std::clamp<int64_t>(budget / pixel_bytes / kMultiple, 3, 16) * kMultiple);
+  // A band is high enough that few of its rows are staged twice.
+  const int64_t overlap = staging_.copies() ? y.reach.size() - y.stride : 0;
+  bands_ = divide_up(turns, std::max<int64_t>({chunk_ / line, 3 * overlap / y.stride, 1}));
+
+  const int64_t pixels = geometry_.batch * turns * line;
+  // A few pixels take as long as their weights do to read.
+  const int64_t work = std::max<int64_t>(pixels, 2) * (weight_bytes / cpu.vector_bytes);
+  threads_ = work >= 2 * kWorkPerThread ? threads : 1;
+  const auto panels = static_cast<int64_t>(products_.front().packing().panels().size());
+  const bool weights_outweigh_inputs = weight_bytes > pixels * pixel_bytes || geometry_.batch * turns < threads_;
+  if (weights_outweigh_inputs && (panels % threads_ == 0 || panels >= 4 * threads_ || pixels < kMultiple)) {
+    shares_ = static_cast<int>(std::min<int64_t>(threads_, panels));
+  } else if (geometry_.batch % threads_ != 0) {
+    bands_ = std::min(round_up<int64_t>(bands_, threads_), turns);
+  }
+
+  int64_t band_turns = divide_up(turns, bands_);
+  if (line == 1 && band_turns > 2 * kMultiple) band_turns = std::min(round_up(band_turns, kMultiple), turns);
+  bands_ = divide_up(turns, band_turns);
+  band_rows_ = band_turns * y.period;
+  // A short last chunk would waste tiles.
+  const int64_t band_pixels = (is_periodic() ? 1 : band_turns) * line;
+  chunk_ = static_cast<int>(round_up(divide_up(band_pixels, std::max<int64_t>(band_pixels / chunk_, 1)), kMultiple));
+
+  pixel_offsets_.reserve(band_pixels);
+  for (int64_t row = 0; row * line < band_pixels; ++row) {
+    for (int64_t column = 0; column < line; ++column) {
+      pixel_offsets_.push_back(row * y.stride * staging_.row_bytes() + column * x.stride * staging_.pixel_bytes());
+    }
+  }
+}
+
+void ProductStep::plan_scratch() {
+  const auto quantizations = [](int64_t count) {
+    return round_up<size_t>(count * sizeof(compute::DynamicQuantization), kAlignment);
+  };
+  if (hybrid_ && !geometry_.quantizes_each_row) shared_bytes_ = quantizations(geometry_.batch);
+  for (const Product& product : products_) {
+    prepared_offsets_.push_back(shared_bytes_);
+    shared_bytes_ += product.prepared_bytes();
+  }
+  // A band that starts within a period reads one turn more.
+  const int64_t rows = band_rows_ + geometry_.y.period - 1;
+  band_bytes_ = staged_bytes_ = staging_.scratch_bytes(geometry_.y.sources({0, rows}).size());
+  if (hybrid_ && geometry_.quantizes_each_row) band_bytes_ += quantizations(band_rows_);
+  if (products_.front().needs_pixel_terms()) {
+    band_bytes_ += round_up<size_t>(band_rows_ * geometry_.x.outputs * sizeof(int32_t), kAlignment);
+  }
+}
+
+void ProductStep::run(const ir::Arguments& arguments) {
+  if (shared_bytes_ > 0) {
+    if (hybrid_ && !geometry_.quantizes_each_row) {
+      auto* quantizations = reinterpret_cast<compute::DynamicQuantization*>(arguments.scratch);
+      for (int64_t image = 0; image < geometry_.batch; ++image) {
+        quantizations[image] = staging_.measure(staging_.image(arguments.input<std::byte>(), image));
+      }
+    }
+    for (size_t i = 0; i < products_.size(); ++i) {
+      if (products_[i].prepared_bytes() > 0) products_[i].prepare(arguments, arguments.scratch + prepared_offsets_[i]);
+    }
+  }
+  const auto band_rows = [&](int64_t band) -> Interval {
+    return {band * band_rows_, std::min((band + 1) * band_rows_, geometry_.y.outputs)};
+  };
+  std::byte* scratch = arguments.scratch + shared_bytes_;
+  if (threads_ == 1) {
+    for (int64_t image = 0; image < geometry_.batch; ++image) {
+      for (int64_t band = 0; band < bands_; ++band) run_band(arguments, image, band_rows(band), {}, scratch);
+    }
+    return;
+  }
+  // Each thread starts on consecutive tasks, and so on one share of the weights.
+  const int64_t bands = geometry_.batch * bands_;
+  arguments.pool.run(shares_ * bands, [&](int64_t task, int thread) {
+    run_band(arguments, task % bands / bands_, band_rows(task % bands_), {static_cast<int>(task / bands), shares_},
+             scratch + thread * band_bytes_);
+  });
+}
+
+Rows ProductStep::input_rows(size_t input, Rows output) const {
+  if (input != 0 || geometry_.y.is_pointwise()) return output;
+  const Interval rows = geometry_.y.sources({output.begin, output.end});
+  const auto inside = [&](int64_t row) { return static_cast<int>(std::clamp<int64_t>(row, 0, geometry_.y.inputs)); };
+  return {inside(rows.begin), inside(rows.end)};
+}
+
+void ProductStep::run_rows(const ir::Arguments& arguments, Rows rows) const {
+  const int64_t end = rows.end * geometry_.rows_per_tensor_row;
+  for (int64_t row = rows.begin * geometry_.rows_per_tensor_row; row < end; row += band_rows_) {
+    run_band(arguments, 0, {row, std::min(row + band_rows_, end)}, {}, arguments.scratch);
+  }
+}
+
+void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interval rows, Share share,
+                           std::byte* scratch) const {
+  const Axis& y = geometry_.y;
+  const Axis& x = geometry_.x;
+  compute::DynamicQuantization* quantization = nullptr;
+  if (hybrid_) {
+    quantization = geometry_.quantizes_each_row
+                       ? reinterpret_cast<compute::DynamicQuantization*>(scratch + staged_bytes_)
+                       : reinterpret_cast<compute::DynamicQuantization*>(arguments.scratch) + image;
+  }
+  const Interval sources = y.sources(rows);
+  const std::byte* input =
+      staging_.present(staging_.image(arguments.input<std::byte>(), image), sources, scratch, quantization);
+  const compute::Destination whole = epilogue_.destination(arguments);
+
+  Block block;
+  block.chunk = chunk_;
+  block.input_line_bytes = y.stride * staging_.row_bytes();
+  block.output_line_step = y.period * x.outputs;
+  block.output_pixel_step = x.period;
+  block.pixel_terms = reinterpret_cast<int32_t*>(scratch + staged_bytes_);
+  const size_t* index = phase_products_.data();
+  for (int row_phase = 0; row_phase < static_cast<int>(y.phases.size()); ++row_phase) {
+    const Interval turns = y.turns(rows, row_phase);
+    block.input = input + (turns.begin * y.stride - sources.begin) * staging_.row_bytes();
+    block.lines = is_periodic() ? static_cast<int>(turns.size()) : 1;
+    const int64_t first_pixel = (image * y.outputs + turns.begin * y.period + row_phase) * x.outputs;
+    for (int column_phase = 0; column_phase < static_cast<int>(x.phases.size()); ++column_phase, ++index) {
+      block.to = whole.from_pixel(first_pixel + column_phase);
+      block.to.inputs = quantization;
+      block.to.inputs_step = hybrid_ && geometry_.quantizes_each_row ? 1 : 0;
+      block.pixel_offsets = std::span(pixel_offsets_)
+                                .first((is_periodic() ? 1 : rows.size()) * x.turns({0, x.outputs}, column_phase).end);
+      products_[*index].run(block, share, arguments.scratch + prepared_offsets_[*index]);
+    }
+  }
+}
+
+}  // namespace fastlite::steps::gemm

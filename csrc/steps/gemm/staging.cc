@@ -1,0 +1,95 @@
+#include "steps/gemm/staging.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/buffer.h"
+#include "compute/gemm_operands.h"
+#include "steps/epilogue.h"
+
+namespace fastlite::steps::gemm {
+
+Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, int pitch)
+    : each_row_(geometry.quantizes_each_row),
+      height_(geometry.y.inputs),
+      width_(geometry.x.inputs),
+      channels_(geometry.input_channels),
+      dense_(pitch == 0 || pitch == channels_) {
+  const ir::Tensor& input = op.input();
+  const auto source_size = static_cast<int>(fastlite::element_size(input.type));
+  if (is_hybrid(op)) {
+    conversion_ = Conversion::kQuantize;
+    rule_ = dynamic_rule(op, setup.rounding);
+  } else if (is_8bit(input.type)) {
+    const int lift = compute::kDotByteLift - (input.type == DType::kUInt8 ? 128 : 0);
+    if (lift != 0) conversion_ = Conversion::kFlipSigns;
+    zero_point_ = input.zero_point() + lift;
+  }
+  element_size_ = conversion_ == Conversion::kQuantize ? 1 : source_size;
+  pixel_bytes_ = source_pixel_ = (dense_ ? channels_ : pitch) * source_size;
+  row_bytes_ = source_row_ = width_ * source_pixel_;
+  copies_ = conversion_ != Conversion::kNone || geometry.y.is_padded() || geometry.x.is_padded();
+  if (!copies_) return;
+  const Interval read = geometry.x.sources({0, geometry.x.outputs});
+  const Interval columns{std::min<int64_t>(read.begin, 0), std::max(read.end, width_)};
+  pixel_bytes_ = channels_ * element_size_;
+  row_bytes_ = static_cast<ptrdiff_t>(byte_size(DType::kUInt8, {columns.size(), pixel_bytes_}));
+  left_bytes_ = -columns.begin * pixel_bytes_;
+}
+
+size_t Staging::scratch_bytes(int64_t rows) const {
+  return copies_ ? round_up(byte_size(DType::kUInt8, {rows, row_bytes_}) + kReadSlack, kAlignment) : 0;
+}
+
+compute::DynamicQuantization Staging::measure(const std::byte* image) const {
+  const int64_t pixels = height_ * width_;
+  const int64_t run = dense_ ? std::max<int64_t>(pixels, 1) : 1;
+  compute::ValueRange range;
+  for (int64_t pixel = 0; pixel < pixels; pixel += run) {
+    range = compute::widen_range(range, reinterpret_cast<const float*>(image + pixel * source_pixel_), run * channels_);
+  }
+  return compute::choose_quantization(range, rule_);
+}
+
+void Staging::convert(const std::byte* from, int64_t pixels, std::byte* to,
+                      const compute::DynamicQuantization* quantization) const {
+  const int64_t run = dense_ ? pixels : 1;
+  for (int64_t pixel = 0; pixel < pixels; pixel += run, from += source_pixel_, to += pixel_bytes_) {
+    if (conversion_ == Conversion::kQuantize) {
+      compute::quantize_dynamically(reinterpret_cast<const float*>(from), run * channels_, *quantization, to);
+    } else if (conversion_ == Conversion::kFlipSigns) {
+      compute::flip_signs(from, run * channels_, to);
+    } else {
+      std::memcpy(to, from, run * pixel_bytes_);
+    }
+  }
+}
+
+const std::byte* Staging::copy(const std::byte* image, Interval rows, std::byte* scratch,
+                               compute::DynamicQuantization* quantization) const {
+  const bool quantizes = conversion_ == Conversion::kQuantize;
+  if (quantizes && each_row_) {
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      const std::byte* row = image + (rows.begin + i) * source_row_;
+      const compute::ValueRange range = compute::widen_range({}, reinterpret_cast<const float*>(row), channels_);
+      quantization[i] = compute::choose_quantization(range, rule_);
+      convert(row, 1, scratch + i * row_bytes_, quantization + i);
+    }
+    return scratch;
+  }
+  const int zero = quantizes ? quantization->zero_point : zero_point_;
+  const Interval inside{std::max<int64_t>(rows.begin, 0), std::min(rows.end, height_)};
+  // Rows with no padding between them are converted as one.
+  const int64_t run = row_bytes_ == width_ * pixel_bytes_ ? inside.size() : 1;
+  std::byte* written = scratch;
+  for (int64_t row = inside.begin; row < inside.end; row += run) {
+    std::byte* to = scratch + (row - rows.begin) * row_bytes_ + left_bytes_;
+    std::memset(written, zero, to - written);
+    convert(image + row * source_row_, run * width_, to, quantization);
+    written = to + run * width_ * pixel_bytes_;
+  }
+  std::memset(written, zero, scratch + rows.size() * row_bytes_ - written);
+  return scratch + left_bytes_;
+}
+
+}  // namespace fastlite::steps::gemm
