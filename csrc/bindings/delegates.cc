@@ -1,11 +1,12 @@
 #include "bindings/default_delegates.h"
 #include "bindings/engine.h"
 #include "compute/cpu.h"
+#include "delegates/fused/fused_delegate.h"
 #include "delegates/xnnpack/xnnpack_delegate.h"
 
 namespace fastlite::bindings {
 
-Delegates default_delegates() { return {make_xnnpack_delegate()}; }
+Delegates default_delegates() { return {make_fused_delegate({.only_where_faster = true}), make_xnnpack_delegate()}; }
 
 void bind_delegates(py::module_& module) {
   py::class_<ir::Delegate, std::shared_ptr<ir::Delegate>>(module, "Delegate")
@@ -16,6 +17,7 @@ void bind_delegates(py::module_& module) {
     for (const compute::Isa isa : compute::available_isas()) names.append(compute::isa_name(isa));
     return names;
   });
+  module.def("fused_delegate", [](bool bfloat16) { return make_fused_delegate({.bfloat16 = bfloat16}); });
   module.def("xnnpack_delegate", make_xnnpack_delegate);
   module.def("add_delegate", [](py::handle interpreter, const std::shared_ptr<ir::Delegate>& delegate) {
     if (!delegate) throw py::type_error("The delegate is None");

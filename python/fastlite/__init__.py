@@ -6,12 +6,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fastlite._core import ResizeError
-from fastlite.delegates import BaseDelegate, XNNPackDelegate
+from fastlite.delegates import BaseDelegate, FusedDelegate, XNNPackDelegate
 from fastlite.interpreter import Interpreter, InterpreterWithCustomOps, OpResolverType, SignatureRunner
 
 __version__ = "0.1.0"
 __all__ = [
     "BaseDelegate",
+    "FusedDelegate",
     "Interpreter",
     "InterpreterWithCustomOps",
     "OpResolverType",

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "delegates/fused/task.h"
+
+namespace fastlite::fused {
+
+// Where the images between tasks would overflow the cache, joins the tasks into one that takes a few rows at a time
+// through all of them.
+std::vector<Task> group_into_bands(const Graph& graph, std::vector<Task> tasks, int threads);
+
+}  // namespace fastlite::fused

@@ -1,0 +1,73 @@
+#include "delegates/fused/fused_delegate.h"
+
+#include <utility>
+
+#include "compute/cpu.h"
+#include "delegates/fused/bands.h"
+#include "delegates/fused/passes.h"
+#include "delegates/fused/program.h"
+
+namespace fastlite {
+namespace {
+
+#ifdef __x86_64__
+constexpr bool kMeasuredArchitecture = true;
+#else
+constexpr bool kMeasuredArchitecture = false;
+#endif
+
+// Empty where the delegate is known to win, or where XNNPACK has nothing tuned to offer.
+std::string why_xnnpack_may_win(const ir::Op& op) {
+  const compute::Cpu& cpu = compute::cpu();
+  if (kMeasuredArchitecture && !cpu.amx) return {};
+  const bool has_weights = ir::multiply_adds(op) > 0;
+  const bool depthwise = op.as<ir::DepthwiseConv>() != nullptr;
+  const DType input = op.input().type;
+  const bool signed_product = has_weights && !depthwise && input != DType::kInt16 && op.input(1).type == DType::kInt8;
+  if (kMeasuredArchitecture) return signed_product ? "XNNPACK has AMX kernels for int8 products" : "";
+  const bool hybrid_depthwise = depthwise && input == DType::kFloat32 && op.input(1).type != DType::kFloat32;
+  const bool untuned =
+      input == DType::kInt16 || hybrid_depthwise || (has_weights && input == DType::kUInt8 && cpu.byte_dot);
+  return untuned ? "" : "XNNPACK is tuned for this CPU, and no gain has been measured on it";
+}
+
+class FusedDelegate final : public ir::Delegate {
+ public:
+  explicit FusedDelegate(const FusedOptions& options) : options_(options) {}
+
+  std::string name() const override { return std::string(kFusedDelegateName); }
+
+  std::vector<std::string> claim(const ir::Site& site, std::span<const int> candidates) override {
+    std::vector<std::string> reasons;
+    for (const int node : candidates) {
+      const std::optional<ir::Op>& op = site.graph.nodes[node].lowered;
+      if (!op) {
+        reasons.emplace_back("it has no lowered form");
+      } else {
+        reasons.push_back(options_.only_where_faster ? why_xnnpack_may_win(*op) : "");
+      }
+    }
+    return reasons;
+  }
+
+  std::unique_ptr<ir::Executable> compile(const ir::Site& site, const ir::Partition& partition) override {
+    const steps::Setup setup{steps::Rounding::kFloat, site.pool.threads(), options_.bfloat16};
+    fused::Graph graph(site.graph, partition);
+    fused::simplify_layout(graph);
+    fused::fold_into_windows(graph);
+    fused::fuse_epilogues(graph);
+    std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
+    return fused::make_program(site.graph, graph, fused::group_into_bands(graph, std::move(tasks), setup.threads));
+  }
+
+ private:
+  FusedOptions options_;
+};
+
+}  // namespace
+
+std::shared_ptr<ir::Delegate> make_fused_delegate(const FusedOptions& options) {
+  return std::make_shared<FusedDelegate>(options);
+}
+
+}  // namespace fastlite

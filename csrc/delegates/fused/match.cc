@@ -1,0 +1,37 @@
+#include "delegates/fused/match.h"
+
+namespace fastlite::fused {
+
+bool is(const Stage* stage, ir::Unary::Kind kind) {
+  const auto* unary = stage != nullptr ? stage->as<ir::Unary>() : nullptr;
+  return unary != nullptr && unary->kind == kind;
+}
+
+bool is(const Stage* stage, ir::Binary::Kind kind) {
+  const auto* binary = stage != nullptr ? stage->as<ir::Binary>() : nullptr;
+  return binary != nullptr && binary->kind == kind && binary->clamp == ir::Clamp{};
+}
+
+const Tensor& other_input(const Stage& stage, const Tensor& tensor) {
+  return stage.input(stage.inputs[0] == &tensor ? 1 : 0);
+}
+
+bool same_encoding(const Tensor& a, const Tensor& b) { return a.type == b.type && *a.quantization == *b.quantization; }
+
+std::optional<float> float_scalar(const Tensor& tensor) {
+  if (!tensor.constant || tensor.type != DType::kFloat32 || tensor.elements() != 1) return std::nullopt;
+  return *reinterpret_cast<const float*>(tensor.constant->bytes().get());
+}
+
+std::optional<std::vector<float>> per_channel_floats(const Tensor& tensor, const Tensor& target) {
+  if (!tensor.constant || tensor.type != DType::kFloat32 || tensor.shape.rank() > target.shape.rank())
+    return std::nullopt;
+  const int channels = target.shape.from_end(0);
+  if (const auto scalar = float_scalar(tensor)) return std::vector<float>(channels, *scalar);
+  if (tensor.elements() != channels || tensor.shape.from_end(0) != channels) return std::nullopt;
+  const Constant::Bytes bytes = tensor.constant->bytes();
+  const auto* values = reinterpret_cast<const float*>(bytes.get());
+  return std::vector<float>(values, values + channels);
+}
+
+}  // namespace fastlite::fused

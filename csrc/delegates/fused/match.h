@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "delegates/fused/graph.h"
+
+// Questions that many passes ask. A stage may be null.
+namespace fastlite::fused {
+
+bool is(const Stage* stage, ir::Unary::Kind kind);
+// With no fused clamp.
+bool is(const Stage* stage, ir::Binary::Kind kind);
+// The input of a two-input stage that is not `tensor`; `tensor` itself if it is both.
+const Tensor& other_input(const Stage& stage, const Tensor& tensor);
+
+// Whether both hold the same real value in the same bytes.
+bool same_encoding(const Tensor& a, const Tensor& b);
+// The value of a float32 constant with one element.
+std::optional<float> float_scalar(const Tensor& tensor);
+// One value for each channel of `target`, from a float32 constant that broadcasts along all other axes.
+std::optional<std::vector<float>> per_channel_floats(const Tensor& tensor, const Tensor& target);
+
+}  // namespace fastlite::fused

@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <utility>
+
+#include "delegates/fused/byte_chain.h"
+#include "delegates/fused/match.h"
+#include "delegates/fused/passes.h"
+
+namespace fastlite::fused {
+namespace {
+
+using UnaryKind = ir::Unary::Kind;
+using BinaryKind = ir::Binary::Kind;
+using steps::Activation;
+
+constexpr size_t kBias = 2;
+
+// Null unless the operator has an epilogue.
+ir::Clamp* own_clamp(ir::Op& op) {
+  if (auto* conv = std::get_if<ir::Conv>(&op.attributes)) return &conv->clamp;
+  if (auto* conv = std::get_if<ir::DepthwiseConv>(&op.attributes)) return &conv->clamp;
+  if (auto* conv = std::get_if<ir::TransposeConv>(&op.attributes)) return &conv->clamp;
+  if (auto* product = std::get_if<ir::FullyConnected>(&op.attributes)) return &product->clamp;
+  return nullptr;
+}
+
+ir::Clamp compose(ir::Clamp first, ir::Clamp second) {
+  return {std::clamp(first.min, second.min, second.max), std::clamp(first.max, second.min, second.max)};
+}
+
+Activation::Kind activation_kind(UnaryKind kind) {
+  switch (kind) {
+    case UnaryKind::kHardSwish:
+      return Activation::Kind::kHardSwish;
+    case UnaryKind::kGelu:
+      return Activation::Kind::kGelu;
+    case UnaryKind::kGeluTanh:
+      return Activation::Kind::kGeluTanh;
+    case UnaryKind::kLogistic:
+      return Activation::Kind::kLogistic;
+    case UnaryKind::kTanh:
+      return Activation::Kind::kTanh;
+    case UnaryKind::kLeakyRelu:
+      return Activation::Kind::kPRelu;
+    default:
+      return Activation::Kind::kNone;
+  }
+}
+
+// Follows an operator's result through the stages that its epilogue can stand for.
+class Tail {
+ public:
+  Tail(Graph& graph, Stage& head) : graph_(graph), op_(head.op), stages_{&head}, result_(&head.output()) {
+    op_.inputs.resize(kBias + 1);
+  }
+
+  void fuse() {
+    if (result_->type == DType::kFloat32) {
+      take_bias();
+      take_clamps(*own_clamp(op_));
+      op_.outputs = {result_};
+      fusion_.activation = take_activation();
+      if (take_residual()) {
+        take_clamps(fusion_.sum_clamp);
+        fusion_.sum_activation = take_activation();
+      }
+    } else if (is_8bit(result_->type)) {
+      take_table();
+      take_residual();
+    }
+    if (stages_.size() > 1) rewrite();
+  }
+
+ private:
+  // The one stage that needs the result, if it keeps the shape and the type.
+  Stage* next() const {
+    Stage* reader = graph_.only_reader(*result_);
+    const bool alike = reader != nullptr && reader->outputs.size() == 1 && reader->output().shape == result_->shape &&
+                       reader->output().type == result_->type;
+    return alike ? reader : nullptr;
+  }
+
+  void take(Stage* stage) {
+    stages_.push_back(stage);
+    result_ = &stage->output();
+  }
+
+  const ir::Binary* next_sum() const {
+    const auto* binary = next() != nullptr ? next()->as<ir::Binary>() : nullptr;
+    return binary != nullptr && binary->kind == BinaryKind::kAdd ? binary : nullptr;
+  }
+
+  void take_bias() {
+    const ir::Binary* sum = next_sum();
+    if (sum == nullptr || op_.inputs[kBias] != nullptr || *own_clamp(op_) != ir::Clamp{}) return;
+    Tensor bias = other_input(*next(), *result_);
+    const int channels = result_->shape.from_end(0);
+    if (!bias.constant || bias.elements() != channels || bias.shape.from_end(0) != channels) return;
+    bias.shape = {channels};
+    op_.inputs[kBias] = graph_.make_tensor(std::move(bias));
+    *own_clamp(op_) = sum->clamp;
+    take(next());
+  }
+
+  void take_clamps(ir::Clamp& clamp) {
+    for (; is(next(), UnaryKind::kClamp); take(next())) clamp = compose(clamp, next()->as<ir::Unary>()->clamp);
+  }
+
+  bool take_silu() {
+    std::vector<Stage*> pair = graph_.readers(*result_);
+    if (pair.size() != 2 || graph_.is_output(*result_)) return false;
+    if (is(pair[1], UnaryKind::kLogistic)) std::swap(pair[0], pair[1]);
+    if (!is(pair[0], UnaryKind::kLogistic) || !is(pair[1], BinaryKind::kMul) ||
+        graph_.only_reader(pair[0]->output()) != pair[1]) {
+      return false;
+    }
+    for (Stage* stage : pair) take(stage);
+    return true;
+  }
+
+  Activation take_activation() {
+    if (take_silu()) return {Activation::Kind::kSilu, {}};
+    Stage* stage = next();
+    Activation found;
+    if (is(stage, BinaryKind::kPRelu) && stage->inputs[0] == result_) {
+      if (auto slopes = per_channel_floats(stage->input(1), *result_))
+        found = {Activation::Kind::kPRelu, std::move(*slopes)};
+    } else if (const auto* unary = stage != nullptr ? stage->as<ir::Unary>() : nullptr) {
+      found.kind = activation_kind(unary->kind);
+      if (unary->kind == UnaryKind::kLeakyRelu) found.slopes.assign(result_->shape.from_end(0), unary->slope);
+    }
+    if (found.kind != Activation::Kind::kNone) take(stage);
+    return found;
+  }
+
+  void take_table() {
+    const std::optional<ByteChain> chain = find_byte_chain(graph_, *result_);
+    if (!chain) return;
+    for (Stage* stage : chain->stages) take(stage);
+    fusion_.table = chain->table;
+    fusion_.looked_up = result_;
+  }
+
+  // What a tensor is made from, if it is that with zeros after its channels.
+  const Tensor* without_channel_padding(const Tensor& padded) const {
+    const Stage* stage = graph_.writer(padded);
+    const auto* pad = stage != nullptr ? stage->as<ir::Pad>() : nullptr;
+    if (pad == nullptr || pad->kind != ir::Pad::Kind::kConstant ||
+        (stage->inputs.size() > 1 && stage->inputs[1] != nullptr) || !same_encoding(stage->input(), padded) ||
+        stage->input().elements() == 0) {
+      return &padded;
+    }
+    ir::PerAxis after = pad->after;
+    after[padded.shape.rank() - 1] = 0;
+    return pad->before == ir::PerAxis{} && after == ir::PerAxis{} ? &stage->input() : &padded;
+  }
+
+  bool take_residual() {
+    const ir::Binary* sum = next_sum();
+    if (sum == nullptr) return false;
+    addend_ = &other_input(*next(), *result_);
+    if (addend_ == result_ || addend_->shape != result_->shape || addend_->shape.rank() == 0) return false;
+    fusion_.residual = without_channel_padding(*addend_);
+    fusion_.sum_clamp = sum->clamp;
+    take(next());
+    fusion_.sum = result_;
+    return true;
+  }
+
+  void rewrite() {
+    Stage stage(std::move(op_));
+    stage.outputs = {result_};
+    if (fusion_.residual != nullptr) stage.inputs.push_back(fusion_.residual);
+    const bool unpadded = fusion_.residual != nullptr && fusion_.residual != addend_;
+    stage.fusion = std::move(fusion_);
+    const int position = stages_[0]->position;
+    Stage& fused = graph_.replace(stages_, std::move(stage));
+    fused.position = position;  // while its input is still in cache, if the residual is ready
+    if (unpadded) graph_.absorb_if_unread(*addend_, fused);
+  }
+
+  Graph& graph_;
+  ir::Op op_;
+  steps::Fusion fusion_;
+  std::vector<Stage*> stages_;
+  const Tensor* result_;
+  const Tensor* addend_ = nullptr;
+};
+
+}  // namespace
+
+void fuse_epilogues(Graph& graph) {
+  graph.visit([&](Stage& head) {
+    if (head.build || head.fusion || own_clamp(head.op) == nullptr) return;
+    const bool constant_weights = std::all_of(head.inputs.begin() + 1, head.inputs.end(),
+                                              [](const Tensor* input) { return input == nullptr || input->constant; });
+    if (constant_weights && head.input().elements() > 0 && head.output().elements() > 0) Tail(graph, head).fuse();
+  });
+}
+
+}  // namespace fastlite::fused

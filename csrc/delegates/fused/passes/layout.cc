@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "delegates/fused/match.h"
+#include "delegates/fused/passes.h"
+
+namespace fastlite::fused {
+namespace {
+
+bool keeps_order(const ir::Transpose& transpose, const Shape& shape) {
+  int previous = -1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const int source = transpose.permutation[axis];
+    if (shape[source] == 1) continue;
+    if (source < previous) return false;
+    previous = source;
+  }
+  return true;
+}
+
+bool is_forward(const ir::Slice& slice) {
+  return std::all_of(slice.stride.begin(), slice.stride.begin() + slice.size.rank(), [](int step) { return step > 0; });
+}
+
+// Whether the output has the first input's bytes.
+bool moves_nothing(const Stage& stage) {
+  if (stage.inputs.empty() || stage.outputs.size() != 1 || stage.input().elements() != stage.output().elements() ||
+      !same_encoding(stage.input(), stage.output())) {
+    return false;
+  }
+  if (const auto* transpose = stage.as<ir::Transpose>()) return keeps_order(*transpose, stage.input().shape);
+  if (const auto* slice = stage.as<ir::Slice>()) return is_forward(*slice);
+  return stage.as<ir::Concat>() != nullptr || stage.as<ir::Split>() != nullptr || stage.as<ir::Pad>() != nullptr ||
+         stage.as<ir::Resize>() != nullptr || is(&stage, ir::Unary::Kind::kCast) ||
+         is(&stage, ir::Unary::Kind::kConvert);
+}
+
+// Makes a stage read what the stage before it reads.
+Stage& skip_writer(Graph& graph, Stage& stage, const ir::Attributes& attributes) {
+  const Tensor& between = stage.input();
+  Stage& merged = graph.replace({&stage}, Stage({attributes, {&graph.writer(between)->input()}, stage.outputs}));
+  graph.absorb_if_unread(between, merged);
+  return merged;
+}
+
+template <typename Kind>
+const Kind* written_by(const Graph& graph, const Tensor& tensor) {
+  const Stage* writer = graph.writer(tensor);
+  return writer != nullptr ? writer->as<Kind>() : nullptr;
+}
+
+Stage& merge_transposes(Graph& graph, Stage& stage) {
+  const auto* second = stage.as<ir::Transpose>();
+  const auto* first = second != nullptr ? written_by<ir::Transpose>(graph, stage.input()) : nullptr;
+  if (first == nullptr) return stage;
+  ir::Transpose both;
+  for (int axis = 0; axis < stage.output().shape.rank(); ++axis) {
+    both.permutation[axis] = first->permutation[second->permutation[axis]];
+  }
+  return skip_writer(graph, stage, both);
+}
+
+// Lets the readers of a reshape that changes nothing read its input, so that they can be fused with its writer.
+void bypass(Graph& graph, const Stage& reshape) {
+  if (reshape.input().shape != reshape.output().shape || !same_encoding(reshape.input(), reshape.output())) return;
+  for (Stage* reader : std::vector(graph.readers(reshape.output()))) {
+    ir::Op op = reader->op;
+    std::ranges::replace(op.inputs, &reshape.output(), &reshape.input());
+    graph.absorb_if_unread(reshape.output(), graph.replace({reader}, Stage(std::move(op))));
+  }
+}
+
+}  // namespace
+
+void simplify_layout(Graph& graph) {
+  graph.visit([&](Stage& visited) {
+    Stage* stage = &merge_transposes(graph, visited);
+    if (moves_nothing(*stage))
+      stage = &graph.replace({stage}, Stage({ir::Reshape{}, {&stage->input()}, stage->outputs}));
+    if (stage->as<ir::Reshape>() != nullptr && written_by<ir::Reshape>(graph, stage->input()) != nullptr) {
+      skip_writer(graph, *stage, ir::Reshape{});
+    }
+  });
+  graph.visit([&](Stage& stage) {
+    if (stage.as<ir::Reshape>() != nullptr) bypass(graph, stage);
+  });
+}
+
+}  // namespace fastlite::fused
