@@ -1,0 +1,28 @@
+// Included once for each target.
+#if defined(FASTLITE_BARRIER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTLITE_BARRIER_INL_H
+#undef FASTLITE_BARRIER_INL_H
+#else
+#define FASTLITE_BARRIER_INL_H
+#endif
+
+#include "compute/simd-inl.h"
+
+FL_SIMD_BEGIN
+
+// Hides where a value came from, so that the compiler neither loads it again for each use nor fuses a product into a
+// sum.
+HWY_INLINE F32 in_register(F32 value) {
+#if HWY_ARCH_X86_64
+  asm("" : "+v"(value.raw));
+#elif HWY_ARCH_ARM_A64
+  asm("" : "+w"(value.raw));
+#else
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
+FL_SIMD_END
+
+#endif

@@ -1,0 +1,221 @@
+#include "compute/resize.h"
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "base/buffer.h"
+#include "base/shape.h"
+
+#define HWY_TARGET_INCLUDE "compute/resize.cc"
+#include "compute/foreach_target.h"
+
+#include "compute/barrier-inl.h"
+#include "compute/math-inl.h"
+#include "compute/simd-inl.h"
+
+// Input rows are stretched to the output's width once, and each output row blends two of those as one run of elements.
+// Where a pixel is written a vector at a time, the lanes past its last channel fall on pixels still to be written.
+FL_SIMD_BEGIN
+namespace {
+
+template <typename T>
+HWY_INLINE I32 load_integers(const T* from) {
+  return hn::PromoteTo(kI32, hn::LoadU(Narrow<T>(), from));
+}
+
+template <typename T>
+HWY_INLINE F32 load_floats(const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(kF32, from);
+  } else {
+    return hn::ConvertTo(kF32, load_integers(from));
+  }
+}
+
+// A method keeps kPlanes values of 32 bits for each element of a stretched row, `plane` elements apart.
+template <typename T>
+struct Linear {
+  using Element = T;
+  using Stretched = float;
+  static constexpr int kPlanes = 1;
+
+  static HWY_INLINE void stretch(const T* left, const T* right, float fraction, float* to, size_t /*plane*/) {
+    F32 start = load_floats(left);
+    const F32 rise = load_floats(right) - start;
+    // Doubling an image's size gives many exact ties, and this tips them upwards.
+    if constexpr (!std::is_same_v<T, float>) start += math::splat(0x1p-12F);
+    hn::StoreU(hn::MulAdd(rise, math::splat(fraction), start), kF32, to);
+  }
+
+  static HWY_INLINE auto blend(const float* top, const float* bottom, float fraction, size_t /*plane*/) {
+    const F32 start = hn::Load(kF32, top);
+    const F32 blended = hn::MulAdd(hn::Load(kF32, bottom) - start, math::splat(fraction), start);
+    if constexpr (std::is_same_v<T, float>) {
+      return blended;
+    } else {
+      // Adding this leaves the nearest integer in the lowest bits.
+      return hn::BitCast(kI32, blended + math::splat(0x1.8p23F));
+    }
+  }
+};
+
+template <typename T>
+struct FixedPoint {
+  using Element = T;
+  using Stretched = int32_t;
+  static constexpr int kPlanes = 1;
+
+  static HWY_INLINE I32 weight(float fraction) { return hn::Set(kI32, static_cast<int32_t>(fraction * 1024)); }
+
+  static HWY_INLINE void stretch(const T* left, const T* right, float fraction, int32_t* to, size_t /*plane*/) {
+    const I32 start = load_integers(left);
+    hn::StoreU(hn::ShiftLeft<10>(start) + (load_integers(right) - start) * weight(fraction), kI32, to);
+  }
+
+  static HWY_INLINE I32 blend(const int32_t* top, const int32_t* bottom, float fraction, size_t /*plane*/) {
+    // With 20 fractional bits a 16-bit value overflows, so its last 10 are kept apart.
+    const I32 start = hn::Load(kI32, top);
+    const I32 rise = hn::Load(kI32, bottom) - start;
+    const I32 coarse = start + hn::ShiftRight<10>(rise) * weight(fraction);
+    const I32 fine = (rise & hn::Set(kI32, 1023)) * weight(fraction);
+    const I32 sign = hn::BroadcastSignBit(coarse + hn::ShiftRight<10>(fine));
+    return hn::ShiftRight<10>(coarse + hn::ShiftRight<10>(fine + sign) + hn::Set(kI32, 512));
+  }
+};
+
+struct FourCorners {
+  using Element = uint8_t;
+  using Stretched = float;
+  static constexpr int kPlanes = 3;
+
+  static HWY_INLINE void stretch(const uint8_t* left, const uint8_t* right, float fraction, float* to, size_t plane) {
+    hn::StoreU(load_floats(left), kF32, to);
+    hn::StoreU(load_floats(right), kF32, to + plane);
+    hn::StoreU(math::splat(fraction), kF32, to + 2 * plane);
+  }
+
+  static HWY_INLINE I32 blend(const float* top, const float* bottom, float fraction, size_t plane) {
+    const F32 down = math::splat(fraction);
+    const F32 up = math::splat(1 - fraction);
+    const F32 right = hn::Load(kF32, top + 2 * plane);
+    const F32 left = math::splat(1) - right;
+    // Each product is rounded before it is added.
+    F32 sum = in_register(hn::Load(kF32, top) * up * left) + in_register(hn::Load(kF32, bottom) * down * left);
+    sum += in_register(hn::Load(kF32, top + plane) * up * right);
+    sum += in_register(hn::Load(kF32, bottom + plane) * down * right);
+    return hn::ConvertTo(kI32, sum + math::splat(0.5F));
+  }
+};
+
+template <typename T>
+HWY_INLINE void store_blended(I32 values, T* to, size_t count) {
+  const Narrow<hwy::MakeUnsigned<T>> narrow;
+  store_first(hn::BitCast(Narrow<T>(), hn::TruncateTo(narrow, hn::BitCast(kU32, values))), Narrow<T>(), to, count);
+}
+
+HWY_INLINE void store_blended(F32 values, float* to, size_t count) { store_first(values, kF32, to, count); }
+
+template <typename Method>
+HWY_NOINLINE void stretch_row(const Resampling& resampling, const void* input, int row, typename Method::Stretched* to,
+                              size_t plane) {
+  const size_t channels = resampling.channels;
+  const auto* from = static_cast<const typename Method::Element*>(input) + row * channels * resampling.input_width;
+  for (const Sample column : resampling.columns) {
+    for (size_t c = 0; c < channels; c += kLanes) {
+      Method::stretch(from + column.low * channels + c, from + column.high * channels + c, column.fraction, to + c,
+                      plane);
+    }
+    to += channels;
+  }
+}
+
+template <typename Method>
+void interpolate(const Resampling& resampling, const void* input, void* output, Span rows, std::byte* scratch) {
+  struct StretchedRow {
+    typename Method::Stretched* values;
+    int source = -1;
+  };
+  const size_t length = resampling.columns.size() * resampling.channels;
+  const size_t plane = round_up(length, kLanes) + kLanes;
+  StretchedRow top{reinterpret_cast<typename Method::Stretched*>(scratch)};
+  StretchedRow bottom{top.values + Method::kPlanes * plane};
+  const auto fill = [&](StretchedRow& row, int source) HWY_ATTR {
+    if (std::exchange(row.source, source) != source) stretch_row<Method>(resampling, input, source, row.values, plane);
+  };
+
+  for (int row = rows.begin; row < rows.end; ++row) {
+    const Sample sample = resampling.rows[row];
+    if (bottom.source == sample.low) std::swap(top, bottom);
+    fill(top, sample.low);
+    if (sample.high != sample.low) fill(bottom, sample.high);
+    const auto* upper = top.values;
+    const auto* lower = sample.high != sample.low ? bottom.values : upper;
+    auto* to = static_cast<typename Method::Element*>(output) + row * length;
+    for (size_t i = 0; i < length; i += kLanes) {
+      store_blended(Method::blend(upper + i, lower + i, sample.fraction, plane), to + i, length - i);
+    }
+  }
+}
+
+template <int kChunk>
+void copy_columns(const std::vector<Sample>& columns, const uint8_t* from, uint8_t* to, size_t pixel) {
+  constexpr hn::CappedTag<uint8_t, kChunk> kTag;
+  size_t left = columns.size() * pixel;
+  for (const Sample column : columns) {
+    for (size_t i = 0; i < pixel; i += hn::MaxLanes(kTag)) {
+      store_first(hn::LoadU(kTag, from + column.low * pixel + i), kTag, to + i, left - i);
+    }
+    to += pixel;
+    left -= pixel;
+  }
+}
+
+void copy_nearest(const Resampling& resampling, const void* input, void* output, Span rows, std::byte* /*scratch*/) {
+  const std::vector<Sample>& columns = resampling.columns;
+  const size_t pixel = resampling.channels * element_size(resampling.type);
+  const size_t length = columns.size() * pixel;
+  const auto copy = pixel <= 4 ? copy_columns<4> : pixel <= 16 ? copy_columns<16> : copy_columns<kVectorBytes>;
+  for (int row = rows.begin; row < rows.end; ++row) {
+    const int source = resampling.rows[row].low;
+    uint8_t* to = static_cast<uint8_t*>(output) + row * length;
+    if (row > rows.begin && source == resampling.rows[row - 1].low) {
+      std::memcpy(to, to - length, length);
+    } else {
+      copy(columns, static_cast<const uint8_t*>(input) + source * pixel * resampling.input_width, to, pixel);
+    }
+  }
+}
+
+}  // namespace
+
+ResampleRows resample_rows(const Resampling& resampling) {
+  const bool int8 = resampling.type == DType::kInt8;
+  switch (resampling.method) {
+    case Resampling::Method::kLinear:
+      if (resampling.type == DType::kFloat32) return interpolate<Linear<float>>;
+      return int8 ? interpolate<Linear<int8_t>> : interpolate<Linear<uint8_t>>;
+    case Resampling::Method::kFixedPoint:
+      return int8 ? interpolate<FixedPoint<int8_t>> : interpolate<FixedPoint<int16_t>>;
+    case Resampling::Method::kFourCorners:
+      return interpolate<FourCorners>;
+    case Resampling::Method::kNearest:
+      break;
+  }
+  return copy_nearest;
+}
+
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+
+size_t Resampling::scratch_bytes() const {
+  const int planes = method == Method::kNearest ? 0 : method == Method::kFourCorners ? 3 : 1;
+  return 2 * planes * (columns.size() * channels * sizeof(float) + 2 * kAlignment);
+}
+
+ResampleRows resample_rows(const Resampling& resampling) { return FL_DISPATCH(resample_rows)(resampling); }
+
+}  // namespace fastlite::compute
+#endif

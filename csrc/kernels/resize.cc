@@ -1,0 +1,49 @@
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "kernels/checks.h"
+#include "kernels/lowered_kernel.h"
+
+namespace fastlite::kernels {
+namespace {
+
+using Kind = ir::Resize::Kind;
+
+class Resize final : public LoweredKernel {
+ public:
+  Resize(const Node& node, Kind kind)
+      : resize_{kind, node.options().boolean("align_corners"), node.options().boolean("half_pixel_centers")} {}
+
+  void infer(Node& node) override {
+    node.expect_counts(2, 1);
+    const Tensor& input = node.input();
+    expect_rank(input, 4, "the input");
+    expect_type(input, {DType::kFloat32, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
+    expect_same_type(input, node.output());
+    expect_type(node.input(1), {DType::kInt32}, "the size");
+    expect_shape(node.input(1), {2}, "the size");
+    FL_CHECK(resize_.kind == Kind::kNearest || !resize_.align_corners || !resize_.half_pixel_centers,
+             "align_corners and half_pixel_centers cannot both be set");
+    if (!node.require_values({1})) return;
+
+    const std::vector<int64_t> size = node.input(1).integers();
+    const int64_t smallest = resize_.kind == Kind::kNearest ? 0 : 1;
+    FL_CHECK(size[0] >= smallest && size[1] >= smallest, "cannot resize to ", size[0], " by ", size[1], " pixels");
+    node.output().shape = {input.shape[0], size[0], size[1], input.shape[3]};
+    FL_CHECK(input.elements() > 0 || node.output().elements() == 0, "the input has shape ", input.shape,
+             ", with no pixel to resize");
+  }
+
+  std::optional<ir::Op> lower(const Node& node) const override { return make_op(node, resize_); }
+
+ private:
+  ir::Resize resize_;
+};
+
+constexpr KernelTraits kTraits{.types = "float32 int8 uint8 int16"};
+const bool kBilinear = register_kernel<Resize, Kind::kBilinear>("RESIZE_BILINEAR", kTraits);
+const bool kNearest = register_kernel<Resize, Kind::kNearest>("RESIZE_NEAREST_NEIGHBOR", kTraits);
+
+}  // namespace
+}  // namespace fastlite::kernels

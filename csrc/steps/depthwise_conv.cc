@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/buffer.h"
+#include "compute/dynamic_quantization.h"
+#include "steps/depthwise_filter.h"
+#include "steps/fusion.h"
+#include "steps/image_step.h"
+
+namespace fastlite::steps {
+namespace {
+
+using compute::Span;
+
+// The multiply-adds that are worth waking a thread for.
+constexpr int64_t kProductsPerTask = 150'000;
+
+template <typename T>
+void repeat_elements(const std::byte* input, int64_t count, int times, std::byte* output) {
+  for (int64_t i = 0; i < count; ++i) {
+    std::fill_n(reinterpret_cast<T*>(output) + i * times, times, reinterpret_cast<const T*>(input)[i]);
+  }
+}
+
+// A hybrid operator's input is first quantized into the scratch. With a multiplier, each channel is then repeated
+// there.
+class DepthwiseStep final : public Step {
+ public:
+  DepthwiseStep(const ir::Op& op, const Setup& setup, const Fusion& fusion)
+      : multiplier_(op.as<ir::DepthwiseConv>()->multiplier),
+        hybrid_(op.input().type == DType::kFloat32 && op.input(1).type != DType::kFloat32),
+        batch_(op.input().shape[0]),
+        channels_(op.input().shape[3]),
+        input_pitch_(fusion.input_pitch != 0 ? fusion.input_pitch : channels_),
+        input_pixels_(op.input().shape.elements(1, 3)),
+        output_pixels_(op.output().shape.elements(1, 3)),
+        input_size_(element_size(op.input().type)),
+        rule_(dynamic_rule(op, Rounding::kReference)),
+        filter_(op, setup, fusion, stages_input() ? channels_ * multiplier_ : input_pitch_),
+        vertical_(sliding_along(1, op.as<ir::DepthwiseConv>()->y, op)),
+        products_per_line_(ir::multiply_adds(op) / std::max<int64_t>(int64_t{batch_} * filter_.lines(), 1)) {
+    size_t offset = setup.threads * filter_.scratch_bytes();
+    const auto reserve = [&](size_t bytes) { return std::exchange(offset, offset + round_up(bytes, kAlignment)); };
+    weights_offset_ = reserve(filter_.run_time_weights_bytes());
+    quantized_offset_ = reserve(hybrid_ ? input_pixels_ * channels_ : 0);
+    repeated_offset_ = reserve(multiplier_ > 1 ? input_pixels_ * channels_ * multiplier_ * staged_size() : 0);
+    scratch_bytes_ = offset;
+  }
+
+  size_t scratch_bytes() const override { return scratch_bytes_; }
+  size_t row_scratch_bytes(int /*rows*/) const override { return filter_.scratch_bytes(); }
+  bool reads(size_t input) const override { return (input != 1 && input != 2) || !filter_.has_constant_weights(); }
+  bool splits_by_rows() const override { return batch_ == 1 && !stages_input() && filter_.has_constant_weights(); }
+  int row_multiple() const override { return filter_.row_multiple(); }
+
+  Rows input_rows(size_t input, Rows output) const override {
+    if (input != 0) return output;
+    const auto [begin, end] = vertical_.inputs_of({output.begin, output.end});
+    return {begin, end};
+  }
+
+  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+    filter_.run(filter_.operands(arguments), filter_.region_of_rows({rows.begin, rows.end}));
+  }
+
+  void run(const ir::Arguments& arguments) override {
+    compute::DepthwiseOperands operands = filter_.operands(arguments);
+    if (!filter_.has_constant_weights()) {
+      operands.weights = filter_.pack_run_time_weights(arguments, arguments.scratch + weights_offset_);
+    }
+    if (!stages_input()) return run_images(operands, batch_, arguments.pool);
+    for (int image = 0; image < batch_; ++image) {
+      run_staged(image_of(operands, image), arguments);
+    }
+  }
+
+ private:
+  bool stages_input() const { return hybrid_ || multiplier_ > 1; }
+  size_t staged_size() const { return hybrid_ ? 1 : input_size_; }
+
+  compute::DepthwiseOperands image_of(compute::DepthwiseOperands operands, int64_t image) const {
+    operands.input += image * input_pixels_ * input_pitch_ * input_size_;
+    operands.to = operands.to.from_pixel(image * output_pixels_);
+    return operands;
+  }
+
+  void run_images(const compute::DepthwiseOperands& operands, int images, ThreadPool& pool) const {
+    const int lines = filter_.lines();
+    const int64_t grain = divide_up(kProductsPerTask, std::max<int64_t>(products_per_line_, 1));
+    pool.split(int64_t{images} * lines, grain, [&](int64_t begin, int64_t end, int thread) {
+      for_each_image(begin, end, lines, [&](int64_t image, Span part) {
+        compute::DepthwiseOperands own = image_of(operands, image);
+        own.scratch += thread * filter_.scratch_bytes();
+        filter_.run(own, filter_.region_of_lines(part));
+      });
+    });
+  }
+
+  // Calls body(offset, dense offset, count) for the runs of elements in an input image.
+  template <typename Body>
+  void for_each_run(int64_t pitch, const Body& body) const {
+    if (pitch == channels_) return body(0, 0, input_pixels_ * channels_);
+    for (int64_t pixel = 0; pixel < input_pixels_; ++pixel) body(pixel * pitch, pixel * channels_, channels_);
+  }
+
+  compute::DynamicQuantization quantize(const float* image, std::byte* bytes) const {
+    compute::ValueRange range;
+    for_each_run(input_pitch_, [&](int64_t offset, int64_t /*dense*/, int64_t count) {
+      range = compute::widen_range(range, image + offset, count);
+    });
+    const compute::DynamicQuantization quantization = compute::choose_quantization(range, rule_);
+    for_each_run(input_pitch_, [&](int64_t offset, int64_t dense, int64_t count) {
+      compute::quantize_dynamically(image + offset, count, quantization, bytes + dense);
+    });
+    return quantization;
+  }
+
+  void repeat_channels(const std::byte* image, std::byte* repeated) const {
+    const size_t size = staged_size();
+    const auto repeat = size == 1   ? repeat_elements<uint8_t>
+                        : size == 2 ? repeat_elements<int16_t>
+                                    : repeat_elements<float>;
+    for_each_run(hybrid_ ? channels_ : input_pitch_, [&](int64_t offset, int64_t dense, int64_t count) {
+      repeat(image + offset * size, count, multiplier_, repeated + dense * multiplier_ * size);
+    });
+  }
+
+  void run_staged(compute::DepthwiseOperands operands, const ir::Arguments& arguments) const {
+    compute::DynamicQuantization quantization;
+    if (hybrid_) {
+      std::byte* bytes = arguments.scratch + quantized_offset_;
+      quantization = quantize(reinterpret_cast<const float*>(operands.input), bytes);
+      operands.input = bytes;
+      operands.padding = static_cast<uint8_t>(quantization.zero_point);
+      operands.to.inputs = &quantization;
+    }
+    if (multiplier_ > 1) {
+      std::byte* repeated = arguments.scratch + repeated_offset_;
+      repeat_channels(operands.input, repeated);
+      operands.input = repeated;
+    }
+    run_images(operands, 1, arguments.pool);
+  }
+
+  int multiplier_;
+  bool hybrid_;
+  int batch_;
+  int channels_;  // of the input
+  int input_pitch_;
+  int64_t input_pixels_;
+  int64_t output_pixels_;
+  size_t input_size_;
+  compute::DynamicRule rule_;  // XNNPACK has no hybrid depthwise, so it is always the builtin kernel's
+  DepthwiseFilter filter_;
+  compute::Sliding vertical_;
+  int64_t products_per_line_;
+  size_t weights_offset_ = 0;
+  size_t quantized_offset_ = 0;
+  size_t repeated_offset_ = 0;
+  size_t scratch_bytes_ = 0;
+};
+
+const bool kRegistered = register_step<ir::DepthwiseConv>(
+    [](const ir::Op& op, const Setup& setup) { return compile_depthwise_conv(op, setup, {}); });
+
+}  // namespace
+
+std::unique_ptr<Step> compile_depthwise_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
+  return std::make_unique<DepthwiseStep>(op, setup, fusion);
+}
+
+}  // namespace fastlite::steps

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "compute/sliding.h"
+#include "steps/step.h"
+
+namespace fastlite::steps {
+
+// The operator's window along axis 1 or 2 of its input and output.
+compute::Sliding sliding_along(int axis, const ir::Window& window, const ir::Op& op);
+
+// Calls body(image, lines) for the part of each image that lies in [begin, end), a range over all images' lines.
+template <typename Body>
+void for_each_image(int64_t begin, int64_t end, int lines, const Body& body) {
+  for (int64_t image = begin / lines; image * lines < end; ++image) {
+    body(image, compute::Span{static_cast<int>(std::max<int64_t>(begin - image * lines, 0)),
+                              static_cast<int>(std::min<int64_t>(end - image * lines, lines))});
+  }
+}
+
+// A step from one batch of NHWC images to another, whose output rows can be computed apart. Threads share the rows.
+class ImageStep : public Step {
+ public:
+  size_t scratch_bytes() const final { return threads_ * thread_scratch_; }
+  size_t row_scratch_bytes(int /*rows*/) const final { return thread_scratch_; }
+  bool splits_by_rows() const final { return batch_ == 1; }
+  void run(const ir::Arguments& arguments) final;
+  void run_rows(const ir::Arguments& arguments, Rows rows) const final;
+
+ protected:
+  // `row_elements` is about how many elements are touched for an output row.
+  ImageStep(const ir::Op& op, const Setup& setup, size_t thread_scratch, int64_t row_elements);
+
+ private:
+  virtual void compute_rows(const void* input, void* output, compute::Span rows, std::byte* scratch) const = 0;
+
+  int batch_;
+  int height_;
+  size_t input_image_bytes_;
+  size_t output_image_bytes_;
+  int threads_;
+  size_t thread_scratch_;
+  int64_t grain_;
+};
+
+}  // namespace fastlite::steps
