@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/operations.h"
 #include "ir/tensor.h"
 
 // The lowered operators. They are already checked, their shapes are known, and operands that only give shapes, axes or
@@ -78,69 +79,24 @@ struct Resize {
 };
 
 struct Unary {
-  enum class Kind : uint8_t {
-    kAbs,
-    kCast,
-    kCeil,
-    kClamp,
-    kConvert,  // keeps the real value: QUANTIZE and DEQUANTIZE
-    kCos,
-    kElu,
-    kExp,
-    kFloor,
-    kGelu,
-    kGeluTanh,
-    kHardSwish,
-    kLeakyRelu,
-    kLog,
-    kLogicalNot,
-    kLogistic,
-    kNeg,
-    kRound,
-    kRsqrt,
-    kSign,
-    kSin,
-    kSqrt,
-    kSquare,
-    kTanh,
-  } kind;
+  using Kind = UnaryKind;
+  Kind kind;
   Clamp clamp{};    // kClamp
   float slope = 0;  // kLeakyRelu
 };
 // {a, b}, broadcast.
 struct Binary {
-  enum class Kind : uint8_t {
-    kAdd,
-    kSub,
-    kMul,
-    kDiv,
-    kMaximum,
-    kMinimum,
-    kSquaredDifference,
-    kPow,
-    kPRelu,
-    kFloorDiv,
-    kFloorMod,
-    kAtan2,
-    kEqual,
-    kNotEqual,
-    kLess,
-    kLessEqual,
-    kGreater,
-    kGreaterEqual,
-    kAnd,
-    kOr,
-    kXor,
-    kShiftLeft,
-    kShiftRight,
-  } kind;
+  using Kind = BinaryKind;
+  Kind kind;
   Clamp clamp{};
+  bool shifts_int16 = false;  // kAdd and kSub: operands whose scales are powers of two are each rounded first
 };
 // {condition, a, b}, broadcast.
 struct Select {};
 // The output's shape says whether the reduced axes are kept.
 struct Reduce {
-  enum class Kind : uint8_t { kMean, kSum, kProduct, kMax, kMin, kAny, kAll, kArgMax, kArgMin } kind;
+  using Kind = ReduceKind;
+  Kind kind;
   uint32_t axes = 0;  // bit i is axis i
 };
 // Over the last axis.
