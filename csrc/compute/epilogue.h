@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "base/integer_range.h"
 #include "compute/dynamic_quantization.h"
 
 // What turns the sums of a product into stored values, as data. Arrays have an entry for each channel, and may be read
@@ -16,11 +17,6 @@ struct FloatRange {
   float min = -std::numeric_limits<float>::infinity();
   float max = std::numeric_limits<float>::infinity();
   bool operator==(const FloatRange&) const = default;
-};
-
-struct IntegerRange {
-  int32_t min = std::numeric_limits<int32_t>::min();
-  int32_t max = std::numeric_limits<int32_t>::max();
 };
 
 struct Activation {

@@ -52,16 +52,6 @@ T* allocate(std::vector<T>& values, size_t channels) {
 
 }  // namespace
 
-compute::IntegerRange stored_range(ir::Clamp clamp, const ir::Tensor& tensor) {
-  const double levels = std::ldexp(1.0, element_bits(tensor.type));
-  const double lowest = tensor.type == DType::kUInt8 ? 0 : -levels / 2;
-  const auto stored = [&](float real) {
-    const double value = std::isinf(real) ? real : tensor.zero_point() + double{std::round(real / tensor.scale())};
-    return static_cast<int32_t>(std::clamp(value, lowest, lowest + levels - 1));
-  };
-  return {stored(clamp.min), stored(clamp.max)};
-}
-
 Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
     : channels_(op.output().shape.from_end(0)) {
   const ir::Tensor& output = op.output();

@@ -6,15 +6,13 @@
 #include <vector>
 
 #include "compute/epilogue.h"
+#include "ir/clamp.h"
 #include "ir/executable.h"
 #include "ir/op.h"
 #include "steps/fusion.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {
-
-// The stored values of a quantized tensor that a clamp allows.
-compute::IntegerRange stored_range(ir::Clamp clamp, const ir::Tensor& tensor);
 
 // The epilogue of an operator with weights (or a BatchMatMul) and what is fused into it. It owns the arrays. The
 // rule follows from the operator's kind and types: int16 inputs need 64-bit sums, and compute::finish_wide_block.

@@ -87,7 +87,7 @@ void emit_unary(const ir::Unary& unary, const ir::Tensor& input, const ir::Tenso
 }  // namespace
 
 void emit_clamp(const ir::Tensor& tensor, const ir::Clamp& clamp, Program& program) {
-  if (is_8bit(tensor.type) ? stored_range(tensor, clamp) == stored_range(tensor, {}) : clamp == ir::Clamp{}) return;
+  if (is_8bit(tensor.type) ? stored_range(clamp, tensor) == stored_range({}, tensor) : clamp == ir::Clamp{}) return;
   emit_unary({.kind = UnaryKind::kClamp, .clamp = clamp}, tensor, tensor, program);
 }
 

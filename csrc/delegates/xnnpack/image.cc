@@ -38,10 +38,10 @@ void emit_max_pool(const ir::Pool& pool, const ir::Op& op, Program& program) {
         pool.clamp);
   } else if (op.input().type == DType::kInt8) {
     add(xnn_create_max_pooling2d_nhwc_s8, xnn_reshape_max_pooling2d_nhwc_s8, xnn_setup_max_pooling2d_nhwc_s8,
-        stored_range(op.output(), pool.clamp));
+        stored_range(pool.clamp, op.output()));
   } else {
     add(xnn_create_max_pooling2d_nhwc_u8, xnn_reshape_max_pooling2d_nhwc_u8, xnn_setup_max_pooling2d_nhwc_u8,
-        stored_range(op.output(), pool.clamp));
+        stored_range(pool.clamp, op.output()));
   }
 }
 
@@ -59,7 +59,7 @@ void emit_average_pool(const ir::Pool& pool, const ir::Op& op, Program& program)
     add(create_pool(xnn_create_average_pooling2d_nhwc_f32, pool, pool.clamp.min, pool.clamp.max),
         xnn_reshape_average_pooling2d_nhwc_f32, xnn_setup_average_pooling2d_nhwc_f32);
   } else {
-    const StoredRange range = stored_range(op.output(), pool.clamp);
+    const IntegerRange range = stored_range(pool.clamp, op.output());
     add(create_pool(xnn_create_average_pooling2d_nhwc_qu8, pool, input.zero_point(), input.scale(), input.zero_point(),
                     input.scale(), range.min, range.max),
         xnn_reshape_average_pooling2d_nhwc_qu8, xnn_setup_average_pooling2d_nhwc_qu8);

@@ -56,21 +56,12 @@ xnn_quantization_params quantization(const ir::Tensor& tensor) {
   return {.zero_point = tensor.zero_point(), .scale = tensor.scale()};
 }
 
-StoredRange stored_range(const ir::Tensor& tensor, const ir::Clamp& clamp) {
-  const float lowest = tensor.type == DType::kInt8 ? -128 : 0;
-  const auto store = [&](float real) {
-    const float stored = std::round(real / tensor.scale()) + static_cast<float>(tensor.zero_point());
-    return static_cast<int>(std::clamp(stored, lowest, lowest + 255));
-  };
-  return {store(clamp.min), store(clamp.max)};
-}
-
 std::string decline_activation(const ir::Tensor& tensor) {
   if (tensor.type == DType::kFloat32) return {};
   if (!is_8bit(tensor.type)) return text("XNNPACK does not take ", tensor.type, " here");
   if (!tensor.quantization->per_tensor()) return text("an ", tensor.type, " tensor does not have exactly one scale");
   if (!std::isnormal(tensor.scale()) || tensor.scale() < 0) return text("a tensor's scale is ", tensor.scale());
-  const StoredRange range = stored_range(tensor, {});
+  const IntegerRange range = stored_range({}, tensor);
   if (tensor.zero_point() < range.min || tensor.zero_point() > range.max) {
     return text("the zero point ", tensor.zero_point(), " is outside ", tensor.type);
   }
@@ -106,7 +97,7 @@ std::string decline_requantization(const ir::Op& op, size_t inputs) {
 
 std::string decline_clamp(const ir::Tensor& output, const ir::Clamp& clamp) {
   if (is_8bit(output.type)) {
-    if (const StoredRange range = stored_range(output, clamp); range.min < range.max) return {};
+    if (const IntegerRange range = stored_range(clamp, output); range.min < range.max) return {};
   } else if (clamp.min < clamp.max) {
     return {};
   }

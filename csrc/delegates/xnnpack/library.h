@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/op.h"
+#include "ir/clamp.h"
 
 // XNNPACK's C interface in this project's terms.
 namespace fastlite::xnnpack {
@@ -51,14 +51,6 @@ Dims dims(const ir::PerAxis& values);
 
 xnn_datatype datatype(const ir::Tensor& tensor);
 xnn_quantization_params quantization(const ir::Tensor& tensor);
-
-struct StoredRange {
-  int min = 0;
-  int max = 0;
-  bool operator==(const StoredRange&) const = default;
-};
-// A clamp as stored values of an 8-bit tensor.
-StoredRange stored_range(const ir::Tensor& tensor, const ir::Clamp& clamp);
 
 // Each returns why XNNPACK cannot take its arguments, or an empty string.
 

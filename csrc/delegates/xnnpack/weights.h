@@ -63,7 +63,7 @@ Operator create_product(const ir::Op& op, const ir::Clamp& clamp, const Packing&
     if (numerics(op) == Numerics::kHybrid) {
       return call(creators.for_hybrid, scales.data(), signed_weights, float_bias, clamp.min, clamp.max);
     }
-    const StoredRange range = stored_range(output, clamp);
+    const IntegerRange range = stored_range(clamp, output);
     if (numerics(op) == Numerics::kInt8) {
       return call(creators.for_int8, input.zero_point(), input.scale(), scales.data(), signed_weights, integer_bias,
                   output.zero_point(), output.scale(), range.min, range.max);

@@ -1,6 +1,7 @@
 #include "delegates/xnnpack/xnnpack_delegate.h"
 
 #include "base/error.h"
+#include "delegates/xnnpack/merge.h"
 #include "delegates/xnnpack/operators.h"
 #include "delegates/xnnpack/program.h"
 
@@ -54,10 +55,9 @@ class XnnpackDelegate final : public ir::Delegate {
   std::unique_ptr<ir::Executable> compile(const ir::Site& site, const ir::Partition& partition) override {
     initialize();
     auto program = std::make_unique<Program>(site, partition);
-    for (const int index : partition.nodes) {
-      const ir::Node& node = site.graph.nodes[index];
-      const ir::Op& op = *node.lowered;
-      program->begin(op, std::string(node.source->name), {index});
+    for (Merged& merged : merge_nodes(site.graph, partition)) {
+      const ir::Op& op = merged.op;
+      program->begin(op, std::move(merged.name), std::move(merged.nodes));
       std::visit(
           [&]<typename Kind>(const Kind& kind) {
             if constexpr (Supported<Kind>) emit(kind, op, *program);

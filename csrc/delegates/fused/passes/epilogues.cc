@@ -4,6 +4,7 @@
 #include "delegates/fused/byte_chain.h"
 #include "delegates/fused/match.h"
 #include "delegates/fused/passes.h"
+#include "ir/clamp.h"
 
 namespace fastlite::fused {
 namespace {
@@ -13,19 +14,6 @@ using BinaryKind = ir::Binary::Kind;
 using steps::Activation;
 
 constexpr size_t kBias = 2;
-
-// Null unless the operator has an epilogue.
-ir::Clamp* own_clamp(ir::Op& op) {
-  if (auto* conv = std::get_if<ir::Conv>(&op.attributes)) return &conv->clamp;
-  if (auto* conv = std::get_if<ir::DepthwiseConv>(&op.attributes)) return &conv->clamp;
-  if (auto* conv = std::get_if<ir::TransposeConv>(&op.attributes)) return &conv->clamp;
-  if (auto* product = std::get_if<ir::FullyConnected>(&op.attributes)) return &product->clamp;
-  return nullptr;
-}
-
-ir::Clamp compose(ir::Clamp first, ir::Clamp second) {
-  return {std::clamp(first.min, second.min, second.max), std::clamp(first.max, second.min, second.max)};
-}
 
 Activation::Kind activation_kind(UnaryKind kind) {
   switch (kind) {

@@ -2,39 +2,10 @@
 
 #include "delegates/fused/match.h"
 #include "delegates/fused/passes.h"
+#include "ir/padding.h"
 
 namespace fastlite::fused {
 namespace {
-
-using Windows = std::pair<ir::Window*, ir::Window*>;
-
-// Null unless the operator is a convolution that slides over its input.
-Windows windows_of(ir::Op& op) {
-  if (auto* conv = std::get_if<ir::Conv>(&op.attributes)) return {&conv->y, &conv->x};
-  if (auto* conv = std::get_if<ir::DepthwiseConv>(&op.attributes)) return {&conv->y, &conv->x};
-  return {};
-}
-
-bool pads_image_with_zeros(const Stage& stage) {
-  const auto* pad = stage.as<ir::Pad>();
-  if (pad == nullptr || pad->kind != ir::Pad::Kind::kConstant) return false;
-  const bool zeros = stage.inputs.size() < 2 || stage.inputs[1] == nullptr || float_scalar(stage.input(1)) == 0.0F;
-  return zeros && pad->before[0] + pad->after[0] + pad->before[3] + pad->after[3] == 0;
-}
-
-void fold_padding(Graph& graph, Stage& conv, const Stage& padding) {
-  ir::Op op = conv.op;
-  const auto [y, x] = windows_of(op);
-  const ir::Pad& pad = *padding.as<ir::Pad>();
-  for (const auto& [window, axis] : {std::pair{y, 1}, std::pair{x, 2}}) {
-    window->before += pad.before[axis];
-    window->after += pad.after[axis];
-    // Every output must still touch the image.
-    if (window->before >= window->extent() || window->after >= window->extent()) return;
-  }
-  op.inputs[0] = &padding.input();
-  graph.absorb_if_unread(padding.output(), graph.replace({&conv}, Stage(std::move(op))));
-}
 
 bool dilate(ir::Window& window, ir::SpatialBlocks::Axis padded, ir::SpatialBlocks::Axis cropped) {
   if (padded.block != cropped.block || window != ir::Window{.size = window.size}) return false;
@@ -72,8 +43,8 @@ void fold_into_windows(Graph& graph) {
         !same_encoding(before->input(), conv.input())) {
       return;
     }
-    if (pads_image_with_zeros(*before)) {
-      fold_padding(graph, conv, *before);
+    if (auto padded = before->as<ir::Pad>() != nullptr ? ir::absorb_padding(before->op, conv.op) : std::nullopt) {
+      graph.absorb_if_unread(before->output(), graph.replace({&conv}, Stage(std::move(*padded))));
     } else if (before->as<ir::SpaceToBatch>() != nullptr) {
       fold_dilation(graph, conv, *before);
     }

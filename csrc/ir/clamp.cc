@@ -1,0 +1,30 @@
+#include "ir/clamp.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fastlite::ir {
+
+IntegerRange stored_range(Clamp clamp, const Tensor& tensor) {
+  const double levels = std::ldexp(1.0, element_bits(tensor.type));
+  const double lowest = tensor.type == DType::kUInt8 ? 0 : -levels / 2;
+  const auto stored = [&](float real) {
+    const double value = std::isinf(real) ? real : tensor.zero_point() + double{std::round(real / tensor.scale())};
+    return static_cast<int32_t>(std::clamp(value, lowest, lowest + levels - 1));
+  };
+  return {stored(clamp.min), stored(clamp.max)};
+}
+
+Clamp compose(Clamp first, Clamp second) {
+  return {std::clamp(first.min, second.min, second.max), std::clamp(first.max, second.min, second.max)};
+}
+
+Clamp* own_clamp(Op& op) {
+  if (auto* conv = std::get_if<Conv>(&op.attributes)) return &conv->clamp;
+  if (auto* conv = std::get_if<DepthwiseConv>(&op.attributes)) return &conv->clamp;
+  if (auto* conv = std::get_if<TransposeConv>(&op.attributes)) return &conv->clamp;
+  if (auto* product = std::get_if<FullyConnected>(&op.attributes)) return &product->clamp;
+  return nullptr;
+}
+
+}  // namespace fastlite::ir

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/integer_range.h"
+#include "ir/op.h"
+
+namespace fastlite::ir {
+
+// The stored values of a quantized tensor that a clamp allows.
+IntegerRange stored_range(Clamp clamp, const Tensor& tensor);
+
+// The clamp that does one and then the other.
+Clamp compose(Clamp first, Clamp second);
+
+// The fused activation of an operator with weights; null for the others.
+Clamp* own_clamp(Op& op);
+
+}  // namespace fastlite::ir
