@@ -54,6 +54,7 @@ void classify_tensors(Plan& plan, const PlanRequest& request, bool preserve_all)
     if (tensor.source->is_variable) make_writable(tensor, Storage::kPersistent);
   }
   const std::vector<bool> has_value = trace_values(plan);
+  for (const int index : request.dynamic) plan.tensors[index].storage = Storage::kDynamic;
   const auto keep = [&](int index) {
     if (plan.tensors[index].storage == Storage::kNone) plan.tensors[index].storage = Storage::kPersistent;
   };

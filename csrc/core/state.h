@@ -32,6 +32,7 @@ class State {
   int32_t handle(const std::string& name);
   // Throws for a number that is no slot's. References stay valid.
   Slot& slot(int32_t handle);
+  Slot& slot(const std::string& name) { return slots_[handle(name)]; }
   std::deque<Slot>& slots() { return slots_; }
   // Leaves every slot unassigned.
   void reset();

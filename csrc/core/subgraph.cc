@@ -80,6 +80,15 @@ void Subgraph::cancel_resize() {
   allocated_ = true;
 }
 
+void Subgraph::make_dynamic(size_t position) {
+  const int index = source().inputs[position];
+  if (std::ranges::find(request_.dynamic, index) != request_.dynamic.end()) return;
+  FL_CHECK(!busy_, "subgraph ", index_, " cannot be resized while it is running");
+  request_.dynamic.push_back(index);
+  allocated_ = false;
+  replan();
+}
+
 std::unique_ptr<Plan> Subgraph::make_plan(PlanStage stage) {
   const Entered entered(context_, index_, busy_);
   return build_plan(context_, index_, request_, stage, delegate_states_);

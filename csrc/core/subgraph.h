@@ -15,6 +15,7 @@ class Subgraph {
   Subgraph(Context& context, int index);
   ~Subgraph();
 
+  Context& context() const { return context_; }
   int index() const { return index_; }
   const model::Subgraph& source() const { return context_.model->subgraphs[index_]; }
   // The plan in use; before the first allocation it has the stored shapes and no memory. References into it, tensors
@@ -30,6 +31,8 @@ class Subgraph {
   void resize_input(int index, const Shape& shape);
   // Returns to the plan in use, if it can still run, with its variables as they are.
   void cancel_resize();
+  // From the next `allocate` on, that input is a dynamic tensor: it changes shape without a new plan.
+  void make_dynamic(size_t position);
   bool allocated() const { return allocated_; }
   // Does nothing if allocated. Otherwise resets the variable tensors; inputs that kept their shapes keep their values.
   // After an error it can be resized and allocated again.

@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/interrupt.h"
+#include "kernels/callee.h"
+#include "kernels/checks.h"
+
+namespace fastlite::kernels {
+namespace {
+
+// From this size up, a value passes to the next iteration by exchanging memory rather than by a copy.
+constexpr size_t kSmallestExchange = 1024;
+
+// The loop's values live in the body's inputs. The body is planned for their first shapes; a value that then changes
+// its shape becomes a dynamic input, so that only the nodes that depend on it are inferred again.
+class While final : public Kernel {
+ public:
+  explicit While(const Node& node)
+      : condition_(node.context().subgraph(node.options().integer("cond_subgraph_index"))),
+        body_(node.context().subgraph(node.options().integer("body_subgraph_index"))) {}
+
+  void infer(Node& node) override {
+    node.expect_counts(node.output_count(), node.output_count());
+    FL_CHECK(&condition_.subgraph() != &body(), "subgraph ", body().index(), " is both its condition and its body");
+    condition_.expect_arguments(node.inputs());
+    body_.expect_arguments(node.inputs());
+    body_.expect_results(node.inputs());
+    body_.expect_results(node.outputs());
+    FL_CHECK(condition_.subgraph().source().outputs.size() == 1, "its condition has ",
+             condition_.subgraph().source().outputs.size(), " outputs; expected one");
+    expect_type(condition_.subgraph().output(0), {DType::kBool}, "the condition");
+
+    condition_.fit(node.inputs());
+    body_.fit(node.inputs());
+    for (int i = 0; i < node.output_count(); ++i) {
+      const Shape& shape = node.output(i).shape = node.input(i).shape;
+      const Tensor& next = body().output(i);
+      if (next.storage == Storage::kDynamic || next.shape != shape) node.set_outputs_dynamic();
+    }
+  }
+
+  void prepare(Node& node) override {
+    const model::Subgraph& source = body().source();
+    carried_.clear();
+    shuffles_ = false;
+    next_.resize(source.outputs.size());
+    staged_.resize(source.outputs.size());
+    for (int i = 0; i < node.input_count(); ++i) {
+      staged_[i].type = node.input(i).type;
+      staged_[i].storage = Storage::kDynamic;
+      const int next = source.outputs[i];
+      if (next == source.inputs[i]) continue;
+      carried_.push_back({i, std::ranges::count(source.outputs, next) == 1 && !source.tensors[next].is_variable});
+      shuffles_ = shuffles_ || std::ranges::count(source.inputs, next) > 0;
+    }
+  }
+
+  void eval(Node& node) override {
+    if (!holds(node.inputs())) {
+      for (int i = 0; i < node.output_count(); ++i) node.output(i).assign(node.input(i));
+      return;
+    }
+    Tensors values = node.inputs();
+    while (!iterate(node, values)) {
+      values = node.outputs();
+      for (const Carried& value : carried_) {
+        if (!outgrows(value.position, *values[value.position])) continue;
+        if (condition_.reads(value.position)) condition_.subgraph().make_dynamic(value.position);
+        body().make_dynamic(value.position);
+      }
+      if (!holds(values)) return;
+    }
+  }
+
+ private:
+  struct Carried {
+    int position;
+    bool exchangeable;  // nothing else needs the memory of the body's output
+  };
+
+  Subgraph& body() const { return body_.subgraph(); }
+
+  bool outgrows(int position, const Tensor& value) const {
+    const Tensor& input = body().input(position);
+    return input.shape != value.shape && input.storage != Storage::kDynamic && body_.reads(position);
+  }
+
+  bool holds(Tensors values) const {
+    Subgraph& condition = condition_.subgraph();
+    condition_.fit(values);
+    Loans loans(condition);
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (condition_.reads(i)) loans.pass(*values[i], condition.input(i));
+    }
+    condition.invoke();
+    const Tensor& answer = condition.output(0);
+    FL_CHECK(answer.elements() == 1, "the condition has shape ", answer.shape, "; expected a single value");
+    return *answer.as<uint8_t>() != 0;
+  }
+
+  // Runs the body at least once, and leaves the values in the node's outputs. Returns true if the loop is over, and
+  // false if a value no longer fits the body's plan.
+  bool iterate(Node& node, Tensors values) {
+    body_.fit(values);
+    Loans loans(body());
+    for (size_t i = 0; i < values.size(); ++i) {
+      next_[i] = &body().output(i);
+      if (next_[i] == &body().input(i)) {
+        loans.pass(*values[i], body().input(i));
+      } else if (body_.reads(i)) {
+        body().input(i).assign(*values[i]);
+      }
+    }
+    const auto outgrown = [this](const Carried& value) { return outgrows(value.position, *next_[value.position]); };
+    bool over = false;
+    do {
+      check_interrupt();
+      body().invoke();
+      if (std::ranges::any_of(carried_, outgrown)) break;
+      over = !holds(next_);
+      if (!over) carry();
+    } while (!over);
+    for (int i = 0; i < node.output_count(); ++i) node.output(i).assign(*next_[i]);
+    return over;
+  }
+
+  // Moves the body's outputs to its inputs.
+  void carry() {
+    if (shuffles_) {
+      for (const Carried& value : carried_) staged_[value.position].assign(*next_[value.position]);
+    }
+    for (const auto& [position, exchangeable] : carried_) {
+      if (!body_.reads(position)) continue;
+      Tensor& input = body().input(position);
+      Tensor& next = shuffles_ ? staged_[position] : *next_[position];
+      if (exchangeable && next.bytes >= kSmallestExchange && next.bytes == input.bytes && next.shape == input.shape &&
+          next.owner) {
+        std::swap(input.owner, next.owner);
+        std::swap(input.data, next.data);
+      } else {
+        input.assign(next);
+      }
+    }
+  }
+
+  Callee condition_;
+  Callee body_;
+  std::vector<Carried> carried_;  // the values that the body changes
+  bool shuffles_ = false;         // one of them is another's previous value, so they pass through `staged_`
+  std::vector<Tensor> staged_;
+  std::vector<Tensor*> next_;  // the body's outputs
+};
+
+const bool kRegistered = register_kernel<While>("WHILE", {.types = "any", .stateful = true});
+
+}  // namespace
+}  // namespace fastlite::kernels

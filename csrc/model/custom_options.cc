@@ -1,0 +1,57 @@
+#include "model/custom_options.h"
+
+#include "base/error.h"
+#include "flatbuffers/flexbuffers.h"
+
+namespace fastlite::model {
+namespace {
+
+flexbuffers::Reference find(std::span<const uint8_t> bytes, const char* name, bool required) {
+  const auto value =
+      bytes.empty() ? flexbuffers::Reference() : flexbuffers::GetRoot(bytes.data(), bytes.size()).AsMap()[name];
+  FL_CHECK(!required || !value.IsNull(), "its custom options lack \"", name, "\"");
+  return value;
+}
+
+flexbuffers::Reference expect_number(const flexbuffers::Reference& value, const char* name) {
+  FL_CHECK(value.IsNumeric() || value.IsBool(), "the custom option \"", name, "\" is not a number");
+  return value;
+}
+
+template <typename Vector>
+std::vector<int64_t> read_integers(Vector vector, const char* name) {
+  std::vector<int64_t> values(vector.size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = expect_number(vector[i], name).AsInt64();
+  return values;
+}
+
+}  // namespace
+
+CustomOptions::CustomOptions(std::span<const uint8_t> bytes) : bytes_(bytes) {
+  if (bytes.empty()) return;
+  // Without this record of what is verified, shared values could take exponential time.
+  std::vector<uint8_t> verified;
+  flexbuffers::Verifier verifier(bytes.data(), bytes.size(), &verified, /*_check_alignment=*/false);
+  FL_CHECK(verifier.VerifyBuffer() && flexbuffers::GetRoot(bytes.data(), bytes.size()).IsMap(), "its ", bytes.size(),
+           " bytes of custom options are not a FlexBuffers map");
+}
+
+int64_t CustomOptions::integer(const char* name, std::optional<int64_t> fallback) const {
+  const auto value = find(bytes_, name, !fallback);
+  return value.IsNull() ? *fallback : expect_number(value, name).AsInt64();
+}
+
+double CustomOptions::real(const char* name, std::optional<double> fallback) const {
+  const auto value = find(bytes_, name, !fallback);
+  return value.IsNull() ? *fallback : expect_number(value, name).AsDouble();
+}
+
+std::vector<int64_t> CustomOptions::integers(const char* name) const {
+  const auto value = find(bytes_, name, true);
+  if (value.IsTypedVector()) return read_integers(value.AsTypedVector(), name);
+  if (value.IsFixedTypedVector()) return read_integers(value.AsFixedTypedVector(), name);
+  FL_CHECK(value.IsUntypedVector(), "the custom option \"", name, "\" is not a list");
+  return read_integers(value.AsVector(), name);
+}
+
+}  // namespace fastlite::model

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace fastlite::model {
+
+// The FlexBuffers map in which most custom operators keep their options. An option that the map lacks reads as its
+// fallback, and throws if there is none.
+class CustomOptions {
+ public:
+  // No bytes are an empty map. Throws for bytes that are no map. They must outlive this object.
+  explicit CustomOptions(std::span<const uint8_t> bytes);
+
+  int64_t integer(const char* name, std::optional<int64_t> fallback = {}) const;
+  double real(const char* name, std::optional<double> fallback = {}) const;
+  bool boolean(const char* name) const { return integer(name, 0) != 0; }
+  std::vector<int64_t> integers(const char* name) const;
+
+ private:
+  std::span<const uint8_t> bytes_;
+};
+
+}  // namespace fastlite::model
