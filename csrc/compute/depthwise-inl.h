@@ -66,6 +66,8 @@ HWY_INLINE void add_line(Vector (&sums)[kDepthwiseTile][1], const T* input, ptrd
   Vector weights[Shape::kColumns];
   FL_UNROLL for (int k = 0; k < Shape::kColumns; ++k) weights[k] =
       hn::BitCast(hn::DFromV<Vector>(), hn::LoadU(kU8, bytes + k * kVectorBytes));
+  // Otherwise every bit is tested ahead of the loops, and kept on the stack.
+  if constexpr (!kAllExist) asm volatile("" : "+r"(exist));
   constexpr int kInputs = Shape::inputs(kDepthwiseTile);
   FL_UNROLL for (int i = 0; i < kInputs; ++i) {
     if (kAllExist || HWY_LIKELY((exist >> i & 1) != 0)) {
@@ -81,63 +83,112 @@ HWY_INLINE void add_line(Vector (&sums)[kDepthwiseTile][1], const T* input, ptrd
   }
 }
 
-// `Product` loads and multiplies elements, knows how many parts a block has, and finishes a tile.
-template <typename Shape, typename Product, typename T>
-HWY_INLINE void filter_row(const Product& product, const Sliding x, const Lines<T> lines, Span columns, Span channels,
-                           const Destination& row) {
+// Tiles that follow each other along a row, and whose inputs exist alike.
+struct TileRun {
+  int column;  // of the first tile's first pixel
+  int tiles;
+  int pixels;  // in each
+  uint32_t exist;
+};
+
+// Where a tile's pixels lie. Under a dilated window, those that share inputs are that far apart.
+template <typename Shape>
+struct TileSpacing {
+  static constexpr bool kAnyWindow = Shape::kColumns == 1;
+  int outputs, inputs;
+  HWY_INLINE explicit TileSpacing(const Sliding& x)
+      : outputs(kAnyWindow ? 1 : x.dilation), inputs(kAnyWindow ? x.stride : x.dilation) {}
+};
+
+// `Product` loads and multiplies elements, knows how many parts a block has, and finishes a tile. Whole tiles have all
+// their pixels and inputs, and at least one line.
+template <typename Shape, bool kWhole, typename Product, typename T>
+HWY_NOINLINE void filter_tiles(const Product& shared_product, const Sliding& x, const Lines<T>& shared_lines,
+                               const TileRun& run, Span channels, const Destination& row) {
   using Vector = hn::Vec<hn::ScalableTag<T>>;
-  constexpr bool kAnyWindow = Shape::kColumns == 1;
-  constexpr uint32_t kAll = (uint32_t{1} << Shape::inputs(kDepthwiseTile)) - 1;
-  // Under a dilated window, the pixels that share inputs are that far apart.
-  const int spacing = kAnyWindow ? 1 : x.dilation;
-  const int input_spacing = kAnyWindow ? x.stride : x.dilation;
-  const int window_columns = kAnyWindow ? x.size : Shape::kColumns;
-  const ptrdiff_t step = input_spacing * lines.pitch;
+  // Copies, which the stores cannot change.
+  const Product product = shared_product;
+  const Lines<T> lines = shared_lines;
+  const TileSpacing<Shape> spacing(x);
+  const int pixels = kWhole ? kDepthwiseTile : run.pixels;
+  const int window_columns = spacing.kAnyWindow ? x.size : Shape::kColumns;
+  const int dilation = x.dilation;
+  const ptrdiff_t step = spacing.inputs * lines.pitch;
+  const uint32_t first_exist = run.exist;
+  const int first = x.first(run.column);
 
-  for (int phase = 0; phase < spacing && phase < columns.size(); ++phase) {
-    int left = spacing == 1 ? columns.size() : (columns.size() - phase + spacing - 1) / spacing;
-    for (ptrdiff_t column = columns.begin + phase; left > 0; left -= kDepthwiseTile) {
-      const int pixels = std::min(left, kDepthwiseTile);
-      const int first = x.first(column);
-      const uint32_t first_exist = existing(lines.columns, first, input_spacing, Shape::inputs(pixels));
-      Destination to = row.from_pixel(column);
-      to.pitch *= spacing;
-      to.residual_pitch *= spacing;
-      column += ptrdiff_t{kDepthwiseTile} * spacing;
-
-      const T* block = lines.blocks;
-      const T* origin = lines.first + first * lines.pitch;
-      for (int channel = channels.begin; channel < channels.end; channel += kLanes) {
-        Vector sums[kDepthwiseTile][1];
-        FL_UNROLL for (auto& pixel : sums) pixel[0] = hn::Load(hn::DFromV<Vector>(), block);
-        const std::byte* weights = reinterpret_cast<const std::byte*>(block) + lines.first_weights;
-        for (int part = Product::parts(block); part > 0; --part) {
-          for (int k = 0; k < window_columns; k += Shape::kColumns) {
+  Destination to = row.from_pixel(run.column);
+  to.pitch *= spacing.outputs;
+  to.residual_pitch *= spacing.outputs;
+  const T* origin = lines.first + first * lines.pitch - channels.begin;
+  for (int tile = run.tiles; tile > 0; --tile) {
+    const T* block = lines.blocks;
+    for (ptrdiff_t channel = channels.begin; channel < channels.end; channel += kLanes, block += lines.block_size) {
+      Vector sums[kDepthwiseTile][1];
+      FL_UNROLL for (auto& pixel : sums) pixel[0] = hn::Load(hn::DFromV<Vector>(), block);
+      const std::byte* weights = reinterpret_cast<const std::byte*>(block) + lines.first_weights;
+      int parts = Product::parts(block);
+      do {
+        const T* input = origin + channel;
+        HWY_ASSUME(!kWhole || lines.count > 0);
+        for (int line = lines.count; line > 0; --line, input += lines.step) {
+          for (int k = 0; k < window_columns; k += Shape::kColumns, weights += Shape::kColumns * kVectorBytes) {
             const uint32_t exist =
-                k == 0 ? first_exist : existing(lines.columns, first + k * x.dilation, input_spacing, pixels);
-            const T* input = origin + k * x.dilation * lines.pitch;
-            const std::byte* taps = weights + k * kVectorBytes;
-            if (exist == kAll) {
-              HWY_UNROLL(1)
-              for (int line = lines.count; line > 0;
-                   --line, input += lines.step, taps += window_columns * kVectorBytes) {
-                add_line<Shape, true, Product>(sums, input, step, taps, exist);
-              }
-            } else if (exist != 0) {
-              HWY_UNROLL(1)
-              for (int line = lines.count; line > 0;
-                   --line, input += lines.step, taps += window_columns * kVectorBytes) {
-                add_line<Shape, false, Product>(sums, input, step, taps, exist);
-              }
-            }
+                kWhole || k == 0 ? first_exist : existing(lines.columns, first + k * dilation, spacing.inputs, pixels);
+            add_line<Shape, kWhole, Product>(sums, input + k * dilation * lines.pitch, step, weights, exist);
           }
-          weights += ptrdiff_t{lines.count} * window_columns * kVectorBytes;
         }
-        product.finish(sums, pixels, channel, std::min(channels.end - channel, kLanes), to);
-        block += lines.block_size;
-        origin += kLanes;
-      }
+      } while (HWY_UNLIKELY(--parts > 0));
+      product.finish(sums, pixels, channel, std::min<int>(channels.end - channel, kLanes), to);
     }
+    origin += kDepthwiseTile * Shape::kStride * step;
+    to.output += kDepthwiseTile * to.pitch;
+    to.residual += kDepthwiseTile * to.residual_pitch;
+  }
+}
+
+template <typename Shape, typename Product, typename T>
+HWY_INLINE void filter_row(const Product& product, const Sliding& x, const Lines<T>& lines, Span columns, Span channels,
+                           const Destination& row) {
+  const TileSpacing<Shape> spacing(x);
+  const int64_t tile_step = int64_t{kDepthwiseTile} * spacing.outputs * x.stride;
+  const int64_t tile_reach = tile_step - int64_t{spacing.outputs} * x.stride + x.extent();
+  for (int phase = 0; phase < spacing.outputs && phase < columns.size(); ++phase) {
+    int left = spacing.outputs == 1 ? columns.size() : (columns.size() - phase + spacing.outputs - 1) / spacing.outputs;
+    for (int64_t column = columns.begin + phase; left > 0;) {
+      TileRun run{static_cast<int>(column), 0, std::min(left, kDepthwiseTile), 0};
+      const int first = x.first(run.column);
+      if (first >= lines.columns.begin && lines.count > 0) {
+        while ((run.tiles + 1) * kDepthwiseTile <= left &&
+               first + run.tiles * tile_step + tile_reach <= lines.columns.end) {
+          ++run.tiles;
+        }
+      }
+      if (run.tiles > 0) {
+        filter_tiles<Shape, true>(product, x, lines, run, channels, row);
+      } else {
+        run.tiles = 1;
+        run.exist = existing(lines.columns, first, spacing.inputs, Shape::inputs(run.pixels));
+        filter_tiles<Shape, false>(product, x, lines, run, channels, row);
+      }
+      left -= run.tiles * kDepthwiseTile;
+      column += int64_t{run.tiles} * kDepthwiseTile * spacing.outputs;
+    }
+  }
+}
+
+// Whether sums become bytes by scaling, packing and a table alone.
+HWY_INLINE bool packs_bytes_in_registers(const Epilogue& epilogue) {
+  return epilogue.in_registers && epilogue.rule == Epilogue::Rule::kScale && epilogue.residual_channels == 0;
+}
+
+// Interleaves four rows, each 16 bytes on their own: quads[v] has the v-th four of each 16 elements.
+HWY_INLINE void zip_quads(const U8 (&rows)[4], I32 (&quads)[4]) {
+  const U16 tops[2]{hn::ZipLower(kU16, rows[0], rows[1]), hn::ZipUpper(kU16, rows[0], rows[1])};
+  const U16 bottoms[2]{hn::ZipLower(kU16, rows[2], rows[3]), hn::ZipUpper(kU16, rows[2], rows[3])};
+  FL_UNROLL for (int half = 0; half < 2; ++half) {
+    quads[2 * half] = hn::BitCast(kI32, hn::ZipLower(kU32, tops[half], bottoms[half]));
+    quads[2 * half + 1] = hn::BitCast(kI32, hn::ZipUpper(kU32, tops[half], bottoms[half]));
   }
 }
 

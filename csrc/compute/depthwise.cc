@@ -1,6 +1,7 @@
 #include "compute/depthwise.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/buffer.h"
 #include "base/shape.h"
@@ -8,12 +9,24 @@
 
 namespace fastlite::compute {
 
-DepthwiseBlocking depthwise_blocking(const Depthwise& depthwise) {
+DepthwisePlan::DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogue) {
   constexpr int kWidestWholePixel = 192;
   constexpr int kSliceChannels = 128;
   const Sliding& x = depthwise.x;
   const bool bytes = depthwise.input == Depthwise::Input::kBytes;
-  const int channels = depthwise.channels <= kWidestWholePixel ? depthwise.channels : kSliceChannels;
+  if (bytes && (kernel = sweep_depthwise_kernel(depthwise, epilogue)) != nullptr) {
+    columns = x.outputs;
+    channels = depthwise.channels;
+    const int last_channels = (channels - 1) % cpu().vector_bytes + 1;
+    row_multiple = std::min(static_cast<int>(std::bit_floor<unsigned>(cpu().vector_bytes / last_channels)), 4);
+    scratch_bytes = round_up<size_t>(x.inputs * depthwise.pitch + cpu().vector_bytes * 2, kAlignment);
+    return;
+  }
+  kernel = bytes                                         ? byte_depthwise_kernel(depthwise)
+           : depthwise.input == Depthwise::Input::kFloat ? float_depthwise_kernel(depthwise)
+                                                         : int16_depthwise_kernel();
+  if (bytes && depthwise.y.stride == 1) row_multiple = 2 * depthwise.y.dilation;
+  channels = depthwise.channels <= kWidestWholePixel ? depthwise.channels : kSliceChannels;
   const int64_t lines = bytes ? QuadLayout(depthwise.y.size).count : depthwise.y.size;
 
   const int64_t fitting = static_cast<int64_t>(cpu().l1_bytes / 2) / (lines * channels * 4);
@@ -21,12 +34,23 @@ DepthwiseBlocking depthwise_blocking(const Depthwise& depthwise) {
   const int64_t most = std::max((fitting - x.extent()) / x.stride / unit, int64_t{1}) * unit;
   // A last piece of less than a tile joins the others.
   const int64_t pieces = std::max<int64_t>(divide_up(x.outputs - unit + 1, most), 1);
-  const auto columns =
-      static_cast<int>(std::min<int64_t>(round_up(divide_up<int64_t>(x.outputs, pieces), unit), x.outputs));
+  columns = static_cast<int>(std::min<int64_t>(round_up(divide_up<int64_t>(x.outputs, pieces), unit), x.outputs));
 
   // Whole vectors of bytes are interleaved, and they may reach past the end of a line.
   const size_t line = (x.reach({0, columns}).size() * round_up<size_t>(channels, kAlignment) + kAlignment) * 4;
-  return {columns, channels, bytes ? lines * line : 0};
+  scratch_bytes = bytes ? lines * line : 0;
+}
+
+void DepthwisePlan::run(const Depthwise& depthwise, const DepthwiseOperands& operands,
+                        const DepthwiseRegion& region) const {
+  for (int channel = region.channels.begin; channel < region.channels.end; channel += channels) {
+    for (int column = region.columns.begin; column < region.columns.end; column += columns) {
+      kernel(depthwise, operands,
+             {region.rows,
+              {column, std::min(column + columns, region.columns.end)},
+              {channel, std::min(channel + channels, region.channels.end)}});
+    }
+  }
 }
 
 }  // namespace fastlite::compute

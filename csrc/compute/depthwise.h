@@ -32,20 +32,29 @@ struct DepthwiseOperands {
   std::byte* scratch = nullptr;
 };
 
+using DepthwiseKernel = void (*)(const Depthwise&, const DepthwiseOperands&, const DepthwiseRegion&);
+
 // A region is worked through in pieces of at most this size, from top to bottom, so that the rows in use stay in the
 // first cache.
-struct DepthwiseBlocking {
+struct DepthwisePlan {
+  DepthwiseKernel kernel = nullptr;
   int columns = 0;
   int channels = 0;
+  int row_multiple = 1;  // of the row counts that waste no work
   size_t scratch_bytes = 0;
-};
-DepthwiseBlocking depthwise_blocking(const Depthwise& depthwise);
 
-// Computes a region no larger than the blocking allows.
-using DepthwiseKernel = void (*)(const Depthwise&, const DepthwiseOperands&, const DepthwiseRegion&);
+  DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogue);
+  void run(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) const;
+};
+
+// The rest is shared by the kernels and the packing.
+
 DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise);
 DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise);
 DepthwiseKernel int16_depthwise_kernel();
+// For bytes, and faster than their general kernel; null unless the window, the epilogue and the CPU suit it. It takes
+// any region, and a scratch of an input row and a vector.
+DepthwiseKernel sweep_depthwise_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
 
 // A tile is this many pixels of a row by one vector of channels.
 inline constexpr int kDepthwiseTile = 8;

@@ -29,12 +29,9 @@ HWY_INLINE void store_quads(const U8 (&rows)[4], int32_t* quads) {
       spread[r] = hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, rows[r]), hn::IndicesFromVec(kI32, source)));
     }
   }
-  const U16 tops[2]{hn::ZipLower(kU16, spread[0], spread[1]), hn::ZipUpper(kU16, spread[0], spread[1])};
-  const U16 bottoms[2]{hn::ZipLower(kU16, spread[2], spread[3]), hn::ZipUpper(kU16, spread[2], spread[3])};
-  FL_UNROLL for (int half = 0; half < 2; ++half) {
-    hn::StoreU(hn::BitCast(kI32, hn::ZipLower(kU32, tops[half], bottoms[half])), kI32, quads + 2 * half * kLanes);
-    hn::StoreU(hn::BitCast(kI32, hn::ZipUpper(kU32, tops[half], bottoms[half])), kI32, quads + (2 * half + 1) * kLanes);
-  }
+  I32 zipped[4];
+  zip_quads(spread, zipped);
+  FL_UNROLL for (int v = 0; v < 4; ++v) hn::StoreU(zipped[v], kI32, quads + v * kLanes);
 }
 
 // Makes the lines of quads for a region.
@@ -115,7 +112,7 @@ class ByteProduct {
   HWY_INLINE explicit ByteProduct(const Epilogue& epilogue)
       : pack_(epilogue.integers),
         epilogue_(epilogue),
-        scales_(epilogue.in_registers && epilogue.rule == Epilogue::Rule::kScale ? epilogue.scales : nullptr),
+        scales_(packs_bytes_in_registers(epilogue) ? epilogue.scales : nullptr),
         table_(epilogue.integers.table) {}
 
   static HWY_INLINE int parts(const int32_t* block) { return block[kLanes]; }
@@ -139,6 +136,8 @@ class ByteProduct {
       if (HWY_TARGET == HWY_AVX3 && table_ != nullptr) bytes = look_up(table_, bytes, true);
       HWY_ALIGN uint8_t packed[4][kLanes];
       hn::Store(bytes, kU8, packed[0]);
+      // Through memory, since extracting lanes takes the units that multiply.
+      asm("" : "+m"(packed));
       if (HWY_LIKELY(channels == kLanes && first + 4 <= pixels)) {
         FL_UNROLL for (int p = 0; p < 4; ++p) hwy::CopyBytes<kLanes>(packed[p], output + p * to.pitch);
       } else {

@@ -31,8 +31,9 @@ HWY_INLINE I32 nearest_integer(F32 value) {
 #endif
 }
 
-// The lanes of the vectors in order, plus `offset`, saturated to unsigned bytes.
-template <int kVectors>
+// The lanes of the vectors in order, plus `offset`, saturated to unsigned bytes. Without `kInOrder`, each 16 bytes
+// come from the same 16 bytes of the four vectors.
+template <bool kInOrder = true, int kVectors>
 HWY_INLINE U8 pack_bytes(const I32 (&values)[kVectors], I16 offset) {
   static_assert(kVectors <= 4);
   constexpr int kLast = kVectors - 1;
@@ -40,7 +41,7 @@ HWY_INLINE U8 pack_bytes(const I32 (&values)[kVectors], I16 offset) {
   I16 high = low;
   if constexpr (kVectors > 2) high = hn::SaturatedAdd(hn::ReorderDemote2To(kI16, values[2], values[kLast]), offset);
   const U8 bytes = hn::ReorderDemote2To(kU8, low, high);
-  if constexpr (kVectorBytes == 16) {
+  if constexpr (kVectorBytes == 16 || !kInOrder) {
     return bytes;
   } else {
     // x86 packs each 16 bytes on their own.
@@ -64,10 +65,13 @@ class BytePacker {
 
   template <int kVectors>
   HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
-    return hn::Min(hn::Max(pack_bytes(values, offset_), min_), max_) ^ sign_;
+    return clamp(pack_bytes(values, offset_));
   }
+  HWY_INLINE U8 in_blocks(const I32 (&values)[4]) const { return clamp(pack_bytes<false>(values, offset_)); }
 
  private:
+  HWY_INLINE U8 clamp(U8 bytes) const { return hn::Min(hn::Max(bytes, min_), max_) ^ sign_; }
+
   I16 offset_;
   U8 min_, max_, sign_;
 };

@@ -41,12 +41,6 @@ compute::Depthwise describe(const ir::Op& op, int input_pitch, int32_t weights_z
   return depthwise;
 }
 
-compute::DepthwiseKernel choose_kernel(const compute::Depthwise& depthwise) {
-  if (depthwise.input == Input::kFloat) return compute::float_depthwise_kernel(depthwise);
-  if (depthwise.input == Input::kBytes) return compute::byte_depthwise_kernel(depthwise);
-  return compute::int16_depthwise_kernel();
-}
-
 }  // namespace
 
 struct DepthwiseFilter::Packed {
@@ -63,9 +57,8 @@ DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fus
       weights_zero_point_(weights_type_ == DType::kUInt8 ? op.input(1).zero_point() : 0),
       input_zero_point_(op.input().zero_point()),
       depthwise_(describe(op, input_pitch, weights_zero_point_)),
-      blocking_(compute::depthwise_blocking(depthwise_)),
-      kernel_(choose_kernel(depthwise_)),
-      epilogue_(op, op.as<ir::DepthwiseConv>()->clamp, setup, fusion) {
+      epilogue_(op, op.as<ir::DepthwiseConv>()->clamp, setup, fusion),
+      plan_(depthwise_, epilogue_.get()) {
   const ir::Tensor* bias = bias_of(op);
   if (!op.input(1).constant || (bias != nullptr && !bias->constant)) return;
   packed_ = packed<Packed>(op, 1, lies_flat_ ? "flat depthwise" : "depthwise", [&] {
@@ -85,12 +78,6 @@ DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fus
     std::ranges::copy(packed_->hybrid_weight_sums, epilogue_.hybrid_weight_sums().begin());
     std::ranges::copy(packed_->hybrid_bias, epilogue_.hybrid_bias().begin());
   }
-}
-
-int DepthwiseFilter::row_multiple() const {
-  if (lies_flat_) return compute::kDepthwiseTile;
-  const compute::Sliding& y = depthwise_.y;
-  return depthwise_.input == Input::kBytes && y.stride == 1 ? 2 * y.dilation : 1;
 }
 
 int DepthwiseFilter::weight(const void* weights, size_t tap, int channel) const {
@@ -154,18 +141,6 @@ compute::DepthwiseOperands DepthwiseFilter::operands(const ir::Arguments& argume
           .epilogue = &epilogue_.get(),
           .to = epilogue_.destination(arguments),
           .scratch = arguments.scratch};
-}
-
-void DepthwiseFilter::run(const compute::DepthwiseOperands& operands, const compute::DepthwiseRegion& region) const {
-  const auto [rows, columns, channels] = region;
-  for (int channel = channels.begin; channel < channels.end; channel += blocking_.channels) {
-    for (int column = columns.begin; column < columns.end; column += blocking_.columns) {
-      kernel_(depthwise_, operands,
-              {rows,
-               {column, std::min(column + blocking_.columns, columns.end)},
-               {channel, std::min(channel + blocking_.channels, channels.end)}});
-    }
-  }
 }
 
 }  // namespace fastlite::steps

@@ -18,8 +18,8 @@ class DepthwiseFilter {
   DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fusion& fusion, int input_pitch);
 
   // For one call of `run`; aligned.
-  size_t scratch_bytes() const { return blocking_.scratch_bytes; }
-  int row_multiple() const;
+  size_t scratch_bytes() const { return plan_.scratch_bytes; }
+  int row_multiple() const { return lies_flat_ ? compute::kDepthwiseTile : plan_.row_multiple; }
 
   bool has_constant_weights() const { return packed_ != nullptr; }
   size_t run_time_weights_bytes() const;
@@ -32,7 +32,9 @@ class DepthwiseFilter {
 
   // For the first image of the arguments.
   compute::DepthwiseOperands operands(const ir::Arguments& arguments) const;
-  void run(const compute::DepthwiseOperands& operands, const compute::DepthwiseRegion& region) const;
+  void run(const compute::DepthwiseOperands& operands, const compute::DepthwiseRegion& region) const {
+    plan_.run(depthwise_, operands, region);
+  }
 
  private:
   struct Packed;
@@ -48,9 +50,8 @@ class DepthwiseFilter {
   int32_t weights_zero_point_;
   int32_t input_zero_point_;
   compute::Depthwise depthwise_;
-  compute::DepthwiseBlocking blocking_;
-  compute::DepthwiseKernel kernel_;
   Epilogue epilogue_;
+  compute::DepthwisePlan plan_;
   std::shared_ptr<const Packed> packed_;
 };
 
