@@ -55,11 +55,12 @@ HWY_INLINE U8 pack_bytes(const I32 (&values)[kVectors], I16 offset) {
 // Turns scaled sums into stored bytes. Signed ones are packed and clamped as unsigned, and then get their sign back.
 class BytePacker {
  public:
-  HWY_INLINE explicit BytePacker(const IntegerStages& stages) {
-    const int lift = stages.clamp.min < 0 ? 128 : 0;
-    offset_ = hn::Set(kI16, stages.zero_point + lift);
-    min_ = hn::Set(kU8, stages.clamp.min + lift);
-    max_ = hn::Set(kU8, stages.clamp.max + lift);
+  HWY_INLINE explicit BytePacker(const IntegerStages& stages) : BytePacker(stages.zero_point, stages.clamp) {}
+  HWY_INLINE BytePacker(int32_t zero_point, IntegerRange clamp) {
+    const int lift = clamp.min < 0 ? 128 : 0;
+    offset_ = hn::Set(kI16, zero_point + lift);
+    min_ = hn::Set(kU8, clamp.min + lift);
+    max_ = hn::Set(kU8, clamp.max + lift);
     sign_ = hn::Set(kU8, lift);
   }
 
@@ -74,6 +75,53 @@ class BytePacker {
 
   I16 offset_;
   U8 min_, max_, sign_;
+};
+
+HWY_INLINE I32 clamp_integers(I32 value, IntegerRange range) {
+  return hn::Min(hn::Max(value, hn::Set(kI32, range.min)), hn::Set(kI32, range.max));
+}
+
+// Signed bytes come out 128 too high if `sign` is 128.
+HWY_INLINE I32 load_lifted_bytes(const void* bytes, I32 sign) {
+  return hn::PromoteTo(kI32, hn::LoadU(Narrow<uint8_t>(), static_cast<const uint8_t*>(bytes))) ^ sign;
+}
+
+// A QuantizedAdd, up to its zero point and clamp.
+class ResidualAdder {
+ public:
+  HWY_INLINE explicit ResidualAdder(const QuantizedAdd& add)
+      : own_factor_(hn::Set(kI32, add.own_factor)),
+        residual_factor_(hn::Set(kI32, add.residual_factor)),
+        sign_(hn::Set(kI32, add.residual_is_signed ? 128 : 0)),
+        offset_(hn::Set(kI32, add.offset - (add.residual_is_signed ? 128 * add.residual_factor : 0))),
+        shift_(add.shift) {}
+
+  HWY_INLINE I32 operator()(I32 own, const std::byte* residual) const {
+    const I32 sum = own * own_factor_ + load_lifted_bytes(residual, sign_) * residual_factor_;
+    return hn::ShiftRightSame(sum + offset_, shift_);
+  }
+
+ private:
+  I32 own_factor_, residual_factor_, sign_, offset_;
+  int shift_;
+};
+
+// Turns one vector of channels of a hybrid product's sums into floats.
+struct Rescaler {
+  I32 offset;
+  F32 scale, bias;
+
+  HWY_INLINE Rescaler(I32 sum_offset, F32 sum_scale, F32 sum_bias)
+      : offset(sum_offset), scale(sum_scale), bias(sum_bias) {}
+  // For an input with a scale of 1 and a zero point of 1.
+  HWY_INLINE Rescaler(const Epilogue& epilogue, int channel)
+      : Rescaler(hn::LoadU(kI32, epilogue.weight_sums + channel), hn::LoadU(kF32, epilogue.scales + channel),
+                 hn::LoadU(kF32, epilogue.bias + channel)) {}
+
+  HWY_INLINE Rescaler for_input(const DynamicQuantization& input) const {
+    return {offset * hn::Set(kI32, input.zero_point), scale * hn::Set(kF32, input.scale), bias};
+  }
+  HWY_INLINE F32 operator()(I32 sums) const { return hn::MulAdd(hn::ConvertTo(kF32, sums - offset), scale, bias); }
 };
 
 // Without masks, only whole vectors are stored at once.
@@ -145,6 +193,36 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixel
   }
 }
 
+// Narrow pixels share a vector of bytes, so that the work on bytes is done once for up to four of them.
+template <int kPixels, int kVectors>
+HWY_INLINE void store_as_bytes(I32 (&values)[kPixels][kVectors], const BytePacker& pack, const uint8_t* table,
+                               uint8_t* output, ptrdiff_t pitch, int channels) {
+  constexpr int kSharing = HWY_MIN(kPixels & -kPixels, 4 / kVectors);
+  U8 bytes[kPixels / kSharing];
+  FL_UNROLL for (int p = 0; p < kPixels; p += kSharing) {
+    I32 together[kSharing * kVectors];
+    FL_UNROLL for (int i = 0; i < kSharing * kVectors; ++i) together[i] = values[p + i / kVectors][i % kVectors];
+    bytes[p / kSharing] = pack(together);
+  }
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    if (table != nullptr) {
+      FL_UNROLL for (U8& group : bytes) group = look_up(table, group, true);
+    }
+  }
+  if (kSharing > 1 && pitch == kVectors * kLanes && channels == pitch) {
+    FL_UNROLL for (int p = 0; p < kPixels; p += kSharing) {
+      store_packed<kSharing * kVectors>(bytes[p / kSharing], output + p * kVectors * kLanes, kSharing * channels);
+    }
+    return;
+  }
+  FL_UNROLL for (const U8& group : bytes) {
+    FL_UNROLL for (int i = 0; i < kSharing; ++i, output += pitch) {
+      const U32 own = hn::SlideDownLanes(kU32, hn::BitCast(kU32, group), i * kVectors * kLanes / 4);
+      store_packed<kVectors>(hn::BitCast(kU8, own), output, channels);
+    }
+  }
+}
+
 template <int kPixels, int kVectors>
 HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel, int channels,
                                     const Destination& to) {
@@ -153,20 +231,36 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixel
     FL_UNROLL for (auto& pixel : sums) pixel[v] = nearest_integer(hn::ConvertTo(kF32, pixel[v]) * scale);
   }
   const IntegerStages& stages = epilogue.integers;
-  const BytePacker pack(stages);
-  U8 bytes[kPixels];
-  FL_UNROLL for (int p = 0; p < kPixels; ++p) bytes[p] = pack(sums[p]);
-  if constexpr (HWY_TARGET == HWY_AVX3) {
-    if (stages.table != nullptr) {
-      FL_UNROLL for (U8& pixel : bytes) pixel = look_up(stages.table, pixel, true);
+  const bool adds = epilogue.residual_channels > 0;
+  if (adds) {
+    const ResidualAdder add(stages.add);
+    const I32 zero_point = hn::Set(kI32, stages.zero_point);
+    const std::byte* residual = to.residual + channel;
+    FL_UNROLL for (auto& pixel : sums) {
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        pixel[v] = add(clamp_integers(pixel[v] + zero_point, stages.clamp), residual + v * kLanes);
+      }
+      residual += to.residual_pitch;
     }
   }
-  const ptrdiff_t pitch = to.pitch;
-  auto* output = reinterpret_cast<uint8_t*>(to.output) + channel;
-  FL_UNROLL for (const U8& pixel : bytes) {
-    store_packed<kVectors>(pixel, output, channels);
-    output += pitch;
+  const BytePacker pack = adds ? BytePacker(stages.add.zero_point, stages.add.clamp) : BytePacker(stages);
+  store_as_bytes(sums, pack, stages.table, reinterpret_cast<uint8_t*>(to.output) + channel, to.pitch, channels);
+}
+
+template <int kPixels, int kVectors>
+HWY_INLINE void rescale_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel,
+                                     int channels, const Destination& to) {
+  F32 values[kPixels][kVectors];
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Rescaler column(epilogue, channel + v * kLanes);
+    if (to.inputs_step == 0) {
+      const auto rescale = column.for_input(*to.inputs);
+      FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = rescale(sums[p][v]);
+    } else {
+      FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = column.for_input(to.inputs[p])(sums[p][v]);
+    }
   }
+  finish_in_registers(epilogue, values, channel, channels, to);
 }
 
 // As finish_tile, but always through memory: a few instructions, for tiles that seldom run.
@@ -178,7 +272,8 @@ HWY_INLINE void finish_through_memory(const Epilogue& epilogue, Sums (&sums)[kPi
   FL_UNROLL for (int p = 0; p < kPixels; ++p) {
     FL_UNROLL for (int v = 0; v < kVectors; ++v) hn::Store(sums[p][v], tag, block[p] + v * kLanes);
   }
-  HWY_NAMESPACE::finish_block(epilogue, {block, kVectors * kLanes, pixels, channel, channels}, to);
+  // A copy, so that the caller's destination can stay in registers.
+  HWY_NAMESPACE::finish_block(epilogue, {block, kVectors * kLanes, pixels, channel, channels}, Destination(to));
 }
 
 // Finishes and stores the first `pixels` rows of a tile of F32 or I32 sums. They are for `channels` channels from
@@ -186,11 +281,13 @@ HWY_INLINE void finish_through_memory(const Epilogue& epilogue, Sums (&sums)[kPi
 template <typename Sums, int kPixels, int kVectors>
 HWY_INLINE void finish_tile(const Epilogue& epilogue, Sums (&sums)[kPixels][kVectors], int pixels, int channel,
                             int channels, const Destination& to) {
-  if (epilogue.in_registers && pixels == kPixels && (kHasMaskedStores || channels == kVectors * kLanes)) {
-    finish_in_registers(epilogue, sums, channel, channels, to);
-  } else {
-    finish_through_memory(epilogue, sums, pixels, channel, channels, to);
+  const bool whole = pixels == kPixels && (kHasMaskedStores || channels == kVectors * kLanes);
+  if (!whole || !epilogue.tiles_in_registers)
+    return finish_through_memory(epilogue, sums, pixels, channel, channels, to);
+  if constexpr (std::is_same_v<Sums, I32>) {
+    if (epilogue.rule == Epilogue::Rule::kHybrid) return rescale_in_registers(epilogue, sums, channel, channels, to);
   }
+  finish_in_registers(epilogue, sums, channel, channels, to);
 }
 
 FL_SIMD_END

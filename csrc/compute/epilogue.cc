@@ -38,40 +38,38 @@ struct FloatPass {
 };
 
 template <Kind kKind>
-void run_float_pass(const FloatPass pass, const SumBlock block, const Destination to) {
+void run_float_pass(const FloatPass& given_pass, const SumBlock& given_block, const Destination& destination) {
+  // Copies, which the stores cannot change.
+  const FloatPass pass = given_pass;
+  const SumBlock block = given_block;
+  const Destination to = destination;
   for (int done = 0; done < block.channels; done += kLanes) {
     const int channel = block.channel + done;
-    const auto per_channel = [&](const float* values) HWY_ATTR { return hn::LoadU(kF32, values + channel); };
-    const F32 slope = kKind == Kind::kPRelu ? per_channel(pass.slopes) : hn::Zero(kF32);
-    F32 scale = hn::Zero(kF32);
-    F32 bias = hn::Zero(kF32);
-    I32 weight_sum = hn::Zero(kI32);
-    if (const Epilogue* hybrid = pass.rescaling) {
-      scale = per_channel(hybrid->scales);
-      bias = per_channel(hybrid->bias);
-      if (hybrid->weight_sums != nullptr) weight_sum = hn::LoadU(kI32, hybrid->weight_sums + channel);
-    }
+    const F32 slope = kKind == Kind::kPRelu ? hn::LoadU(kF32, pass.slopes + channel) : hn::Zero(kF32);
     const int residual_lanes = std::clamp(pass.residual_channels - channel, 0, kLanes);
     const auto residual_mask = hn::FirstN(kF32, residual_lanes);
     for (int pixel = 0; pixel < block.pixels; ++pixel) {
       const Destination at = to.from_pixel(pixel);
       F32 value = hn::LoadU(kF32, static_cast<const float*>(block.sums) + pixel * block.stride + done);
       if (pass.rescaling != nullptr) {
-        const I32 sum = hn::BitCast(kI32, value) - weight_sum * hn::Set(kI32, at.inputs->zero_point);
-        value = hn::MulAdd(hn::ConvertTo(kF32, sum) * hn::Set(kF32, at.inputs->scale), scale, bias);
+        value = Rescaler(*pass.rescaling, channel).for_input(*at.inputs)(hn::BitCast(kI32, value));
       }
       value = math::clamp(value, pass.clamp.min, pass.clamp.max);
-      if (residual_lanes > 0) {
-        value += hn::IfThenElseZero(residual_mask, per_channel(reinterpret_cast<const float*>(at.residual)));
+      if (pass.residual_channels > 0) {
+        if (residual_lanes > 0) {
+          value +=
+              hn::IfThenElseZero(residual_mask, hn::LoadU(kF32, reinterpret_cast<const float*>(at.residual) + channel));
+        }
+        value = math::clamp(value, pass.sum_clamp.min, pass.sum_clamp.max);
       }
-      value = activate<kKind>(math::clamp(value, pass.sum_clamp.min, pass.sum_clamp.max), slope);
-      store_first(value, kF32, reinterpret_cast<float*>(at.output) + channel, block.channels - done);
+      store_first(activate<kKind>(value, slope), kF32, reinterpret_cast<float*>(at.output) + channel,
+                  block.channels - done);
     }
   }
 }
 
 void run_float_pass(Kind kind, const FloatPass& pass, const SumBlock& block, const Destination& to) {
-  static constexpr void (*kPasses[])(FloatPass, SumBlock, Destination){
+  static constexpr void (*kPasses[])(const FloatPass&, const SumBlock&, const Destination&){
       run_float_pass<Kind::kNone>,     run_float_pass<Kind::kPRelu>, run_float_pass<Kind::kHardSwish>,
       run_float_pass<Kind::kSilu>,     run_float_pass<Kind::kGelu>,  run_float_pass<Kind::kGeluTanh>,
       run_float_pass<Kind::kLogistic>, run_float_pass<Kind::kTanh>};
@@ -160,52 +158,31 @@ struct IdentityScaler {
   HWY_INLINE I32 operator()(const int32_t* sums) const { return hn::LoadU(kI32, sums); }
 };
 
-// `sign` is 128 for signed bytes and 0 for unsigned ones.
-HWY_INLINE I32 load_bytes(const void* bytes, I32 sign) {
-  return (hn::PromoteTo(kI32, hn::LoadU(Narrow<uint8_t>(), static_cast<const uint8_t*>(bytes))) ^ sign) - sign;
-}
-
-HWY_INLINE I32 clamp_integers(I32 value, IntegerRange range) {
-  return hn::Min(hn::Max(value, hn::Set(kI32, range.min)), hn::Set(kI32, range.max));
-}
-
 template <typename T>
 HWY_INLINE void store_truncated(I32 value, std::byte* pixel, int channel, int count) {
   store_first(hn::TruncateTo(Narrow<T>(), hn::BitCast(kU32, value)), Narrow<T>(), reinterpret_cast<T*>(pixel) + channel,
               count);
 }
 
-// Adds the residual to one column.
-class Adder {
- public:
-  HWY_INLINE Adder(const Epilogue& epilogue, int channel) : add_(epilogue.integers.add), channel_(channel) {}
-  HWY_INLINE I32 operator()(I32 own, const std::byte* residual) const {
-    const I32 other = load_bytes(residual + channel_, hn::Set(kI32, add_.residual_is_signed ? 128 : 0));
-    const I32 sum = own * hn::Set(kI32, add_.own_factor) + other * hn::Set(kI32, add_.residual_factor);
-    const I32 scaled = hn::ShiftRightSame(sum + hn::Set(kI32, add_.offset), add_.shift);
-    return clamp_integers(scaled + hn::Set(kI32, add_.zero_point), add_.clamp);
-  }
-
- private:
-  QuantizedAdd add_;
-  int channel_;
-};
+HWY_INLINE I32 add_residual(const QuantizedAdd& add, I32 own, const std::byte* residual) {
+  return clamp_integers(ResidualAdder(add)(own, residual) + hn::Set(kI32, add.zero_point), add.clamp);
+}
 
 template <typename Scaler>
 void requantize(const Epilogue& epilogue, bool adds, const SumBlock block, const Destination to) {
   const int32_t zero_point = epilogue.integers.zero_point;
   const IntegerRange range{epilogue.integers.clamp.min - zero_point, epilogue.integers.clamp.max - zero_point};
   const int output_size = epilogue.output_size;
+  const QuantizedAdd add = epilogue.integers.add;
   for (int done = 0; done < block.channels; done += kLanes) {
     const int channel = block.channel + done;
     const int count = block.channels - done;
     const Scaler scaler(epilogue, channel);
-    const Adder adder(epilogue, channel);
     for (int pixel = 0; pixel < block.pixels; ++pixel) {
       const Destination at = to.from_pixel(pixel);
       I32 value = scaler(static_cast<const int32_t*>(block.sums) + pixel * block.stride + done);
       value = clamp_integers(value, range) + hn::Set(kI32, zero_point);
-      if (adds) value = adder(value, at.residual);
+      if (adds) value = add_residual(add, value, at.residual + channel);
       if (output_size == 1) {
         store_truncated<uint8_t>(value, at.output, channel, count);
       } else if (output_size == 2) {
@@ -238,13 +215,16 @@ void look_up_block(const IntegerStages& stages, const SumBlock& block, const Des
 
 // Adds the residual to those bytes.
 void add_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
-  const I32 sign = hn::Set(kI32, epilogue.integers.add.own_is_signed ? 128 : 0);
+  const QuantizedAdd add = epilogue.integers.add;
+  const I32 sign = hn::Set(kI32, add.own_is_signed ? 128 : 0);
   for (int done = 0; done < block.channels; done += kLanes) {
-    const Adder adder(epilogue, block.channel + done);
+    const int channel = block.channel + done;
     for (int pixel = 0; pixel < block.pixels; ++pixel) {
       const Destination at = to.from_pixel(pixel);
-      const I32 own = load_bytes(static_cast<const uint8_t*>(block.sums) + pixel * block.stride * 4 + done, sign);
-      store_truncated<uint8_t>(adder(own, at.residual), at.output, block.channel + done, block.channels - done);
+      const I32 own =
+          load_lifted_bytes(static_cast<const uint8_t*>(block.sums) + pixel * block.stride * 4 + done, sign) - sign;
+      store_truncated<uint8_t>(add_residual(add, own, at.residual + channel), at.output, channel,
+                               block.channels - done);
     }
   }
 }

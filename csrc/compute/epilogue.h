@@ -68,13 +68,15 @@ struct Epilogue {
   int output_size = 4;        // bytes in a stored value
   int residual_channels = 0;  // 0 for no residual
   // Whether finish_tile has a way that does not leave the registers.
+  bool tiles_in_registers = false;
+  // That, and there is neither a hybrid rescaling nor a quantized residual.
   bool in_registers = false;
 
   const float* scales = nullptr;
   const double* wide_scales = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* shifts = nullptr;
-  const int32_t* weight_sums = nullptr;  // kHybrid; null if the input's zero point is already taken out
+  const int32_t* weight_sums = nullptr;  // kHybrid
   const float* bias = nullptr;           // kHybrid
 
   FloatStages floats;

@@ -95,7 +95,8 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
     }
   }
   const Destination to = gemm.to.from_pixel(first);
-  if constexpr (kWhole) {
+  // Deep splits have long loops, beside which the way through memory costs little.
+  if constexpr (kWhole && kSplit <= 2) {
     finish_tile(*gemm.epilogue, totals, kPixels, gemm.channel, gemm.channels, to);
   } else {
     finish_through_memory(*gemm.epilogue, totals, pixels, gemm.channel, gemm.channels, to);

@@ -65,10 +65,13 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
   if (output.type != DType::kFloat32) {
     set_requantization(op, setup.rounding);
     set_integer_stages(output, clamp, fusion);
-    return;
+  } else {
+    set_float_stages(clamp, fusion);
+    if (element_bits(op.input(1).type) <= 8) set_hybrid_rescaling(op.input(1));
   }
-  set_float_stages(clamp, fusion);
-  if (element_bits(op.input(1).type) <= 8) set_hybrid_rescaling(op.input(1));
+  epilogue_.in_registers =
+      epilogue_.tiles_in_registers &&
+      (epilogue_.rule == Rule::kFloat || (epilogue_.rule == Rule::kScale && fusion.residual == nullptr));
 }
 
 void Epilogue::set_float_stages(ir::Clamp clamp, const Fusion& fusion) {
@@ -84,14 +87,13 @@ void Epilogue::set_float_stages(ir::Clamp clamp, const Fusion& fusion) {
     stages.sum_clamp = {fusion.sum_clamp.min, fusion.sum_clamp.max};
   }
   stages.last = own_copy(fusion.residual != nullptr ? fusion.sum_activation : fusion.activation, last_slopes_);
-  epilogue_.in_registers = stages.before_residual.kind == Activation::Kind::kNone &&
-                           stages.last.kind <= Activation::Kind::kPRelu &&
-                           (fusion.residual == nullptr || epilogue_.residual_channels == static_cast<int>(channels_));
+  epilogue_.tiles_in_registers =
+      stages.before_residual.kind == Activation::Kind::kNone && stages.last.kind <= Activation::Kind::kPRelu &&
+      (fusion.residual == nullptr || epilogue_.residual_channels == static_cast<int>(channels_));
 }
 
 void Epilogue::set_hybrid_rescaling(const ir::Tensor& weights) {
   epilogue_.rule = Rule::kHybrid;
-  epilogue_.in_registers = false;
   epilogue_.scales = allocate(scales_, channels_);
   epilogue_.bias = allocate(bias_, channels_);
   epilogue_.weight_sums = allocate(weight_sums_, channels_);
@@ -143,10 +145,10 @@ void Epilogue::set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, con
              "a quantized residual must have 8 bits and all of the output's channels");
     stages.add = quantized_add(table_ ? *fusion.looked_up : output, fusion);
   }
-  // In registers nothing guards the conversion to an integer, which a scale under 1 cannot overflow.
-  epilogue_.in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) && fusion.residual == nullptr &&
-                           (!table_ || stages.byte_permutes) &&
-                           std::ranges::all_of(scales_, [](float scale) { return scale < 1; });
+  // In registers nothing guards against overflow, which a scale under 1/2 cannot cause.
+  epilogue_.tiles_in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) &&
+                                 (!table_ || (stages.byte_permutes && fusion.residual == nullptr)) &&
+                                 std::ranges::all_of(scales_, [](float scale) { return scale < 0.5F; });
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {
