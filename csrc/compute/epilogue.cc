@@ -83,9 +83,9 @@ Destination in_place(const SumBlock& block, int value_size, Destination to) {
   return to;
 }
 
-void finish_floats(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+void run_float_stages(const Epilogue& epilogue, int residual_channels, const SumBlock& block, const Destination& to) {
   const FloatStages& stages = epilogue.floats;
-  FloatPass pass{epilogue.rule == Rule::kHybrid ? &epilogue : nullptr, stages.clamp, epilogue.residual_channels,
+  FloatPass pass{epilogue.rule == Rule::kHybrid ? &epilogue : nullptr, stages.clamp, residual_channels,
                  stages.sum_clamp, stages.last.slopes};
   if (const Activation& first = stages.before_residual; first.kind != Kind::kNone) {
     run_float_pass(first.kind, {pass.rescaling, pass.clamp, 0, {}, first.slopes}, block, in_place(block, 4, to));
@@ -93,6 +93,23 @@ void finish_floats(const Epilogue& epilogue, const SumBlock& block, const Destin
     pass.clamp = {};
   }
   run_float_pass(stages.last.kind, pass, block, to);
+}
+
+// Narrow pixels are regrouped into whole vectors where they can be.
+void finish_floats(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  if (block.channels % kLanes == 0 || block.stride != block.channels ||
+      !treats_as_one_pixel(epilogue, block.channels, to)) {
+    return run_float_stages(epilogue, epilogue.residual_channels, block, to);
+  }
+  const bool adds = epilogue.residual_channels > 0;
+  const int count = block.pixels * block.channels;
+  const int whole = count / kLanes;
+  const Destination vectors{to.output, kVectorBytes, to.residual, kVectorBytes};
+  if (whole > 0) run_float_stages(epilogue, adds ? kLanes : 0, {block.sums, kLanes, whole, 0, kLanes}, vectors);
+  if (count % kLanes == 0) return;
+  run_float_stages(epilogue, adds ? kLanes : 0,
+                   {static_cast<float*>(block.sums) + whole * kLanes, 0, 1, 0, count % kLanes},
+                   vectors.from_pixel(whole));
 }
 
 // Past this, every result is clamped anyway.

@@ -97,9 +97,21 @@ struct Destination {
     return {output + pixel * pitch,       pitch,      residual + pixel * residual_pitch, residual_pitch,
             inputs + pixel * inputs_step, inputs_step};
   }
+  // For every `step`th pixel.
+  Destination at_every(ptrdiff_t step) const {
+    return {output, pitch * step, residual, residual_pitch * step, inputs, inputs_step * step};
+  }
 };
 
-// Sums in memory, for channels [channel, channel + channels). Each pixel's are padded to whole vectors.
+// Whether float pixels of that many channels lie densely, and all channels are treated alike.
+inline bool treats_as_one_pixel(const Epilogue& epilogue, int channels, const Destination& to) {
+  const ptrdiff_t bytes = channels * ptrdiff_t{4};
+  return to.pitch == bytes && epilogue.rule == Epilogue::Rule::kFloat && epilogue.floats.last.slopes == nullptr &&
+         epilogue.floats.before_residual.slopes == nullptr &&
+         (epilogue.residual_channels == 0 || (epilogue.residual_channels == channels && to.residual_pitch == bytes));
+}
+
+// Sums in memory, for channels [channel, channel + channels). A whole vector may be read at any of them.
 struct SumBlock {
   void* sums = nullptr;  // used as scratch
   ptrdiff_t stride = 0;  // elements from one pixel to the next

@@ -30,6 +30,14 @@ HWY_INLINE auto broadcast_words(const std::byte* words) {
   }
 }
 
+// Otherwise the compiler may load the vector again for each use.
+template <typename Vector>
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
+#if HWY_ARCH_X86_64
+  asm("" : "+v"(vector.raw));
+#endif
+}
+
 // Sums each kSplit adjacent lanes.
 template <int kSplit, typename Sums, int kVectors, int kFolded>
 HWY_INLINE void fold_lanes(const Sums (&sums)[kVectors], Sums (&folded)[kFolded]) {
@@ -44,6 +52,42 @@ HWY_INLINE void fold_lanes(const Sums (&sums)[kVectors], Sums (&folded)[kFolded]
     }
     fold_lanes<kSplit / 2>(halved, folded);
   }
+}
+
+// The sum of a channel's lanes starts from its term.
+template <int kSplit, typename Tag>
+HWY_INLINE hn::Vec<Tag> in_first_lanes(Tag tag, hn::Vec<Tag> terms) {
+  if constexpr (kSplit == 1) return terms;
+  const auto first_lanes = hn::RebindMask(tag, (hn::Iota(kI32, 0) & hn::Set(kI32, kSplit - 1)) == hn::Zero(kI32));
+  return hn::IfThenElseZero(first_lanes, terms);
+}
+
+template <int kSplit, typename Sum>
+HWY_INLINE auto load_channel_terms(const Sum* terms) {
+  const hn::ScalableTag<Sum> tag;
+  if constexpr (kSplit == 1) return hn::LoadU(tag, terms);
+  const I32 channels = hn::ShiftRight<hwy::FloorLog2(kSplit)>(hn::Iota(kI32, 0));
+  return in_first_lanes<kSplit>(tag, hn::TableLookupLanes(hn::LoadU(tag, terms), hn::IndicesFromVec(tag, channels)));
+}
+
+// A deep split leaves few channels, so all pixels are folded together.
+template <int kSplit, bool kWhole, typename Sums, int kPixels, int kVectors>
+HWY_INLINE void finish_deep_split(const Gemm& gemm, Sums (&sums)[kPixels][kVectors], int first, int pixels) {
+  constexpr int kChannels = kVectors * kLanes / kSplit;
+  constexpr int kFolded = (kPixels * kVectors + kSplit - 1) / kSplit;
+  Sums all[kPixels * kVectors], folded[1][kFolded];
+  FL_UNROLL for (int i = 0; i < kPixels * kVectors; ++i) all[i] = sums[i / kVectors][i % kVectors];
+  fold_lanes<kSplit>(all, folded[0]);
+  const Epilogue& epilogue = *gemm.epilogue;
+  const Destination to = gemm.to.from_pixel(first);
+  if constexpr (kWhole && std::is_same_v<Sums, F32> && (kHasMaskedStores || kPixels * kChannels % kLanes == 0)) {
+    if (epilogue.in_registers && gemm.channels == kChannels && treats_as_one_pixel(epilogue, kChannels, to)) {
+      return finish_in_registers(epilogue, folded, 0, kPixels * kChannels, to);
+    }
+  }
+  HWY_ALIGN hn::TFromV<Sums> block[kFolded + 1][kLanes];
+  FL_UNROLL for (int i = 0; i <= kFolded; ++i) hn::Store(folded[0][i % kFolded], hn::DFromV<Sums>(), block[i]);
+  HWY_NAMESPACE::finish_block(epilogue, {block, kChannels, pixels, gemm.channel, gemm.channels}, Destination(to));
 }
 
 // A tile that is not `kWhole` repeats its last pixel, and keeps its code small.
@@ -64,7 +108,15 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
     // Otherwise the compiler adds the base again at every step.
     asm("" : "+r"(inputs[p]));
     FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[p][v] = kSplit == 1 ? hn::LoadU(sum_tag, channel_terms + v * kLanes) : hn::Zero(sum_tag);
+      sums[p][v] = load_channel_terms<kSplit>(channel_terms + v * kLanes / kSplit);
+    }
+  }
+  if constexpr (std::is_integral_v<Sum>) {
+    if (gemm.pixel_terms != nullptr) {
+      FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+        const Sums term = in_first_lanes<kSplit>(sum_tag, hn::Set(sum_tag, gemm.pixel_terms[pixel(p)]));
+        FL_UNROLL for (Sums& sum : sums[p]) sum += term;
+      }
     }
   }
 
@@ -73,33 +125,23 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
     hn::Vec<decltype(word_tag)> columns[kVectors];
     FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::Load(word_tag, weights + v * kLanes);
     FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-      const auto input = broadcast_words<Word, kSplit>(inputs[p] + offset);
+      auto input = broadcast_words<Word, kSplit>(inputs[p] + offset);
+      if constexpr (kSplit == kLanes && kVectors > 1) keep_in_register(input);
       FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Policy::accumulate(sums[p][v], input, columns[v]);
     }
     weights += kVectors * kLanes;
   }
 
-  constexpr int kFolded = (kVectors + kSplit - 1) / kSplit;
-  Sums totals[kPixels][kFolded];
-  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-    fold_lanes<kSplit>(sums[p], totals[p]);
-    if constexpr (kSplit > 1) {
-      FL_UNROLL for (int v = 0; v < kFolded; ++v) totals[p][v] += hn::LoadU(sum_tag, channel_terms + v * kLanes);
-    }
-  }
-  if constexpr (std::is_integral_v<Sum>) {
-    if (gemm.pixel_terms != nullptr) {
-      FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-        FL_UNROLL for (Sums& total : totals[p]) total += hn::Set(sum_tag, gemm.pixel_terms[pixel(p)]);
-      }
-    }
-  }
-  const Destination to = gemm.to.from_pixel(first);
-  // Deep splits have long loops, beside which the way through memory costs little.
-  if constexpr (kWhole && kSplit <= 2) {
-    finish_tile(*gemm.epilogue, totals, kPixels, gemm.channel, gemm.channels, to);
+  if constexpr (kSplit > 2) {
+    finish_deep_split<kSplit, kWhole>(gemm, sums, first, pixels);
   } else {
-    finish_through_memory(*gemm.epilogue, totals, pixels, gemm.channel, gemm.channels, to);
+    Sums totals[kPixels][(kVectors + kSplit - 1) / kSplit];
+    FL_UNROLL for (int p = 0; p < kPixels; ++p) fold_lanes<kSplit>(sums[p], totals[p]);
+    if constexpr (kWhole) {
+      finish_tile(*gemm.epilogue, totals, kPixels, gemm.channel, gemm.channels, gemm.to.from_pixel(first));
+    } else {
+      finish_through_memory(*gemm.epilogue, totals, pixels, gemm.channel, gemm.channels, gemm.to.from_pixel(first));
+    }
   }
 }
 

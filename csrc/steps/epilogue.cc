@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/fixed_point.h"
 #include "compute/cpu.h"
+#include "steps/weights.h"
 
 namespace fastlite::steps {
 namespace {
@@ -17,7 +18,7 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   const bool wide = op.input().type == DType::kInt16;
   if (rounding == Rounding::kFloat && !wide) return Rule::kScale;
   if (op.as<ir::FullyConnected>() != nullptr && op.input(1).type != DType::kInt16) return Rule::kDouble;
-  const ir::Tensor* bias = op.inputs.size() > 2 ? op.inputs[2] : nullptr;
+  const ir::Tensor* bias = optional_bias(op);
   const bool narrow_bias = bias != nullptr && bias->type == DType::kInt32;
   const bool sums_in_32_bits = !wide || (narrow_bias && op.input(1).type != DType::kInt16);
   return sums_in_32_bits ? Rule::kFixedPoint : Rule::kWideFixedPoint;

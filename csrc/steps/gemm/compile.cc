@@ -2,6 +2,8 @@
 
 #include "steps/gemm/int16_step.h"
 #include "steps/gemm/product_step.h"
+#include "steps/gemm/winograd.h"
+#include "steps/weights.h"
 
 namespace fastlite::steps {
 namespace {
@@ -14,6 +16,12 @@ std::unique_ptr<Step> without_fusion(const ir::Op& op, const Setup& setup) {
 const bool kRegistered = register_step<ir::Conv>(without_fusion<compile_conv>) &&
                          register_step<ir::TransposeConv>(without_fusion<compile_transpose_conv>) &&
                          register_step<ir::FullyConnected>(without_fusion<compile_fully_connected>);
+
+bool has_float_constants(const ir::Op& op) {
+  const ir::Tensor* bias = optional_bias(op);
+  return op.input().type == DType::kFloat32 && !gemm::is_hybrid(op) && op.input(1).constant &&
+         (bias == nullptr || bias->constant);
+}
 
 template <typename Kind>
 gemm::Geometry image_geometry(const ir::Op& op, decltype(gemm::Axis::of_convolution) make_axis, int groups) {
@@ -35,6 +43,10 @@ std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry,
 std::unique_ptr<Step> compile_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
   if (op.output().elements() == 0) return compile(op, setup);
   const ir::Conv& conv = *op.as<ir::Conv>();
+  if (conv.groups == 1 && has_float_constants(op) && op.input().elements() > 0) {
+    if (auto step = gemm::make_tiled_winograd(op, setup, fusion)) return step;
+    if (auto step = gemm::make_vertical_winograd(op, setup, fusion)) return step;
+  }
   return gemm::compile_product(op, image_geometry<ir::Conv>(op, gemm::Axis::of_convolution, conv.groups), conv.clamp,
                                setup, fusion);
 }

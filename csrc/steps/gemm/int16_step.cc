@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "compute/gemm_operands.h"
 #include "steps/gemm/product_step.h"
+#include "steps/weights.h"
 
 // An int16 is 256 times its high byte plus its low byte. So the product is a sum of two exact products of bytes, or of
 // four if the weights are int16 too, and each runs on the dot instructions.
@@ -36,7 +37,7 @@ class Int16Step final : public Step {
       : epilogue_(op, clamp, setup, fusion),
         channels_(geometry.output_channels),
         pixels_(geometry.batch * geometry.y.outputs * geometry.x.outputs),
-        bias_size_(op.inputs.size() > 2 && op.inputs[2] != nullptr ? element_size(op.input(2).type) : 0) {
+        bias_size_(optional_bias(op) != nullptr ? element_size(op.input(2).type) : 0) {
     const int64_t input_pixels = geometry.batch * geometry.y.inputs * geometry.x.inputs;
     const int pitch = fusion.input_pitch != 0 ? fusion.input_pitch : geometry.input_channels;
     inputs_ = input_pixels == 0 ? 0 : (input_pixels - 1) * pitch + geometry.input_channels;

@@ -28,11 +28,9 @@ int widest_panel(Operands operands, int split) {
 
 // For one pixel, in the time of one multiplication of vectors.
 double estimate_cost(int vectors, int panels, int split, int64_t steps) {
-  // A lone vector waits for its loads, and summing lanes takes three instructions for each pair of vectors.
+  // A lone vector waits for its loads. Splits pay for summing lanes, and deep ones for finishing from memory.
   const double multiplying = static_cast<double>(steps) * (vectors == 1 ? 1.15 : vectors);
-  double folding = 0;
-  for (int width = divide_up(vectors, panels); split > 1; split /= 2) folding += 2.0 * (width = divide_up(width, 2));
-  return multiplying + panels * (folding + 2);
+  return multiplying + (split > 1 ? 2 * vectors : 0) + panels * (split > 2 ? 14 : 2);
 }
 
 }  // namespace
@@ -134,7 +132,9 @@ const std::byte* Packing::channel_row(const std::byte* weights, int64_t first, s
   std::byte* row = scratch;
   for (const int64_t start : filter_.runs) {
     const WeightRun run{first + start, filter_.run_length, filter_.depth_stride};
-    if (operands_ == Operands::kBytes) {
+    if (start == Filter::kZeros) {
+      std::fill_n(row, padded_length * element_size_, std::byte{0});
+    } else if (operands_ == Operands::kBytes) {
       read_weights(filter_.type, weights, run, reinterpret_cast<int8_t*>(row));
       std::fill_n(row + filter_.run_length, padding, std::byte{0});
     } else {

@@ -34,7 +34,7 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
       return packed;
     });
   }
-  const ir::Tensor* bias = op.inputs.size() > 2 ? op.inputs[2] : nullptr;
+  const ir::Tensor* bias = optional_bias(op);
   if (bias != nullptr) bias_type_ = bias->type;
   if (packed_ && (bias == nullptr || bias->constant)) {
     terms_ = Buffer(terms_bytes());
@@ -118,9 +118,8 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
       for (int line = 0; line < block.lines; ++line) {
         gemm.input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride;
         gemm.pixel_terms = needs_pixel_terms() ? block.pixel_terms + line * pixels + first : nullptr;
-        gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step);
-        gemm.to.pitch *= block.output_pixel_step;
-        gemm.to.residual_pitch *= block.output_pixel_step;
+        gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
+                      .at_every(block.output_pixel_step);
         panel.kernel.run(gemm);
       }
     }
