@@ -18,6 +18,7 @@ class Options {
 
   // Whether the file has options of the operator's own kind.
   bool present() const { return table_ != nullptr; }
+  // Whether the schema has the field and the file stores it.
   bool has(std::string_view field) const;
 
   int64_t integer(std::string_view field) const;  // enums too
@@ -32,7 +33,7 @@ class Options {
 
   const TableSchema* schema() const { return schema_; }
 
- private:
+ protected:
   const TableSchema* schema_ = nullptr;
   const void* table_ = nullptr;
 };
