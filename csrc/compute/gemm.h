@@ -15,9 +15,13 @@ namespace fastlite::compute {
 
 enum class Operands : uint8_t {
   kFloat,
-  kBytes,  // DotByte inputs and int8 weights
-  kBFloat16,
+  kBytes,     // DotByte inputs and int8 weights
+  kBFloat16,  // only where cpu().bfloat16_dot
 };
+
+constexpr int operand_size(Operands operands) {
+  return operands == Operands::kBytes ? 1 : operands == Operands::kBFloat16 ? 2 : 4;
+}
 
 // Some pixels by one panel of channels.
 struct Gemm {
@@ -46,9 +50,11 @@ inline constexpr int kTilePixelsMultiple = 24;
 
 // For a given split, kernels exist for all counts of vectors up to some limit, which may be 0.
 GemmKernel float_gemm_kernel(int split, int vectors);
+GemmKernel bfloat16_gemm_kernel(int split, int vectors);
 GemmKernel byte_gemm_kernel(int split, int vectors);
 
 inline GemmKernel gemm_kernel(Operands operands, int split, int vectors) {
+  if (operands == Operands::kBFloat16) return bfloat16_gemm_kernel(split, vectors);
   return operands == Operands::kBytes ? byte_gemm_kernel(split, vectors) : float_gemm_kernel(split, vectors);
 }
 

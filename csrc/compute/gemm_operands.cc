@@ -126,6 +126,18 @@ void flip_signs(const std::byte* from, size_t count, std::byte* to) {
   }
 }
 
+void round_to_bfloat16([[maybe_unused]] const float* from, [[maybe_unused]] size_t count,
+                       [[maybe_unused]] std::byte* to) {
+#if HWY_TARGET == HWY_AVX3
+  const Narrow<uint16_t> narrow;
+  for (size_t i = 0; i < count; i += kLanes) {
+    hn::Vec<Narrow<uint16_t>> rounded;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(rounded.raw) : "v"(hn::LoadU(kF32, from + i).raw));
+    store_first(rounded, narrow, reinterpret_cast<uint16_t*>(to) + i, count - i);
+  }
+#endif
+}
+
 void split_bytes(const std::byte* values, size_t count, std::byte* low, std::byte* high) {
   for (size_t i = 0; i < count; ++i) {
     low[i] = values[2 * i] ^ std::byte{128 - kDotByteLift};
@@ -160,6 +172,10 @@ void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int e
 void sum_lanes(const PanelColumn& column, int32_t* sums) { FL_DISPATCH(sum_lanes)(column, sums); }
 
 void flip_signs(const std::byte* from, size_t count, std::byte* to) { FL_DISPATCH(flip_signs)(from, count, to); }
+
+void round_to_bfloat16(const float* from, size_t count, std::byte* to) {
+  FL_DISPATCH(round_to_bfloat16)(from, count, to);
+}
 
 void split_bytes(const std::byte* values, size_t count, std::byte* low, std::byte* high) {
   FL_DISPATCH(split_bytes)(values, count, low, high);

@@ -24,6 +24,9 @@ void sum_lanes(const PanelColumn& column, int32_t* sums);
 // Between int8 and uint8, by adding 128.
 void flip_signs(const std::byte* from, size_t count, std::byte* to);
 
+// To the nearest bfloat16s, where cpu().bfloat16_dot. `to` may be `from`.
+void round_to_bfloat16(const float* from, size_t count, std::byte* to);
+
 // Writes int16s as their low and high bytes: value = 256 * high + low + 128, with both signed, then made DotBytes.
 void split_bytes(const std::byte* values, size_t count, std::byte* low, std::byte* high);
 // Adds `sums * 2^shift` to the totals, which wrap.

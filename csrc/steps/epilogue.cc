@@ -68,7 +68,9 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
     set_integer_stages(output, clamp, fusion);
   } else {
     set_float_stages(clamp, fusion);
-    if (element_bits(op.input(1).type) <= 8) set_hybrid_rescaling(op.input(1));
+    // The scales of blocks are applied while summing, which leaves float sums.
+    const ir::Tensor& weights = op.input(1);
+    if (element_bits(weights.type) <= 8 && weights.quantization->block_size == 0) set_hybrid_rescaling(weights);
   }
   epilogue_.in_registers =
       epilogue_.tiles_in_registers &&
@@ -98,9 +100,7 @@ void Epilogue::set_hybrid_rescaling(const ir::Tensor& weights) {
   epilogue_.scales = allocate(scales_, channels_);
   epilogue_.bias = allocate(bias_, channels_);
   epilogue_.weight_sums = allocate(weight_sums_, channels_);
-  // The scales of blocks are applied while summing.
-  const Quantization& quantization = *weights.quantization;
-  for (size_t c = 0; c < channels_; ++c) scales_[c] = quantization.block_size > 0 ? 1 : quantization.scale(c);
+  for (size_t c = 0; c < channels_; ++c) scales_[c] = weights.quantization->scale(c);
 }
 
 void Epilogue::set_requantization(const ir::Op& op, Rounding rounding) {

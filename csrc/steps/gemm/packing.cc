@@ -38,7 +38,7 @@ double estimate_cost(int vectors, int panels, int split, int64_t steps) {
 Packing::Packing(Filter filter, Operands operands)
     : filter_(std::move(filter)),
       operands_(operands),
-      element_size_(operands == Operands::kBytes ? 1 : 4),
+      element_size_(compute::operand_size(operands)),
       lanes_(compute::cpu().vector_bytes / 4) {
   FL_CHECK(filter_.depth() <= std::numeric_limits<int32_t>::max() / 64, "a product cannot sum ", filter_.depth(),
            " terms");
@@ -113,7 +113,8 @@ std::vector<ptrdiff_t> Packing::step_offsets(const std::vector<ptrdiff_t>& run_o
 }
 
 bool Packing::is_native_type() const {
-  return filter_.type == (operands_ == Operands::kBytes ? DType::kInt8 : DType::kFloat32);
+  return (operands_ == Operands::kBytes && filter_.type == DType::kInt8) ||
+         (operands_ == Operands::kFloat && filter_.type == DType::kFloat32);
 }
 
 bool Packing::runs_along_channels() const {
@@ -121,7 +122,9 @@ bool Packing::runs_along_channels() const {
 }
 
 size_t Packing::scratch_bytes() const {
-  return contiguous_ || runs_along_channels() ? 0 : round_up(row_bytes() * (lanes_ / split_) + kReadSlack, kAlignment);
+  if (contiguous_ || runs_along_channels()) return 0;
+  // A run is twice as long before it is rounded to bfloat16.
+  return round_up(row_bytes() * (lanes_ / split_ + 1) + kReadSlack, kAlignment);
 }
 
 // One channel's steps, one after the other.
@@ -145,6 +148,7 @@ const std::byte* Packing::channel_row(const std::byte* weights, int64_t first, s
         std::copy_backward(last_step, values + filter_.run_length, values + padded_length);
         std::fill_n(last_step, padding, 0.0F);
       }
+      if (operands_ == Operands::kBFloat16) compute::round_to_bfloat16(values, padded_length, row);
     }
     row += padded_length * element_size_;
   }

@@ -12,14 +12,15 @@ namespace {
 
 using Rule = compute::Epilogue::Rule;
 
-compute::Operands operands_for(const compute::Epilogue& epilogue) {
+compute::Operands operands_for(const compute::Epilogue& epilogue, const InputRuns& runs) {
+  if (runs.bfloat16) return compute::Operands::kBFloat16;
   return epilogue.rule == Rule::kFloat ? compute::Operands::kFloat : compute::Operands::kBytes;
 }
 
 }  // namespace
 
 Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue)
-    : packing_(std::move(filter), operands_for(epilogue)),
+    : packing_(std::move(filter), operands_for(epilogue, runs)),
       runs_(std::move(runs)),
       step_offsets_(packing_.step_offsets(runs_.offsets)),
       operands_{.epilogue = epilogue} {

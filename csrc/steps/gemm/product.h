@@ -19,6 +19,7 @@ struct InputRuns {
   std::vector<ptrdiff_t> offsets;
   ptrdiff_t group_stride = 0;
   int32_t zero_point = 0;  // of the DotBytes
+  bool bfloat16 = false;
 };
 
 // Lines of pixels that are computed together.

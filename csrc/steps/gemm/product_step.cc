@@ -55,6 +55,7 @@ PhaseFilter phase_filter(const ir::Op& op, const Geometry& geometry, const Stagi
   }
   phase.runs.group_stride = depth * staging.element_size();
   phase.runs.zero_point = staging.zero_point();
+  phase.runs.bfloat16 = staging.operands() == compute::Operands::kBFloat16;
   for (const Axis::Tap& y : rows) {
     for (const Axis::Tap& x : columns) {
       filter.runs.push_back((int64_t{y.index} * geometry.x.filter_size + x.index) * depth);

@@ -8,6 +8,14 @@
 #include "steps/epilogue.h"
 
 namespace fastlite::steps::gemm {
+namespace {
+
+bool repays_rounding(const ir::Op& op, const Geometry& geometry) {
+  return op.input(1).constant && geometry.input_channels >= 16 * geometry.groups &&
+         geometry.output_channels >= 16 * geometry.groups;
+}
+
+}  // namespace
 
 Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, int pitch)
     : each_row_(geometry.quantizes_each_row),
@@ -24,15 +32,19 @@ Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup,
     const int lift = compute::kDotByteLift - (input.type == DType::kUInt8 ? 128 : 0);
     if (lift != 0) conversion_ = Conversion::kFlipSigns;
     zero_point_ = input.zero_point() + lift;
+  } else if (setup.bfloat16 && compute::cpu().bfloat16_dot && repays_rounding(op, geometry)) {
+    conversion_ = Conversion::kRound;
+    operands_ = compute::Operands::kBFloat16;
+  } else {
+    operands_ = compute::Operands::kFloat;
   }
-  element_size_ = conversion_ == Conversion::kQuantize ? 1 : source_size;
   pixel_bytes_ = source_pixel_ = (dense_ ? channels_ : pitch) * source_size;
   row_bytes_ = source_row_ = width_ * source_pixel_;
   copies_ = conversion_ != Conversion::kNone || geometry.y.is_padded() || geometry.x.is_padded();
   if (!copies_) return;
   const Interval read = geometry.x.sources({0, geometry.x.outputs});
   const Interval columns{std::min<int64_t>(read.begin, 0), std::max(read.end, width_)};
-  pixel_bytes_ = channels_ * element_size_;
+  pixel_bytes_ = channels_ * element_size();
   row_bytes_ = static_cast<ptrdiff_t>(byte_size(DType::kUInt8, {columns.size(), pixel_bytes_}));
   left_bytes_ = -columns.begin * pixel_bytes_;
 }
@@ -59,6 +71,8 @@ void Staging::convert(const std::byte* from, int64_t pixels, std::byte* to,
       compute::quantize_dynamically(reinterpret_cast<const float*>(from), run * channels_, *quantization, to);
     } else if (conversion_ == Conversion::kFlipSigns) {
       compute::flip_signs(from, run * channels_, to);
+    } else if (conversion_ == Conversion::kRound) {
+      compute::round_to_bfloat16(reinterpret_cast<const float*>(from), run * channels_, to);
     } else {
       std::memcpy(to, from, run * pixel_bytes_);
     }

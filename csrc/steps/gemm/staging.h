@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "compute/dynamic_quantization.h"
+#include "compute/gemm.h"
 #include "ir/op.h"
 #include "steps/gemm/geometry.h"
 #include "steps/step.h"
@@ -14,15 +15,16 @@ inline bool is_hybrid(const ir::Op& op) {
   return op.input().type == DType::kFloat32 && element_bits(op.input(1).type) <= 8;
 }
 
-// Presents rows of the input as the kernels read them: padded, and as floats or DotBytes. An input that already is so
-// is read where it lies; otherwise a band at a time is copied, while it fits in the cache.
+// Presents rows of the input as the kernels read them: padded, and as floats, bfloat16s or DotBytes. An input that
+// already is so is read where it lies; otherwise a band at a time is copied, while it fits in the cache.
 class Staging {
  public:
   Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, int pitch);
 
   bool copies() const { return copies_; }
   // Of the rows as presented.
-  int element_size() const { return element_size_; }
+  compute::Operands operands() const { return operands_; }
+  int element_size() const { return compute::operand_size(operands_); }
   ptrdiff_t pixel_bytes() const { return pixel_bytes_; }
   ptrdiff_t row_bytes() const { return row_bytes_; }
   int32_t zero_point() const { return zero_point_; }
@@ -39,7 +41,7 @@ class Staging {
   }
 
  private:
-  enum class Conversion : uint8_t { kNone, kFlipSigns, kQuantize };
+  enum class Conversion : uint8_t { kNone, kFlipSigns, kQuantize, kRound };
 
   const std::byte* copy(const std::byte* image, Interval rows, std::byte* scratch,
                         compute::DynamicQuantization* quantization) const;
@@ -50,7 +52,7 @@ class Staging {
   compute::DynamicRule rule_{};
   bool each_row_;
   bool copies_;
-  int element_size_;
+  compute::Operands operands_ = compute::Operands::kBytes;
   int32_t zero_point_ = 0;
   int64_t height_, width_, channels_;
   bool dense_;

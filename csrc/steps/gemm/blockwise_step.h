@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "steps/fusion.h"
+#include "steps/gemm/geometry.h"
+
+namespace fastlite::steps::gemm {
+
+// A hybrid matrix product whose weights have a scale for each block of their depth.
+std::unique_ptr<Step> make_blockwise_step(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp,
+                                          const Setup& setup, const Fusion& fusion);
+
+}  // namespace fastlite::steps::gemm
