@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "compute/epilogue.h"
+#include "compute/fixed_point-inl.h"
 #include "compute/lookup-inl.h"
 #include "compute/math-inl.h"
 #include "compute/simd-inl.h"
@@ -19,17 +20,6 @@ FL_SIMD_BEGIN
 #define FL_UNROLL _Pragma("GCC unroll 32")
 
 void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to);
-
-// Ties go to even. The value must fit.
-HWY_INLINE I32 nearest_integer(F32 value) {
-#if HWY_TARGET == HWY_AVX3
-  return I32{_mm512_cvtps_epi32(value.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return I32{_mm256_cvtps_epi32(value.raw)};
-#else
-  return hn::NearestInt(value);
-#endif
-}
 
 // The lanes of the vectors in order, plus `offset`, saturated to unsigned bytes. Without `kInOrder`, each 16 bytes
 // come from the same 16 bytes of the four vectors.

@@ -132,32 +132,10 @@ struct FloatScaler {
 };
 
 struct FixedPointScaler {
-  I32 mantissa, left, right, dropped_bits;
-
+  VectorMultiplier multiplier;
   HWY_INLINE FixedPointScaler(const Epilogue& epilogue, int channel)
-      : mantissa(hn::LoadU(kI32, epilogue.mantissas + channel)),
-        left(hn::Max(hn::LoadU(kI32, epilogue.shifts + channel), hn::Zero(kI32))),
-        right(left - hn::LoadU(kI32, epilogue.shifts + channel)),
-        dropped_bits((hn::Set(kI32, 1) << right) - hn::Set(kI32, 1)) {}
-
-  HWY_INLINE I32 operator()(const int32_t* sums) const {
-    const I32 high = doubling_high_multiply(hn::LoadU(kI32, sums) << left);
-    const I32 threshold = hn::ShiftRight<1>(dropped_bits) - hn::BroadcastSignBit(high);
-    return (high >> right) - hn::VecFromMask(kI32, (high & dropped_bits) > threshold);
-  }
-
-  // The mantissa is never negative, so nothing saturates.
-  HWY_INLINE I32 doubling_high_multiply(I32 value) const {
-#if HWY_TARGET_IS_NEON
-    return I32(vqrdmulhq_s32(value.raw, mantissa.raw));
-#else
-    const hn::ScalableTag<int64_t> wide;
-    const auto half = hn::Set(wide, int64_t{1} << 30);
-    const auto even = hn::ShiftLeft<1>(hn::MulEven(value, mantissa) + half);
-    const auto odd = hn::ShiftLeft<1>(hn::MulEven(hn::DupOdd(value), hn::DupOdd(mantissa)) + half);
-    return hn::OddEven(hn::BitCast(kI32, odd), hn::DupOdd(hn::BitCast(kI32, even)));
-#endif
-  }
+      : multiplier(hn::LoadU(kI32, epilogue.mantissas + channel), hn::LoadU(kI32, epilogue.shifts + channel)) {}
+  HWY_INLINE I32 operator()(const int32_t* sums) const { return multiplier(hn::LoadU(kI32, sums)); }
 };
 
 struct DoubleScaler {

@@ -24,27 +24,6 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   return sums_in_32_bits ? Rule::kFixedPoint : Rule::kWideFixedPoint;
 }
 
-compute::QuantizedAdd quantized_add(const ir::Tensor& own, const Fusion& fusion) {
-  const ir::Tensor& residual = *fusion.residual;
-  const float own_scale = own.scale() / fusion.sum->scale();
-  const float residual_scale = residual.scale() / fusion.sum->scale();
-  // The larger factor gets 21 bits, which leaves room for the sum of two 9-bit products.
-  const int shift = std::clamp(20 - std::ilogb(std::max({own_scale, residual_scale, 0x1p-20F})), 1, 30);
-  const auto factor = [&](float scale) {
-    return static_cast<int32_t>(std::lrint(std::min(std::ldexp(scale, shift), 0x1p21F)));
-  };
-  compute::QuantizedAdd add;
-  add.own_factor = factor(own_scale);
-  add.residual_factor = factor(residual_scale);
-  add.offset = (1 << (shift - 1)) - add.own_factor * own.zero_point() - add.residual_factor * residual.zero_point();
-  add.shift = shift;
-  add.zero_point = fusion.sum->zero_point();
-  add.clamp = stored_range(fusion.sum_clamp, *fusion.sum);
-  add.own_is_signed = own.type == DType::kInt8;
-  add.residual_is_signed = residual.type == DType::kInt8;
-  return add;
-}
-
 template <typename T>
 T* allocate(std::vector<T>& values, size_t channels) {
   values.resize(channels + compute::kEpilogueSlack);
@@ -52,6 +31,27 @@ T* allocate(std::vector<T>& values, size_t channels) {
 }
 
 }  // namespace
+
+compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& residual, const ir::Tensor& sum,
+                                    ir::Clamp clamp, bool subtracts) {
+  const float own_scale = own.scale() / sum.scale();
+  const float residual_scale = residual.scale() / sum.scale();
+  // The larger factor gets 21 bits, which leaves room for the sum of two 9-bit products.
+  const int shift = std::clamp(20 - std::ilogb(std::max({own_scale, residual_scale, 0x1p-20F})), 1, 30);
+  const auto factor = [&](float scale) {
+    return static_cast<int32_t>(std::lrint(std::min(std::ldexp(scale, shift), 0x1p21F)));
+  };
+  compute::QuantizedAdd add;
+  add.own_factor = factor(own_scale);
+  add.residual_factor = subtracts ? -factor(residual_scale) : factor(residual_scale);
+  add.offset = (1 << (shift - 1)) - add.own_factor * own.zero_point() - add.residual_factor * residual.zero_point();
+  add.shift = shift;
+  add.zero_point = sum.zero_point();
+  add.clamp = stored_range(clamp, sum);
+  add.own_is_signed = own.type == DType::kInt8;
+  add.residual_is_signed = residual.type == DType::kInt8;
+  return add;
+}
 
 Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
     : channels_(op.output().shape.from_end(0)) {
@@ -144,7 +144,7 @@ void Epilogue::set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, con
   if (fusion.residual != nullptr) {
     FL_CHECK(is_8bit(output.type) && epilogue_.residual_channels == static_cast<int>(channels_),
              "a quantized residual must have 8 bits and all of the output's channels");
-    stages.add = quantized_add(table_ ? *fusion.looked_up : output, fusion);
+    stages.add = quantized_add(table_ ? *fusion.looked_up : output, *fusion.residual, *fusion.sum, fusion.sum_clamp);
   }
   // In registers nothing guards against overflow, which a scale under 1/2 cannot cause.
   epilogue_.tiles_in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) &&

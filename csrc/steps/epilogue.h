@@ -14,6 +14,10 @@
 
 namespace fastlite::steps {
 
+// Between 8-bit tensors.
+compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& residual, const ir::Tensor& sum,
+                                    ir::Clamp clamp, bool subtracts = false);
+
 // The epilogue of an operator with weights (or a BatchMatMul) and what is fused into it. It owns the arrays. The
 // rule follows from the operator's kind and types: int16 inputs need 64-bit sums, and compute::finish_wide_block.
 class Epilogue {

@@ -1,0 +1,151 @@
+#include "compute/reduce.h"
+
+#include <algorithm>
+
+#define HWY_TARGET_INCLUDE "compute/reduce.cc"
+#include "compute/foreach_target.h"
+
+#include "compute/reduce-inl.h"
+
+FL_SIMD_BEGIN
+namespace {
+
+template <ReduceKind kKind, typename T, typename Total>
+HWY_NOINLINE void reduce_rows(const T* input, Total* output, size_t rows, size_t length) {
+  using F = Fold<kKind, Total>;
+  for (size_t first = 0; first < rows; first += F::kWidth) {
+    const auto totals = F::rows(std::min(F::kWidth, rows - first), [&](size_t r) HWY_ATTR {
+      const T* row = input + (first + r) * length;
+      return F::row(length, [&](size_t i) HWY_ATTR { return load_as<T>(typename F::Tag(), row, i); });
+    });
+    store_as<Total>(totals, output, first, rows);
+  }
+}
+
+// Bands of rows keep the reads in order, and the rounding errors of long sums small.
+template <ReduceKind kKind, typename T, typename Total>
+HWY_NOINLINE void reduce_columns(const T* input, size_t rows, size_t pitch, size_t columns, Total* output, bool add) {
+  using F = Fold<kKind, Total>;
+  const typename F::Tag tag;
+  const size_t band = std::max<size_t>(16, 16384 / (pitch * sizeof(T)));
+  for (size_t first = 0; first < rows; first += band, add = true) {
+    for (size_t column = 0; column < columns; column += F::kWidth) {
+      const T* top = input + first * pitch + column;
+      auto total =
+          F::vectors(std::min(band, rows - first), pitch, [&](size_t i) HWY_ATTR { return load_as<T>(tag, top, i); });
+      // The rest of a last vector may be another thread's.
+      if (add) total = F::combine(hn::LoadN(tag, output + column, columns - column), total);
+      store_as<Total>(total, output, column, columns);
+    }
+  }
+}
+
+template <ReduceKind kKind, typename T, typename Total>
+void reduce(const void* erased_input, void* erased_output, const Reduction& shape) {
+  constexpr size_t kWidth = Fold<kKind, Total>::kWidth;
+  const auto* input = static_cast<const T*>(erased_input);
+  auto* output = static_cast<Total*>(erased_output);
+  const auto [outer, length, inner, columns] = shape;
+  if (inner == 1) return reduce_rows<kKind>(input, output, outer, length);
+  for (size_t i = 0; i < outer; ++i, input += length * inner, output += inner) {
+    // Several narrow rows are read as one, which fills the vectors.
+    const size_t folded = inner < kWidth && length >= 4 * kWidth ? length - length % kWidth : 0;
+    if (folded > 0) {
+      Total partial[kWidth * (kWidth + 1)] = {};
+      reduce_columns<kKind>(input, folded / kWidth, inner * kWidth, inner * kWidth, partial, false);
+      reduce_columns<kKind, Total>(partial, kWidth, inner, columns, output, false);
+    }
+    reduce_columns<kKind>(input + folded * inner, length - folded, inner, columns, output, folded > 0);
+  }
+}
+
+template <typename T, typename Total>
+Reducer reducer_of(ReduceKind kind) {
+  using enum ReduceKind;
+  if (kind == kSum) return reduce<kSum, T, Total>;
+  if (kind == kProduct) return reduce<kProduct, T, Total>;
+  return kind == kMax ? reduce<kMax, T, Total> : reduce<kMin, T, Total>;
+}
+
+// Finds each row's extreme, and then the least index that holds it.
+template <ReduceKind kKind, typename T, typename Lane>
+void index_in_rows(const T* input, int32_t* output, size_t rows, size_t length) {
+  using Least = Fold<ReduceKind::kMin, int32_t>;
+  const hn::ScalableTag<Lane> tag;
+  const I32 none = Least::start();
+  for (size_t first = 0; first < rows; first += kLanes) {
+    const size_t count = std::min<size_t>(kLanes, rows - first);
+    Lane extremes[kLanes];
+    reduce_rows<kKind>(input + first * length, extremes, count, length);
+    const I32 indices = Least::rows(count, [&](size_t r) HWY_ATTR {
+      const T* row = input + (first + r) * length;
+      const auto extreme = hn::Set(tag, extremes[r]);
+      return Least::row(length, [&](size_t i) HWY_ATTR {
+        const I32 index = hn::Iota(kI32, 0) + hn::Set(kI32, static_cast<int32_t>(i));
+        return hn::IfThenElse(hn::RebindMask(kI32, load_as<T>(tag, row, i) == extreme), index, none);
+      });
+    });
+    store_as<int32_t>(hn::IfThenZeroElse(indices == none, indices), output, first, rows);
+  }
+}
+
+template <ReduceKind kKind, typename T, typename Lane>
+void find_index(const void* erased_input, void* erased_output, const Reduction& shape) {
+  const auto* input = static_cast<const T*>(erased_input);
+  auto* output = static_cast<int32_t*>(erased_output);
+  const auto [outer, length, inner, columns] = shape;
+  if (inner == 1) return index_in_rows<kKind, T, Lane>(input, output, outer, length);
+  const hn::ScalableTag<Lane> tag;
+  for (size_t i = 0; i < outer; ++i, input += length * inner, output += inner) {
+    for (size_t column = 0; column < columns; column += kLanes) {
+      auto best = Fold<kKind, Lane>::start();
+      I32 index = hn::Zero(kI32);
+      for (size_t row = 0; row < length; ++row) {
+        const auto x = load_as<T>(tag, input, row * inner + column);
+        const auto better = hn::RebindMask(kI32, kKind == ReduceKind::kMax ? x > best : x < best);
+        index = hn::IfThenElse(better, hn::Set(kI32, static_cast<int32_t>(row)), index);
+        best = Fold<kKind, Lane>::combine(best, x);
+      }
+      store_as<int32_t>(index, output, column, columns);
+    }
+  }
+}
+
+template <ReduceKind kKind>
+Reducer index_reducer_of(DType input) {
+  if (input == DType::kFloat32) return find_index<kKind, float, float>;
+  if (input == DType::kInt8) return find_index<kKind, int8_t, int32_t>;
+  if (input == DType::kUInt8 || input == DType::kBool) return find_index<kKind, uint8_t, int32_t>;
+  if (input == DType::kInt16) return find_index<kKind, int16_t, int32_t>;
+  return input == DType::kInt32 ? find_index<kKind, int32_t, int32_t> : nullptr;
+}
+
+}  // namespace
+
+Reducer reducer(ReduceKind kind, DType input, DType total) {
+  using enum DType;
+  if (input == kFloat32) return reducer_of<float, float>(kind);
+  if (input == kInt8) return reducer_of<int8_t, int32_t>(kind);
+  if (input == kUInt8 || input == kBool) return reducer_of<uint8_t, int32_t>(kind);
+  if (input == kInt16) return reducer_of<int16_t, int32_t>(kind);
+  if (input == kInt32 && total == kInt64) return reduce<ReduceKind::kSum, int32_t, int64_t>;
+  if (input == kInt32) return reducer_of<int32_t, int32_t>(kind);
+  return input == kInt64 ? reducer_of<int64_t, int64_t>(kind) : nullptr;
+}
+
+Reducer index_reducer(ReduceKind kind, DType input) {
+  return kind == ReduceKind::kArgMax ? index_reducer_of<ReduceKind::kMax>(input)
+                                     : index_reducer_of<ReduceKind::kMin>(input);
+}
+
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+
+Reducer reducer(ReduceKind kind, DType input, DType total) { return FL_DISPATCH(reducer)(kind, input, total); }
+
+Reducer index_reducer(ReduceKind kind, DType input) { return FL_DISPATCH(index_reducer)(kind, input); }
+
+}  // namespace fastlite::compute
+#endif

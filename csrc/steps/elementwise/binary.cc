@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "compute/convert.h"
+#include "compute/elementwise.h"
+#include "steps/elementwise/maps.h"
+#include "steps/epilogue.h"
+
+namespace fastlite::steps {
+namespace {
+
+using compute::Map;
+using enum BinaryKind;
+
+// The reference leaves the operands as they are where this is false.
+bool goes_by_scales(BinaryKind kind) {
+  return kind == kAdd || kind == kSub || kind == kMul || kind == kDiv || kind == kSquaredDifference || kind == kPRelu;
+}
+
+std::optional<int> power_of_two(float scale) {
+  const float exponent = std::log2(scale);
+  if (std::abs(exponent - std::round(exponent)) >= 1e-3F) return std::nullopt;
+  return static_cast<int>(std::round(exponent));
+}
+
+// Sets the factors of a sum whose operands are only shifted, if the scales allow it.
+bool align_by_shifts(const ir::Op& op, compute::FixedBinary& fixed) {
+  const auto a = power_of_two(op.input(0).scale());
+  const auto b = power_of_two(op.input(1).scale());
+  const auto sum = power_of_two(op.output().scale());
+  if (!a || !b || !sum || std::max(*a, *b) != *sum) return false;
+  constexpr int32_t kOne = std::numeric_limits<int32_t>::max();
+  fixed.a.factor = {kOne, std::max(*a - *sum, -31)};
+  fixed.b.factor = {kOne, std::max(*b - *sum, -31)};
+  fixed.result.factor = {kOne, 0};
+  return true;
+}
+
+compute::FixedBinary fixed_parameters(const ir::Op& op) {
+  const ir::Binary& binary = *op.as<ir::Binary>();
+  const ir::Tensor& output = op.output();
+  const float a = op.input(0).scale();
+  const float b = op.input(1).scale();
+  const bool wide = output.type == DType::kInt16;
+  compute::FixedBinary fixed{{op.input(0).zero_point(), 0, {}},
+                             {op.input(1).zero_point(), 0, {}},
+                             {{}, output.zero_point(), stored_range(binary.clamp, output)}};
+  if (binary.kind == kMul || binary.kind == kPRelu) {
+    fixed.a.factor = to_multiplier(a / output.scale());
+    fixed.result.factor = to_multiplier(a * b / output.scale());
+  } else if (binary.kind == kDiv) {
+    fixed.result.factor = to_multiplier(a / (b * output.scale()));
+  } else if (!(wide && binary.shifts_int16 && align_by_shifts(op, fixed))) {
+    // Both operands go to one scale, with as many bits of fraction as the result has room for.
+    const bool squares = binary.kind == kSquaredDifference;
+    const int bits = squares ? (wide ? 0 : 7) : (wide ? 15 : 20);
+    const double common = 2.0 * std::max(a, b);
+    const double step = std::ldexp(common, -bits);
+    fixed.a.left_shift = fixed.b.left_shift = bits;
+    fixed.a.factor = to_multiplier(a / common);
+    fixed.b.factor = to_multiplier(b / common);
+    fixed.result.factor = to_multiplier((squares ? step * step : step) / output.scale());
+  }
+  return fixed;
+}
+
+Map scaled_arithmetic(const ir::Op& op, Rounding rounding) {
+  const auto& [kind, clamp, shifts_int16] = *op.as<ir::Binary>();
+  const ir::Tensor& a = op.input(0);
+  const ir::Tensor& b = op.input(1);
+  const ir::Tensor& output = op.output();
+  if (rounding == Rounding::kFloat && is_8bit(a.type)) {
+    // Past this ratio the quick sum's factors would not fit.
+    const bool fits = std::max(a.scale(), b.scale()) < output.scale() * 0x1p19F;
+    if ((kind == kAdd || kind == kSub) && fits) {
+      return compute::fast_add(a.type, quantized_add(a, b, output, clamp, kind == kSub));
+    }
+    if (kind == kMul) {
+      return compute::fast_multiply(a.type, {a.zero_point(), b.zero_point(), a.scale() * b.scale() / output.scale(),
+                                             output.zero_point(), stored_range(clamp, output)});
+    }
+  }
+  const Map map = compute::fixed_binary(kind, a.type, fixed_parameters(op));
+  return compute::working_in(a.type, map, {a.type, b.type}, output.type);
+}
+
+Map scaled_comparison(BinaryKind kind, const ir::Tensor& a, const ir::Tensor& b) {
+  const compute::Conversion bools{{}, 1};
+  if (!is_8bit(a.type) || std::max(a.scale(), b.scale()) >= 1) {
+    return compute::with_conversions(compute::comparison(kind, DType::kFloat32), {to_real(a), to_real(b)}, bools);
+  }
+  // The reference compares real values with eight bits of fraction.
+  const auto to_fixed = [](const ir::Tensor& tensor) {
+    const Multiplier factor = to_multiplier(tensor.scale());
+    const Map map = compute::rescale({tensor.zero_point(), 8, factor, false, {factor, 0, {}}});
+    return compute::Conversion{compute::working_in(DType::kInt32, map, {tensor.type}, DType::kInt32), 1};
+  };
+  return compute::with_conversions(compute::comparison(kind, DType::kInt32), {to_fixed(a), to_fixed(b)}, bools);
+}
+
+// Exponents that need no logarithm.
+Map constant_power(const ir::Tensor& exponent) {
+  if (exponent.type != DType::kFloat32 || !exponent.constant || exponent.elements() != 1) return {};
+  float value = 0;
+  std::memcpy(&value, exponent.constant->bytes().get(), sizeof(value));
+  if (value == 0.5F) return compute::float_unary(UnaryKind::kSqrt);
+  if (value == -0.5F) return compute::float_unary(UnaryKind::kRsqrt);
+  if (value == 2) return compute::float_unary(UnaryKind::kSquare);
+  return value == 3 ? compute::cube() : Map();
+}
+
+// With a constant scalar on one side, an operator on bytes is a table.
+void tabulate_if_possible(const ir::Op& op, Elementwise& elementwise) {
+  const size_t scalar = op.input(1).constant ? 1 : 0;
+  if (!is_8bit(op.input().type) || elementwise.check || !op.input(scalar).constant ||
+      op.input(scalar).elements() != 1) {
+    return;
+  }
+  std::array<std::byte, 256 + kReadSlack> repeated{};
+  repeated.fill(*op.input(scalar).constant->bytes());
+  const Map table = tabulated([&](const uint8_t* bytes, uint8_t* results, size_t count) {
+    const void* inputs[] = {bytes, bytes};
+    inputs[scalar] = repeated.data();
+    elementwise.map(inputs, results, count);
+  });
+  elementwise = {table, 4 * kCheapGrain, 1 - scalar};
+}
+
+std::unique_ptr<Step> compile_binary(const ir::Op& op, const Setup& setup) {
+  return make_map_step(op, binary_map(op, setup.rounding));
+}
+
+std::unique_ptr<Step> compile_select(const ir::Op& op, const Setup& /*setup*/) {
+  return make_map_step(op, {.map = compute::select(element_size(op.output().type)), .input_count = 3});
+}
+
+const bool kRegistered = register_step<ir::Binary>(compile_binary) && register_step<ir::Select>(compile_select);
+
+}  // namespace
+
+Elementwise binary_map(const ir::Op& op, Rounding rounding) {
+  const auto& [kind, clamp, shifts_int16] = *op.as<ir::Binary>();
+  const ir::Tensor& a = op.input(0);
+  const ir::Tensor& b = op.input(1);
+  if (const Map power = kind == kPow ? constant_power(b) : Map()) return {power};
+
+  const DType type = a.type;
+  const compute::FloatRange range{clamp.min, clamp.max};
+  const bool is_float = type == DType::kFloat32 || is_half(type);
+  const bool scaled = is_scaled(a) && (goes_by_scales(kind) || compute::is_comparison(kind));
+  const bool divides = kind == kDiv || kind == kFloorDiv || kind == kFloorMod;
+  Elementwise elementwise{.map = {}, .input_count = 2};
+  if (scaled || divides || kind == kPow || kind == kAtan2) elementwise.grain = kCostlyGrain;
+  if (is_float) {
+    elementwise.map =
+        compute::working_in(DType::kFloat32, compute::float_binary(kind, range), {type, type}, op.output().type);
+  } else if (is_one_of(type, DType::kFloat64, DType::kComplex64)) {
+    elementwise.map = compute::scalar_binary(kind, type);
+  } else if (scaled) {
+    elementwise.map = goes_by_scales(kind) ? scaled_arithmetic(op, rounding) : scaled_comparison(kind, a, b);
+  } else {
+    elementwise.map = compute::integer_binary(kind, type, range);
+  }
+  if (divides && (!is_float || kind == kFloorDiv)) elementwise.check = reject_zero(b, scaled ? b.zero_point() : 0);
+  if (kind == kPow && !is_float) elementwise.check = reject_below(b, 0, "an integer exponent");
+  if (elementwise.map) tabulate_if_possible(op, elementwise);
+  return elementwise;
+}
+
+}  // namespace fastlite::steps

@@ -1,0 +1,271 @@
+#include "compute/reduce.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "compute/convert.h"
+#include "compute/elementwise.h"
+#include "ir/clamp.h"
+#include "steps/elementwise/maps.h"
+
+namespace fastlite::steps {
+namespace {
+
+using compute::Map;
+using enum ReduceKind;
+
+constexpr int64_t kElementsPerTask = 65536;
+
+bool is_reduced(uint32_t axes, int axis) { return (axes >> axis & 1) != 0; }
+bool finds_index(ReduceKind kind) { return kind == kArgMax || kind == kArgMin; }
+
+// One of the four that the compute layer has.
+ReduceKind fold_of(ReduceKind kind, DType type) {
+  if (kind == kAny || (type == DType::kBool && kind == kSum)) return kMax;
+  if (kind == kAll) return kMin;
+  return kind == kMean ? kSum : kind;
+}
+
+DType total_type(ReduceKind kind, DType type) {
+  if (finds_index(kind)) return DType::kInt32;
+  if (kind == kMean && type == DType::kInt32) return DType::kInt64;
+  return element_size(type) < 4 ? DType::kInt32 : type;
+}
+
+// Each run of reduced axes is one pass, from the outermost in: that leaves the least for the passes along rows.
+std::vector<compute::Reduction> plan_passes(const Shape& shape, uint32_t axes, bool may_split) {
+  std::vector<compute::Reduction> passes;
+  size_t outer = 1;
+  for (int axis = 0; axis < shape.rank();) {
+    size_t length = 1;
+    for (; axis < shape.rank() && (is_reduced(axes, axis) || shape[axis] == 1); ++axis) length *= shape[axis];
+    const auto inner = static_cast<size_t>(shape.elements(axis, shape.rank()));
+    // A few long reductions are done in pieces, which threads can share. Their number depends only on the shape.
+    if (may_split && outer < 4 && length >= 256 && length * inner >= 4 * kElementsPerTask) {
+      size_t pieces = 16;
+      while (length % pieces != 0) --pieces;
+      if (pieces > 1) {
+        passes.push_back({outer * pieces, length / pieces, inner, inner});
+        length = pieces;
+      }
+    }
+    if (length > 1) passes.push_back({outer, length, inner, inner});
+    if (axis < shape.rank()) outer *= shape[axis++];
+  }
+  if (passes.empty()) passes.push_back({1, 1, outer, outer});
+  return passes;
+}
+
+// From the sum of `count` stored values.
+Map scaled_total(const ir::Op& op, int64_t count, Rounding rounding) {
+  const ir::Tensor& input = op.input();
+  const ir::Tensor& output = op.output();
+  const int64_t divisor = op.as<ir::Reduce>()->kind == kMean ? count : 1;
+  const auto zero_point = static_cast<int32_t>(input.zero_point() * count);
+  if (rounding == Rounding::kFloat && is_8bit(input.type)) {
+    const Map to_float = compute::dequantize(DType::kInt32, input.scale() / static_cast<float>(divisor), zero_point);
+    return compute::with_conversions(to_float, {{{}, sizeof(int32_t)}}, from_real(output, rounding));
+  }
+  Multiplier factor = to_multiplier(double{input.scale()} / output.scale());
+  const int bits = std::min({63 - std::countl_zero(static_cast<uint64_t>(divisor)), 32, 31 + factor.shift});
+  factor = {static_cast<int32_t>((int64_t{factor.mantissa} << bits) / divisor), factor.shift - bits};
+  const Map map =
+      compute::rescale({zero_point, 0, factor, false, {factor, output.zero_point(), stored_range({}, output)}});
+  return compute::working_in(DType::kInt32, map, {DType::kInt32}, output.type);
+}
+
+template <typename Total, typename T>
+Map divided_by(int64_t count) {
+  return Map::from([divisor = static_cast<Total>(count)](Map::Inputs totals, void* output, size_t length) {
+    for (size_t i = 0; i < length; ++i) {
+      static_cast<T*>(output)[i] = static_cast<T>(static_cast<const Total*>(totals[0])[i] / divisor);
+    }
+  });
+}
+
+// From totals to the output; none where they are the same.
+Map finishing_map(const ir::Op& op, DType total, Rounding rounding) {
+  const ReduceKind kind = op.as<ir::Reduce>()->kind;
+  const DType type = op.output().type;
+  const int64_t count = op.input().elements() / op.output().elements();
+  if ((kind == kMean || kind == kSum) && is_scaled(op.input())) return scaled_total(op, count, rounding);
+  if (kind != kMean) return compute::conversion_to(type, total).map;
+  if (type == DType::kFloat32) return compute::divide_by(static_cast<float>(count));
+  if (total == DType::kInt32) return compute::working_in(total, divided_by<int32_t, int32_t>(count), {total}, type);
+  return type == DType::kInt32 ? divided_by<int64_t, int32_t>(count) : divided_by<int64_t, int64_t>(count);
+}
+
+class Reduce final : public Step {
+ public:
+  Reduce(const ir::Op& op, const Setup& setup) : outputs_(op.output().elements()) {
+    const auto [kind, axes] = *op.as<ir::Reduce>();
+    const DType type = op.input().type;
+    const DType total = total_type(kind, type);
+    input_size_ = element_size(type);
+    total_size_ = element_size(total);
+    passes_ = plan_passes(op.input().shape, axes, !finds_index(kind));
+    first_ =
+        finds_index(kind) ? compute::index_reducer(kind, type) : compute::reducer(fold_of(kind, type), type, total);
+    later_ = compute::reducer(fold_of(kind, type), total, total);
+    FL_CHECK(first_ != nullptr, "type ", type, " is not supported");
+    finish_ = finishing_map(op, total, setup.rounding);
+    for (size_t i = 0; i < passes_.size(); ++i) {
+      if (is_stored_in_scratch(i)) scratch_bytes_ += result_bytes(passes_[i]);
+    }
+  }
+
+  size_t scratch_bytes() const override { return scratch_bytes_; }
+
+  void run(const ir::Arguments& arguments) override {
+    const std::byte* from = arguments.input<std::byte>();
+    std::byte* scratch = arguments.scratch;
+    for (size_t i = 0; i < passes_.size(); ++i) {
+      std::byte* to = arguments.output<std::byte>();
+      if (is_stored_in_scratch(i)) to = std::exchange(scratch, scratch + result_bytes(passes_[i]));
+      run_pass(i == 0 ? first_ : later_, passes_[i], from, i == 0 ? input_size_ : total_size_, to, arguments.pool);
+      from = to;
+    }
+    if (finish_) finish_.apply(from, arguments.outputs[0], outputs_);
+  }
+
+ private:
+  bool is_stored_in_scratch(size_t pass) const { return finish_ || pass + 1 < passes_.size(); }
+  size_t result_bytes(const compute::Reduction& pass) const {
+    return round_up(pass.outer * pass.inner * total_size_, kAlignment);
+  }
+
+  void run_pass(compute::Reducer reducer, const compute::Reduction& pass, const std::byte* from, size_t size,
+                std::byte* to, ThreadPool& pool) const {
+    const auto slab = static_cast<int64_t>(pass.length * pass.inner);
+    if (pool.threads() == 1) return reducer(from, to, pass);
+    constexpr size_t kStrip = 64;
+    if (pass.outer > 1 || pass.inner < 2 * kStrip) {
+      return pool.split(pass.outer, divide_up(kElementsPerTask, slab), [&](size_t begin, size_t end, int) {
+        reducer(from + begin * slab * size, to + begin * pass.inner * total_size_,
+                {end - begin, pass.length, pass.inner, pass.inner});
+      });
+    }
+    const int64_t grain = divide_up<int64_t>(kElementsPerTask, pass.length * kStrip);
+    pool.split(divide_up(pass.inner, kStrip), grain, [&](size_t begin, size_t end, int) {
+      const size_t first = begin * kStrip;
+      reducer(from + first * size, to + first * total_size_,
+              {1, pass.length, pass.inner, std::min(end * kStrip, pass.inner) - first});
+    });
+  }
+
+  std::vector<compute::Reduction> passes_;
+  compute::Reducer first_ = nullptr;
+  compute::Reducer later_ = nullptr;
+  Map finish_;
+  size_t outputs_;
+  size_t input_size_ = 0;
+  size_t total_size_ = 0;
+  size_t scratch_bytes_ = 0;
+};
+
+// A reduction of nothing gives its identity, and a mean of nothing is NaN or a real zero.
+class EmptyReduce final : public Step {
+ public:
+  explicit EmptyReduce(const ir::Op& op) : size_(element_size(op.output().type)), outputs_(op.output().elements()) {
+    const ir::Tensor& output = op.output();
+    const ReduceKind kind = op.as<ir::Reduce>()->kind;
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    std::array<float, kReadSlack> value{};
+    if (kind == kProduct || kind == kAll) value[0] = 1;
+    if (kind == kMax && output.type != DType::kBool) value[0] = -kLargest;
+    if (kind == kMin) value[0] = kLargest;
+    if (kind == kMean && output.type == DType::kFloat32) value[0] = std::numeric_limits<float>::quiet_NaN();
+    const Map store =
+        is_scaled(output) ? from_real(output, Rounding::kReference).map : compute::cast(DType::kFloat32, output.type);
+    store.apply(value.data(), &bits_, 1);
+  }
+
+  void run(const ir::Arguments& arguments) override {
+    for (size_t i = 0; i < outputs_; ++i) std::memcpy(arguments.output<std::byte>() + i * size_, &bits_, size_);
+  }
+
+ private:
+  uint64_t bits_ = 0;
+  size_t size_;
+  size_t outputs_;
+};
+
+// Each multiplication is rescaled and rounded, so the elements must be taken in order.
+class QuantizedProduct final : public Step {
+ public:
+  explicit QuantizedProduct(const ir::Op& op)
+      : shape_(op.input().shape),
+        axes_(op.as<ir::Reduce>()->axes),
+        outputs_(op.output().elements()),
+        input_zero_point_(op.input().zero_point()),
+        output_zero_point_(op.output().zero_point()),
+        wide_(op.input().type == DType::kInt16) {
+    const int64_t count = shape_.elements() / outputs_;
+    const Multiplier factor =
+        to_multiplier(op.input().scale() / std::pow(double{op.output().scale()}, 1 / static_cast<double>(count)));
+    mantissa_ = saturate<int16_t>((int64_t{factor.mantissa} + (1 << 15)) >> 16);
+    shift_ = std::max(15 - factor.shift, 1);
+    if (shape_.rank() == 0) shape_ = {1};
+  }
+
+  size_t scratch_bytes() const override { return outputs_ * sizeof(int32_t); }
+
+  void run(const ir::Arguments& arguments) override { wide_ ? run_as<int16_t>(arguments) : run_as<int8_t>(arguments); }
+
+ private:
+  int32_t rescale(int64_t value) const {
+    return saturate<int32_t>((value * mantissa_ + (int64_t{1} << (shift_ - 1))) >> shift_);
+  }
+
+  template <typename T>
+  void run_as(const ir::Arguments& arguments) const {
+    auto* products = reinterpret_cast<int32_t*>(arguments.scratch);
+    const T* input = arguments.input<T>();
+    visit(0, input, products, outputs_, true);
+    for (int64_t i = 0; i < outputs_; ++i) {
+      arguments.output<T>()[i] = saturate<T>(int64_t{rescale(products[i])} + output_zero_point_);
+    }
+  }
+
+  // `count` products belong to the axes from this one on, and `starts` says that they have no factor yet.
+  template <typename T>
+  void visit(int axis, const T*& input, int32_t* products, int64_t count, bool starts) const {
+    const bool reduced = is_reduced(axes_, axis);
+    const int64_t later = reduced ? count : count / shape_[axis];
+    for (int i = 0; i < shape_[axis]; ++i, products += reduced ? 0 : later, starts = starts && !reduced) {
+      if (axis + 1 < shape_.rank()) {
+        visit(axis + 1, input, products, later, starts);
+      } else {
+        const int32_t value = *input++ - input_zero_point_;
+        *products = starts ? value : rescale(int64_t{*products} * value);
+      }
+    }
+  }
+
+  Shape shape_;
+  uint32_t axes_;
+  int64_t outputs_;
+  int32_t input_zero_point_;
+  int32_t output_zero_point_;
+  int64_t mantissa_ = 0;
+  int shift_ = 0;
+  bool wide_;
+};
+
+std::unique_ptr<Step> compile_reduce(const ir::Op& op, const Setup& setup) {
+  if (op.input().elements() == 0) return std::make_unique<EmptyReduce>(op);
+  if (op.as<ir::Reduce>()->kind == kProduct && is_scaled(op.input())) {
+    FL_CHECK(op.input().type != DType::kUInt8, "a quantized product must be int8 or int16, not uint8");
+    return std::make_unique<QuantizedProduct>(op);
+  }
+  return std::make_unique<Reduce>(op, setup);
+}
+
+const bool kRegistered = register_step<ir::Reduce>(compile_reduce);
+
+}  // namespace
+}  // namespace fastlite::steps
