@@ -1,6 +1,7 @@
 #include "bindings/default_delegates.h"
 #include "bindings/engine.h"
 #include "compute/cpu.h"
+#include "compute/peak.h"
 #include "delegates/fused/fused_delegate.h"
 #include "delegates/xnnpack/xnnpack_delegate.h"
 
@@ -17,6 +18,7 @@ void bind_delegates(py::module_& module) {
     for (const compute::Isa isa : compute::available_isas()) names.append(compute::isa_name(isa));
     return names;
   });
+  module.def("spin_multiply_adds", compute::spin_multiply_adds);
   module.def("fused_delegate", [](bool bfloat16) { return make_fused_delegate({.bfloat16 = bfloat16}); });
   module.def("xnnpack_delegate", make_xnnpack_delegate);
   module.def("add_delegate", [](py::handle interpreter, const std::shared_ptr<ir::Delegate>& delegate) {

@@ -9,5 +9,6 @@ PYBIND11_MODULE(_core, module) {
   bind_details(module);
   bind_lifetime(module);
   bind_profile(module);
+  bind_schema(module);
   bind_state(module);
 }

@@ -1,0 +1,53 @@
+// The file format's table of facts, for the model builder.
+#include "model/schema.h"
+
+#include <array>
+
+#include "bindings/bindings.h"
+
+namespace fastlite::bindings {
+namespace {
+
+// As model::Kind.
+constexpr std::array kKindNames{"bool",  "int8",   "uint8",   "uint16", "int32", "uint32",
+                                "int64", "uint64", "float32", "string", "table", "union"};
+
+void add_table(const model::TableSchema& schema, const py::dict& tables) {
+  py::list fields;
+  for (const model::Field& field : schema.fields) {
+    py::list choices;
+    if (field.type.enumeration != nullptr) {
+      for (const char* value : field.type.enumeration->values) choices.append(value);
+    }
+    for (const model::TableSchema& member : std::span(field.type.tables, field.type.table_count)) {
+      choices.append(member.name);
+      add_table(member, tables);
+    }
+    fields.append(py::make_tuple(field.number, field.name, kKindNames[static_cast<size_t>(field.type.kind)],
+                                 field.type.is_list, field.default_value, choices));
+  }
+  tables[py::cast(schema.name)] = fields;
+}
+
+py::dict schema_tables() {
+  py::dict tables;
+  add_table(model::root_schema(), tables);
+  return tables;
+}
+
+py::list schema_operators() {
+  py::list operators;
+  for (const model::OperatorSchema& op : model::builtin_operators()) {
+    operators.append(py::make_tuple(op.name, op.options != nullptr ? py::cast(op.options->name) : py::none()));
+  }
+  return operators;
+}
+
+}  // namespace
+
+void bind_schema(py::module_& module) {
+  module.def("schema_tables", schema_tables);
+  module.def("schema_operators", schema_operators);
+}
+
+}  // namespace fastlite::bindings
