@@ -8,18 +8,31 @@
 #include "compute/cpu.h"
 
 namespace fastlite::compute {
+namespace {
+
+DepthwiseKernel sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
+  const Sliding& x = depthwise.x;
+  if (depthwise.y.size != 3 || x.size != 3 || x.stride > 2 || (x.stride == 2 && x.dilation > 1)) return nullptr;
+  if (depthwise.input == Depthwise::Input::kFloat) return float_sweep_kernel(depthwise, epilogue);
+  return depthwise.input == Depthwise::Input::kBytes ? byte_sweep_kernel(depthwise, epilogue) : nullptr;
+}
+
+}  // namespace
 
 DepthwisePlan::DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogue) {
   constexpr int kWidestWholePixel = 192;
   constexpr int kSliceChannels = 128;
   const Sliding& x = depthwise.x;
   const bool bytes = depthwise.input == Depthwise::Input::kBytes;
-  if (bytes && (kernel = sweep_depthwise_kernel(depthwise, epilogue)) != nullptr) {
+  kernel = sweep_kernel(depthwise, epilogue);
+  if (kernel != nullptr) {
     columns = x.outputs;
     channels = depthwise.channels;
     const int last_channels = (channels - 1) % cpu().vector_bytes + 1;
-    row_multiple = std::min(static_cast<int>(std::bit_floor<unsigned>(cpu().vector_bytes / last_channels)), 4);
-    scratch_bytes = round_up<size_t>(x.inputs * depthwise.pitch + cpu().vector_bytes * 2, kAlignment);
+    row_multiple = bytes ? std::min(static_cast<int>(std::bit_floor<unsigned>(cpu().vector_bytes / last_channels)), 4)
+                         : 2 * depthwise.y.dilation;
+    scratch_bytes =
+        round_up<size_t>(x.inputs * depthwise.pitch * (bytes ? 1 : sizeof(float)), kAlignment) + 2 * kAlignment;
     return;
   }
   kernel = bytes                                         ? byte_depthwise_kernel(depthwise)

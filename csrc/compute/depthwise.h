@@ -52,9 +52,10 @@ struct DepthwisePlan {
 DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise);
 DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise);
 DepthwiseKernel int16_depthwise_kernel();
-// For bytes, and faster than their general kernel; null unless the window, the epilogue and the CPU suit it. It takes
-// any region, and a scratch of an input row and a vector.
-DepthwiseKernel sweep_depthwise_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
+// For 3x3 windows that move by one column, or by two undilated; null unless the epilogue and the CPU suit them. Their
+// scratch holds an input row and two vectors.
+DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
+DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
 
 // A tile is this many pixels of a row by one vector of channels.
 inline constexpr int kDepthwiseTile = 8;

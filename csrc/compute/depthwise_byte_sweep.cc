@@ -2,10 +2,11 @@
 
 #include "compute/depthwise.h"
 
-#define HWY_TARGET_INCLUDE "compute/depthwise_sweep.cc"
+#define HWY_TARGET_INCLUDE "compute/depthwise_byte_sweep.cc"
 #include "compute/foreach_target.h"
 
 #include "compute/depthwise-inl.h"
+#include "compute/depthwise_sweep-inl.h"
 #include "compute/dot-inl.h"
 
 // A 3x3 window on bytes, without lines of quads: 32 registers hold the window of a whole vector of bytes as it sweeps
@@ -16,8 +17,6 @@ FL_SIMD_BEGIN
 namespace {
 
 constexpr int kMostParts = 3;
-// Rows that meet all channels before the next ones do.
-constexpr int kBandRows = 16;
 
 // Four vectors of 32-bit lanes, in the order that interleaving leaves a vector of bytes in.
 using Spread = I32[4];
@@ -67,64 +66,65 @@ struct Group {
 };
 
 template <int kRows>
-HWY_INLINE U8 load_rows(const uint8_t* const (&rows)[kRows], ptrdiff_t offset) {
+HWY_INLINE U8 load_rows(const std::byte* const (&rows)[kRows], ptrdiff_t offset) {
+  const hn::FixedTag<uint8_t, kVectorBytes / kRows> share;
+  const auto load = [&](int row)
+                        HWY_ATTR { return hn::LoadU(share, reinterpret_cast<const uint8_t*>(rows[row] + offset)); };
   if constexpr (kRows == 1) {
-    return hn::LoadU(kU8, rows[0] + offset);
+    return load(0);
   } else if constexpr (kRows == 2) {
-    const hn::Full256<uint8_t> half;
-    return hn::Combine(kU8, hn::LoadU(half, rows[1] + offset), hn::LoadU(half, rows[0] + offset));
+    return hn::Combine(kU8, load(1), load(0));
   } else {
-    const auto quarter = [&](int row) HWY_ATTR { return hn::LoadU(hn::Full128<uint8_t>(), rows[row] + offset).raw; };
-    const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(quarter(0)), quarter(1), 1);
-    return U8{_mm512_inserti32x4(_mm512_inserti32x4(two, quarter(2), 2), quarter(3), 3)};
+    const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(load(0).raw), load(1).raw, 1);
+    return U8{_mm512_inserti32x4(_mm512_inserti32x4(two, load(2).raw, 2), load(3).raw, 3)};
   }
 }
 
 // Sweeps along kRows output rows at once.
-template <int kStride, int kRows, bool kPlain>
+template <int kStride, int kRows, bool kFlips>
 class Sweep {
  public:
   HWY_INLINE Sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, Span channels)
       : group_(depthwise, operands, channels),
         pack_(operands.epilogue->integers),
-        flip_(hn::Set(kU8, depthwise.flip)),
         padding_(hn::BitCast(kI32, hn::Set(kU8, operands.padding ^ depthwise.flip))),
         table_(operands.epilogue->integers.table),
         stored_(~uint64_t{0} >> (kVectorBytes - channels.size())) {}
 
-  // `from` has each window's three input rows. Offsets are in bytes, and those outside [0, width) are padding.
-  HWY_INLINE void run(const uint8_t* const (&from)[3][kRows], ptrdiff_t offset, ptrdiff_t step, size_t width,
-                      uint8_t* const (&to)[kRows], ptrdiff_t to_offset, ptrdiff_t to_step, int pixels) const {
+  // `from` has each window's three input rows.
+  HWY_INLINE void run(const std::byte* const (&from)[3][kRows], std::byte* const (&to)[kRows], Pass pass) const {
     Spread window[3];
     const auto advance = [&]() HWY_ATTR __attribute__((always_inline)) {
       FL_UNROLL for (int v = 0; v < 4; ++v) {
         window[0][v] = window[1][v];
         window[1][v] = window[2][v];
       }
-      if (HWY_LIKELY(static_cast<size_t>(offset) < width)) {
-        interleave(from, offset, window[2]);
+      if (HWY_LIKELY(pass.is_inside())) {
+        interleave(from, pass.from, window[2]);
       } else {
         FL_UNROLL for (I32& quads : window[2]) quads = padding_;
       }
-      offset += step;
+      pass.from += pass.step;
     };
     FL_UNROLL for (Spread& column : window) { FL_UNROLL for (I32& quads : column) quads = padding_; }
     FL_UNROLL for (int i = kStride; i < 3; ++i) advance();
-    for (; pixels > 0; --pixels, to_offset += to_step) {
+    for (; pass.pixels > 0; --pass.pixels, pass.to += pass.to_step) {
       FL_UNROLL for (int i = 0; i < kStride; ++i) advance();
       const U8 bytes = filter(window);
       FL_UNROLL for (int row = 0; row < kRows; ++row) {
         constexpr int kShare = kVectorBytes / kRows;
-        _mm512_mask_storeu_epi8(to[row] + to_offset - row * kShare, stored_ << (row * kShare), bytes.raw);
+        _mm512_mask_storeu_epi8(to[row] + pass.to - row * kShare, stored_ << (row * kShare), bytes.raw);
       }
     }
   }
 
  private:
-  HWY_INLINE void interleave(const uint8_t* const (&from)[3][kRows], ptrdiff_t offset, Spread& quads) const {
+  HWY_INLINE void interleave(const std::byte* const (&from)[3][kRows], ptrdiff_t offset, Spread& quads) const {
     U8 rows[4];
-    FL_UNROLL for (int r = 0; r < 3; ++r) rows[r] =
-        kPlain ? load_rows(from[r], offset) : load_rows(from[r], offset) ^ flip_;
+    FL_UNROLL for (int r = 0; r < 3; ++r) {
+      rows[r] = load_rows(from[r], offset);
+      if constexpr (kFlips) rows[r] ^= hn::Set(kU8, 0x80);
+    }
     rows[3] = rows[2];
     zip_quads(rows, quads);
   }
@@ -148,77 +148,50 @@ class Sweep {
 
   Group<kRows> group_;
   BytePacker pack_;
-  U8 flip_;
   I32 padding_;
   const uint8_t* table_;
   uint64_t stored_;
 };
 
-template <int kStride, int kRows, bool kPlain>
+template <int kStride, int kRows, bool kFlips>
 HWY_NOINLINE void sweep_group(const Depthwise& depthwise, const DepthwiseOperands& operands,
                               const DepthwiseRegion& region) {
-  const Sliding y = depthwise.y;
-  const Sliding x = depthwise.x;
-  const auto [rows, columns, channels] = region;
-  const ptrdiff_t pitch = depthwise.pitch;
-  const ptrdiff_t output_pitch = operands.to.pitch;
-  const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + channels.begin;
-  const auto* padding_row = reinterpret_cast<const uint8_t*>(operands.scratch);
-  auto* output = reinterpret_cast<uint8_t*>(operands.to.output) + channels.begin;
-  const Sweep<kStride, kRows, kPlain> sweep(depthwise, operands, channels);
-
-  for (int first_row = rows.begin; first_row < rows.end; first_row += kRows) {
-    const uint8_t* from[3][kRows];
-    uint8_t* to[kRows];
+  const SweptRows<uint8_t> image(depthwise, operands, region);
+  const Sweep<kStride, kRows, kFlips> sweep(depthwise, operands, region.channels);
+  const Span rows = region.rows;
+  for (int first = rows.begin; first < rows.end; first += kRows) {
+    const std::byte* from[3][kRows];
+    std::byte* to[kRows];
     FL_UNROLL for (int i = 0; i < kRows; ++i) {
-      const ptrdiff_t row = std::min(first_row + i, rows.end - 1);
-      to[i] = output + row * x.outputs * output_pitch;
-      FL_UNROLL for (int k = 0; k < 3; ++k) {
-        const ptrdiff_t source = y.first(row) + k * y.dilation;
-        from[k][i] = source >= 0 && source < y.inputs ? input + source * x.inputs * pitch : padding_row;
-      }
+      const int row = std::min(first + i, rows.end - 1);
+      to[i] = image.output(row);
+      FL_UNROLL for (int k = 0; k < 3; ++k) from[k][i] = image.input(row, k);
     }
-    for (int column = columns.begin; column < std::min(columns.begin + x.dilation, columns.end); ++column) {
-      const int left = columns.end - column;
-      sweep.run(from, x.first(column) * pitch, x.dilation * pitch, x.inputs * pitch, to, column * output_pitch,
-                x.dilation * output_pitch, x.dilation == 1 ? left : (left + x.dilation - 1) / x.dilation);
-    }
+    for (int pass = 0; pass < image.passes(); ++pass) sweep.run(from, to, image.pass(pass));
   }
 }
 
-template <int kStride, bool kPlain>
+template <int kStride, bool kFlips>
 void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
-  if (const Span reach = depthwise.y.reach(region.rows); reach.begin < 0 || reach.end > depthwise.y.inputs) {
-    auto* padding_row = reinterpret_cast<uint8_t*>(operands.scratch);
-    const ptrdiff_t step = std::max<ptrdiff_t>(depthwise.pitch, kVectorBytes);
-    const ptrdiff_t end = depthwise.x.inputs * depthwise.pitch + (step > depthwise.pitch ? kVectorBytes : 0);
-    for (ptrdiff_t i = 0; i < end; i += step) hn::StoreU(hn::Set(kU8, operands.padding), kU8, padding_row + i);
-  }
-  for (int row = region.rows.begin; row < region.rows.end; row += kBandRows) {
-    const Span rows{row, std::min(row + kBandRows, region.rows.end)};
-    for (int channel = region.channels.begin; channel < region.channels.end; channel += kVectorBytes) {
-      const Span channels{channel, std::min(channel + kVectorBytes, region.channels.end)};
-      const auto kernel = channels.size() > kVectorBytes / 2 || rows.size() == 1   ? sweep_group<kStride, 1, kPlain>
-                          : channels.size() > kVectorBytes / 4 || rows.size() == 2 ? sweep_group<kStride, 2, kPlain>
-                                                                                   : sweep_group<kStride, 4, kPlain>;
-      kernel(depthwise, operands, {rows, region.columns, channels});
-    }
-  }
+  sweep_region<uint8_t>(depthwise, operands, region, [&](const DepthwiseRegion& piece) HWY_ATTR {
+    const int rows = std::min(kVectorBytes / piece.channels.size(), piece.rows.size());
+    if (rows == 1) return sweep_group<kStride, 1, kFlips>(depthwise, operands, piece);
+    if (rows < 4) return sweep_group<kStride, 2, kFlips>(depthwise, operands, piece);
+    sweep_group<kStride, 4, kFlips>(depthwise, operands, piece);
+  });
 }
 
 }  // namespace
 
-DepthwiseKernel sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  const Sliding& x = depthwise.x;
-  if (!cpu().byte_dot || depthwise.y.size != 3 || x.size != 3 || !packs_bytes_in_registers(epilogue)) return nullptr;
-  if (x.stride == 1) return depthwise.flip == 0 ? sweep<1, true> : sweep<1, false>;
-  if (x.stride == 2 && x.dilation == 1) return depthwise.flip == 0 ? sweep<2, true> : sweep<2, false>;
-  return nullptr;
+DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
+  if (!cpu().byte_dot || !packs_bytes_in_registers(epilogue)) return nullptr;
+  if (depthwise.flip != 0) return depthwise.x.stride == 1 ? sweep<1, true> : sweep<2, true>;
+  return depthwise.x.stride == 1 ? sweep<1, false> : sweep<2, false>;
 }
 
 #else
 
-DepthwiseKernel sweep_kernel(const Depthwise& /*depthwise*/, const Epilogue& /*epilogue*/) { return nullptr; }
+DepthwiseKernel byte_sweep_kernel(const Depthwise& /*depthwise*/, const Epilogue& /*epilogue*/) { return nullptr; }
 
 #endif
 FL_SIMD_END
@@ -226,8 +199,8 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel sweep_depthwise_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  return FL_DISPATCH(sweep_kernel)(depthwise, epilogue);
+DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
+  return FL_DISPATCH(byte_sweep_kernel)(depthwise, epilogue);
 }
 
 }  // namespace fastlite::compute
