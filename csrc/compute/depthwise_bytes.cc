@@ -121,9 +121,7 @@ class ByteProduct {
 
   HWY_INLINE void finish(I32 (&sums)[kDepthwiseTile][1], int pixels, int channel, int channels,
                          const Destination& to) const {
-    if (HWY_UNLIKELY(scales_ == nullptr)) {
-      return finish_through_memory(epilogue_, sums, pixels, channel, channels, Destination(to));
-    }
+    if (HWY_UNLIKELY(scales_ == nullptr)) return finish_otherwise(sums, pixels, channel, channels, to);
     const F32 scale = hn::LoadU(kF32, scales_ + channel);
     auto* output = reinterpret_cast<uint8_t*>(to.output) + channel;
     // Four pixels fill a vector of bytes.
@@ -152,6 +150,18 @@ class ByteProduct {
   }
 
  private:
+  HWY_INLINE void finish_otherwise(I32 (&sums)[kDepthwiseTile][1], int pixels, int channel, int channels,
+                                   const Destination& to) const {
+    const bool rescales = epilogue_.rule == Epilogue::Rule::kHybrid && epilogue_.tiles_in_registers;
+    if (!rescales || !(kHasMaskedStores || channels == kLanes)) {
+      return finish_through_memory(epilogue_, sums, pixels, channel, channels, to);
+    }
+    const Rescaler rescale = Rescaler(epilogue_, channel).for_input(*to.inputs);
+    F32 values[kDepthwiseTile][1];
+    FL_UNROLL for (int p = 0; p < kDepthwiseTile; ++p) values[p][0] = rescale(sums[p][0]);
+    finish_in_registers(epilogue_, values, channel, channels, to, pixels);
+  }
+
   BytePacker pack_;
   const Epilogue& epilogue_;
   const float* scales_;  // null unless tiles finish in registers

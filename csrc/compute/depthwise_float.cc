@@ -21,7 +21,7 @@ struct FloatProduct {
     if (HWY_LIKELY(epilogue.in_registers && (kHasMaskedStores || channels == kLanes))) {
       finish_in_registers(epilogue, sums, channel, channels, to, pixels);
     } else {
-      finish_through_memory(epilogue, sums, pixels, channel, channels, Destination(to));
+      finish_through_memory(epilogue, sums, pixels, channel, channels, to);
     }
   }
 };
