@@ -45,9 +45,9 @@ void expect_weighted(const WeightedTensors& tensors, int channel_axis) {
   FL_CHECK(bias == nullptr || bias->elements() == weights.shape[channel_axis], "the bias has shape ", bias->shape,
            "; expected ", weights.shape[channel_axis], " elements, one for each output channel");
   if (input.type == kFloat32) {
-    expect_type(weights, {kFloat32, kInt8, kUInt8, kInt4, kInt2}, "the weight tensor");
+    expect_type(weights, {kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt4, kInt2}, "the weight tensor");
     expect_type(output, {kFloat32}, "the output");
-    if (bias != nullptr) expect_type(*bias, {kFloat32}, "the bias");
+    if (bias != nullptr) expect_type(*bias, {kFloat32, kFloat16, kBFloat16}, "the bias");
     if (element_bits(weights.type) <= 8) expect_weight_scales(weights, channel_axis, true);
     return;
   }

@@ -108,14 +108,7 @@ void Epilogue::set_requantization(const ir::Op& op, Rounding rounding) {
   const Quantization& weights = *op.input(1).quantization;
   const float input_scale = op.input().scale();
   const float output_scale = op.output().scale();
-  // The reference rounds the product of two scales to float where it has one multiplier for the whole tensor.
-  const bool rounds_product =
-      rule != Rule::kDouble && (op.input().type == DType::kUInt8 || op.as<ir::BatchMatMul>() != nullptr ||
-                                (op.as<ir::FullyConnected>() && weights.per_tensor()));
-  const auto factor = [&](size_t c) {
-    const double product = double{input_scale} * weights.scale(c);
-    return (rounds_product ? static_cast<float>(product) : product) / double{output_scale};
-  };
+  const auto factor = [&](size_t c) { return double{input_scale} * weights.scale(c) / double{output_scale}; };
   if (rule == Rule::kScale) {
     epilogue_.scales = allocate(scales_, channels_);
     for (size_t c = 0; c < channels_; ++c) scales_[c] = input_scale * weights.scale(c) / output_scale;

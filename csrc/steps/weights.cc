@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "compute/convert.h"
 #include "compute/gemm_operands.h"
 
 namespace fastlite::steps {
@@ -25,7 +26,14 @@ void unpack_run(const std::byte* weights, WeightRun run, int8_t* out) {
 
 }  // namespace
 
-void read_weights(DType /*type*/, const std::byte* weights, WeightRun run, float* out) {
+void read_weights(DType type, const std::byte* weights, WeightRun run, float* out) {
+  if (type != DType::kFloat32) {
+    const compute::Map widen = compute::cast(type, DType::kFloat32);
+    const int64_t dense = run.stride == 1 ? run.count : 1;
+    for (int64_t i = 0; i < run.count; i += dense)
+      widen.apply(weights + 2 * (run.first + i * run.stride), out + i, dense);
+    return;
+  }
   if (run.stride != 1) return convert_run<float>(weights, run, out, [](float value) { return value; });
   std::memcpy(out, weights + run.first * sizeof(float), run.count * sizeof(float));
 }
