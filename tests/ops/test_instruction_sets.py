@@ -1,4 +1,4 @@
-"""Every instruction set that this processor has gives the answers of the best, which the other tests hold against LiteRT."""
+"""Each instruction set of this processor gives the answers of the best, which other tests hold against LiteRT."""
 
 import os
 import pickle
