@@ -56,6 +56,8 @@ class FusedDelegate final : public ir::Delegate {
     fused::simplify_layout(graph);
     fused::fold_into_windows(graph);
     fused::fuse_epilogues(graph);
+    fused::tabulate_byte_chains(graph);
+    fused::match_dot_signedness(graph);
     std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
     return fused::make_program(site.graph, graph, fused::group_into_bands(graph, std::move(tasks), setup.threads));
   }

@@ -100,6 +100,10 @@ const Tensor* Graph::make_tensor(Tensor tensor) {
   return &made_tensors_.emplace_back(std::move(tensor));
 }
 
+const Quantization* Graph::make_quantization(Quantization quantization) {
+  return &made_quantizations_.emplace_back(std::move(quantization));
+}
+
 const Tensor* Graph::make_tensor(const Tensor& like, const Shape& shape) {
   return make_tensor({-1, like.type, shape, like.quantization, nullptr});
 }

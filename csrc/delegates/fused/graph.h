@@ -29,16 +29,17 @@ struct Stage {
   // The attributes, if the stage is that operator and nothing more.
   template <typename Kind>
   const Kind* as() const {
-    return build || fusion ? nullptr : op.as<Kind>();
+    return build || fusion || table ? nullptr : op.as<Kind>();
   }
   const Tensor& input(size_t i = 0) const { return *inputs[i]; }
   const Tensor& output(size_t i = 0) const { return *outputs[i]; }
 
   Tensors inputs;  // null where absent
   Tensors outputs;
-  ir::Op op;                            // unless it is a pattern
-  std::optional<steps::Fusion> fusion;  // of a convolution or a matrix product
-  Builder build;                        // of a pattern
+  ir::Op op;                              // unless it is a pattern
+  std::optional<steps::Fusion> fusion;    // of a convolution or a matrix product
+  std::optional<steps::ByteTable> table;  // if it only looks its input up
+  Builder build;                          // of a pattern
 
   // The graph fills in the name, if it is empty, and the rest.
   std::string name;
@@ -71,6 +72,7 @@ class Graph {
   bool is_private_to(const Tensor& tensor, std::span<Stage* const> stages) const;
 
   const Tensor* make_tensor(Tensor tensor);
+  const Quantization* make_quantization(Quantization quantization);
   // A tensor with the type and quantization of `like`.
   const Tensor* make_tensor(const Tensor& like, const Shape& shape);
 
@@ -99,6 +101,7 @@ class Graph {
   Tensors outputs_;
   std::deque<Stage> stages_;
   std::deque<Tensor> made_tensors_;
+  std::deque<Quantization> made_quantizations_;
   std::unordered_map<const Tensor*, Links> links_;
   std::vector<Stage*> order_;  // as last sorted, when there were `order_of_` stages
   size_t order_of_ = 0;

@@ -12,6 +12,13 @@ bool is(const Stage* stage, ir::Binary::Kind kind) {
   return binary != nullptr && binary->kind == kind && binary->clamp == ir::Clamp{};
 }
 
+bool has_epilogue(const Stage& stage) {
+  const ir::Op& op = stage.op;
+  return !stage.build && !stage.table &&
+         (op.as<ir::Conv>() != nullptr || op.as<ir::DepthwiseConv>() != nullptr ||
+          op.as<ir::TransposeConv>() != nullptr || op.as<ir::FullyConnected>() != nullptr);
+}
+
 const Tensor& other_input(const Stage& stage, const Tensor& tensor) {
   return stage.input(stage.inputs[0] == &tensor ? 1 : 0);
 }

@@ -11,6 +11,8 @@ namespace fastlite::fused {
 bool is(const Stage* stage, ir::Unary::Kind kind);
 // With no fused clamp.
 bool is(const Stage* stage, ir::Binary::Kind kind);
+// Whether it is a convolution or a FullyConnected, with or without a fusion.
+bool has_epilogue(const Stage& stage);
 // The input of a two-input stage that is not `tensor`; `tensor` itself if it is both.
 const Tensor& other_input(const Stage& stage, const Tensor& tensor);
 

@@ -15,4 +15,10 @@ void fold_into_windows(Graph& graph);
 // Makes biases, activations and residual sums part of the convolution or matrix product before them.
 void fuse_epilogues(Graph& graph);
 
+// Turns each remaining chain of 8-bit elementwise operators into one table.
+void tabulate_byte_chains(Graph& graph);
+
+// Stores the inputs of 8-bit products signed or unsigned, whichever the CPU's dot instructions take.
+void match_dot_signedness(Graph& graph);
+
 }  // namespace fastlite::fused

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "compute/elementwise_quantized.h"
 #include "delegates/fused/match.h"
+#include "steps/elementwise/map_step.h"
 
 namespace fastlite::fused {
 namespace {
@@ -11,6 +13,7 @@ namespace {
 std::unique_ptr<steps::Step> compile_step(const Stage& stage, const steps::Setup& setup) {
   if (stage.build) return stage.build(setup);
   const ir::Op& op = stage.op;
+  if (stage.table) return steps::make_map_step(op, {compute::look_up_bytes(*stage.table)});
   if (!stage.fusion) return steps::compile(op, setup);
   if (op.as<ir::Conv>() != nullptr) return steps::compile_conv(op, setup, *stage.fusion);
   if (op.as<ir::DepthwiseConv>() != nullptr) return steps::compile_depthwise_conv(op, setup, *stage.fusion);

@@ -147,7 +147,7 @@ class Tail {
     if (sum == nullptr) return false;
     addend_ = &other_input(*next(), *result_);
     if (addend_ == result_ || addend_->shape != result_->shape || addend_->shape.rank() == 0) return false;
-    fusion_.residual = without_channel_padding(*addend_);
+    fusion_.residual = is_8bit(addend_->type) ? addend_ : without_channel_padding(*addend_);
     fusion_.sum_clamp = sum->clamp;
     take(next());
     fusion_.sum = result_;
@@ -178,7 +178,7 @@ class Tail {
 
 void fuse_epilogues(Graph& graph) {
   graph.visit([&](Stage& head) {
-    if (head.build || head.fusion || own_clamp(head.op) == nullptr) return;
+    if (head.fusion || !has_epilogue(head)) return;
     const bool constant_weights = std::all_of(head.inputs.begin() + 1, head.inputs.end(),
                                               [](const Tensor* input) { return input == nullptr || input->constant; });
     if (constant_weights && head.input().elements() > 0 && head.output().elements() > 0) Tail(graph, head).fuse();

@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <type_traits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "compute/cpu.h"
+#include "delegates/fused/match.h"
+#include "delegates/fused/passes.h"
+
+namespace fastlite::fused {
+namespace {
+
+constexpr bool kDotIsSigned = std::is_signed_v<compute::DotByte>;
+constexpr DType kWanted = kDotIsSigned ? DType::kInt8 : DType::kUInt8;
+constexpr DType kUnwanted = kDotIsSigned ? DType::kUInt8 : DType::kInt8;
+constexpr uint8_t kSignBit = 0x80;
+
+// Each of its activations may be signed or not, whatever the others are.
+bool takes_any_mix(const Stage& stage) {
+  return stage.table || (has_epilogue(stage) && is_8bit(stage.input().type) && stage.input(1).constant);
+}
+
+// It gives the same real values if all its 8-bit tensors change signedness together.
+bool takes_either(const Stage& stage) {
+  if (const auto* binary = stage.as<ir::Binary>()) {
+    return binary->kind == ir::Binary::Kind::kAdd || binary->kind == ir::Binary::Kind::kMul;
+  }
+  if (const auto* reduce = stage.as<ir::Reduce>()) return reduce->kind == ir::Reduce::Kind::kMean;
+  if (const auto* pool = stage.as<ir::Pool>()) return pool->kind == ir::Pool::Kind::kMax;
+  const bool moves = stage.as<ir::Reshape>() != nullptr || stage.as<ir::Concat>() != nullptr ||
+                     stage.as<ir::Split>() != nullptr || stage.as<ir::Slice>() != nullptr ||
+                     stage.as<ir::Pad>() != nullptr || stage.as<ir::Resize>() != nullptr;
+  return moves && std::ranges::all_of(stage.inputs, [&](const Tensor* input) {
+           return input == nullptr || same_encoding(*input, stage.output());
+         });
+}
+
+class Retyping {
+ public:
+  explicit Retyping(Graph& graph) : graph_(graph) {}
+
+  // Flips the tensor with all that must flip with it, if they all can.
+  void try_flip(const Tensor& start) {
+    if (start.type != kUnwanted || !seen_.insert(&start).second) return;
+    Tensors family{&start};
+    bool possible = true;
+    for (size_t next = 0; next < family.size(); ++next) {
+      const Tensor& tensor = *family[next];
+      Stage* writer = graph_.writer(tensor);
+      possible = possible && writer != nullptr && !graph_.is_output(tensor) && tensor.quantization->per_tensor();
+      if (writer != nullptr) possible = follow(*writer, family) && possible;
+      for (const Stage* reader : graph_.readers(tensor)) possible = follow(*reader, family) && possible;
+    }
+    if (!possible) return;
+    for (const Tensor* tensor : family) {
+      Quantization shifted = *tensor->quantization;
+      shifted.zero_points[0] += kDotIsSigned ? -kSignBit : kSignBit;
+      flipped_[tensor] =
+          graph_.make_tensor({-1, kWanted, tensor->shape, graph_.make_quantization(std::move(shifted)), nullptr});
+    }
+  }
+
+  void rewrite(Stage& old) {
+    const auto flips = [this](const Tensor* tensor) { return flipped_.contains(tensor); };
+    if (std::ranges::none_of(old.inputs, flips) && std::ranges::none_of(old.outputs, flips)) return;
+    Stage stage = old;
+    if (stage.table) flip_table(*stage.table, flips(stage.inputs[0]), flips(stage.outputs[0]));
+    if (stage.fusion) {
+      steps::Fusion& fusion = *stage.fusion;
+      if (fusion.table) flip_table(*fusion.table, false, flips(fusion.looked_up));
+      for (const Tensor** tensor : {&fusion.looked_up, &fusion.residual, &fusion.sum}) update(*tensor);
+    }
+    for (Tensors* tensors : {&stage.inputs, &stage.outputs, &stage.op.inputs, &stage.op.outputs}) {
+      for (const Tensor*& tensor : *tensors) update(tensor);
+    }
+    const int position = old.position;
+    graph_.replace({&old}, std::move(stage)).position = position;
+  }
+
+ private:
+  bool follow(const Stage& stage, Tensors& family) {
+    if (takes_any_mix(stage)) return true;
+    const auto is_constant = [](const Tensor* input) { return input != nullptr && input->constant; };
+    if (!takes_either(stage) || std::ranges::any_of(stage.inputs, is_constant)) return false;
+    if (!followed_.insert(&stage).second) return true;
+    for (const Tensors* tensors : {&stage.inputs, &stage.outputs}) {
+      for (const Tensor* tensor : *tensors) {
+        if (tensor != nullptr && seen_.insert(tensor).second) family.push_back(tensor);
+      }
+    }
+    return true;
+  }
+
+  static void flip_table(steps::ByteTable& table, bool flips_input, bool flips_output) {
+    if (flips_input) std::ranges::rotate(table, table.begin() + kSignBit);
+    for (uint8_t& value : table) value ^= flips_output ? kSignBit : 0;
+  }
+
+  void update(const Tensor*& tensor) const {
+    if (const auto found = flipped_.find(tensor); found != flipped_.end()) tensor = found->second;
+  }
+
+  Graph& graph_;
+  std::unordered_set<const Tensor*> seen_;
+  std::unordered_set<const Stage*> followed_;
+  std::unordered_map<const Tensor*, const Tensor*> flipped_;
+};
+
+}  // namespace
+
+void match_dot_signedness(Graph& graph) {
+  Retyping retyping(graph);
+  graph.visit([&](Stage& stage) {
+    if (has_epilogue(stage)) retyping.try_flip(stage.input());
+  });
+  graph.visit([&](Stage& stage) { retyping.rewrite(stage); });
+}
+
+}  // namespace fastlite::fused

@@ -1,0 +1,20 @@
+#include <utility>
+
+#include "delegates/fused/byte_chain.h"
+#include "delegates/fused/passes.h"
+
+namespace fastlite::fused {
+
+void tabulate_byte_chains(Graph& graph) {
+  graph.visit([&](Stage& first) {
+    if (first.as<ir::Unary>() == nullptr && first.as<ir::Binary>() == nullptr) return;
+    const Tensor& source = first.input(first.input().constant ? first.inputs.size() - 1 : 0);
+    const std::optional<ByteChain> chain = find_byte_chain(graph, source);
+    if (!chain) return;
+    Stage stage({ir::Unary{}, {&source}, {chain->result}});
+    stage.table = chain->table;
+    graph.replace(chain->stages, std::move(stage));
+  });
+}
+
+}  // namespace fastlite::fused
