@@ -3,6 +3,21 @@
 #include <algorithm>
 
 namespace fastlite::bindings {
+namespace {
+
+std::span<PyObject*> items_of(py::handle list_or_tuple) {
+  PyObject* sequence = list_or_tuple.ptr();
+  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
+}
+
+bool is_integers(py::handle value) {
+  return (PyList_CheckExact(value.ptr()) || PyTuple_CheckExact(value.ptr())) &&
+         std::ranges::all_of(items_of(value), [](PyObject* item) {
+           return PyLong_CheckExact(item) || (PyIndex_Check(item) != 0 && PySequence_Check(item) == 0);
+         });
+}
+
+}  // namespace
 
 void Call::match_names(const char* function, std::span<const char* const> parameters, size_t required,
                        std::span<PyObject*> matched) const {
@@ -24,19 +39,17 @@ void Call::match_names(const char* function, std::span<const char* const> parame
 }
 
 Shape to_shape(py::handle value) {
-  const auto is_plain = [](PyObject* sequence) {
-    if (!PyList_CheckExact(sequence) && !PyTuple_CheckExact(sequence)) return false;
-    return std::ranges::all_of(std::span(PySequence_Fast_ITEMS(sequence), PySequence_Fast_GET_SIZE(sequence)),
-                               [](PyObject* item) { return PyLong_CheckExact(item); });
-  };
   auto sizes = py::reinterpret_borrow<py::object>(value);
-  if (!is_plain(sizes.ptr())) {
+  // Lists, tuples and arrays of integers need no help from NumPy, which would take longer than the resize.
+  if (!is_integers(sizes) && py::hasattr(sizes, "tolist")) sizes = sizes.attr("tolist")();
+  if (!is_integers(sizes)) {
     const py::object array = py::module_::import("numpy").attr("asarray")(value, "int64");
     const int rank = array.attr("ndim").cast<int>();
     if (rank != 1) reject("Shape should be 1D instead of ", rank, "D");
     sizes = array.attr("tolist")();
   }
-  const std::span items(PySequence_Fast_ITEMS(sizes.ptr()), PySequence_Fast_GET_SIZE(sizes.ptr()));
+  const py::tuple fixed(sizes);  // an item's __index__ could change a list
+  const std::span items = items_of(fixed);
   try {
     FL_CHECK(items.size() <= kMaxRank, "its rank of ", items.size(), " is past the limit of ", kMaxRank);
     std::array<int64_t, kMaxRank> dims{};

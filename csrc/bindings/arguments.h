@@ -36,7 +36,7 @@ struct Call {
 };
 
 inline int64_t to_index(PyObject* value) {
-  const Py_ssize_t index = PyLong_CheckExact(value) ? PyLong_AsSsize_t(value) : PyNumber_AsSsize_t(value, nullptr);
+  const Py_ssize_t index = PyNumber_AsSsize_t(value, nullptr);  // saturates
   if (index == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
   return index;
 }

@@ -58,7 +58,7 @@ py::object view(PyObject* bound) {
   return Access(holder_unchecked(PyTuple_GET_ITEM(bound, 0)))->view(tensor);
 }
 
-// `bound` is (interpreter, signature index, output names).
+// `bound` is (interpreter, signature index, outputs).
 py::object call_signature(PyObject* bound, const Call& call) {
   return run_signature(holder_unchecked(PyTuple_GET_ITEM(bound, 0)), to_index(PyTuple_GET_ITEM(bound, 1)),
                        PyTuple_GET_ITEM(bound, 2), call);
@@ -84,12 +84,10 @@ py::object tensor(PyObject* self, const Call& call) {
   return checked(PyCFunction_New(&definition, checked(PyTuple_Pack(2, self, index)).ptr()));
 }
 
-py::object signature_function(py::handle interpreter, int index) {
+py::object signature_function(py::handle interpreter, int index, const py::dict& outputs) {
   static PyMethodDef definition = method<call_signature>("signature", nullptr);
-  py::list names;
-  const Access engine(interpreter);
-  for (const auto& output : engine->core().model().signatures.at(index).outputs) names.append(decode(output.first));
-  return checked(PyCFunction_New(&definition, py::make_tuple(interpreter, index, py::tuple(names)).ptr()));
+  holder_of(interpreter);
+  return checked(PyCFunction_New(&definition, py::make_tuple(interpreter, index, outputs).ptr()));
 }
 
 PyObject* create(PyTypeObject* type, PyObject* /*arguments*/, PyObject* /*named*/) {

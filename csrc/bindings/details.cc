@@ -18,22 +18,24 @@ py::dict sparsity_details(const model::Sparsity& sparsity) {
                                       : py::dict("format"_a = 1, "array_segments"_a = int32_array(dimension.segments),
                                                  "array_indices"_a = int32_array(dimension.indices)));
   }
-  return py::dict("traversal_order"_a = int32_array(sparsity.traversal_order),
-                  "block_map"_a = int32_array(sparsity.block_map), "dim_metadata"_a = dimensions);
+  py::dict details("traversal_order"_a = int32_array(sparsity.traversal_order));
+  if (!sparsity.block_map.empty()) details["block_map"] = int32_array(sparsity.block_map);
+  details["dim_metadata"] = dimensions;
+  return details;
 }
 
 py::dict tensor_details(const Subgraph& graph, int64_t index) {
   const Tensor& tensor = Engine::tensor(graph, index);
   const model::Tensor& stored = *tensor.source;
   const Shape& shape = graph.shape(tensor.index);
-  // LiteRT reports only the block size of blockwise quantization.
-  const Quantization& quantization = stored.quantization.block_size == 0 ? stored.quantization : kNoQuantization;
-  const Quantization& single = quantization.per_tensor() ? quantization : kNoQuantization;
+  const Quantization& quantization = stored.quantization;
+  const Quantization& single =
+      quantization.per_tensor() && quantization.block_size == 0 ? quantization : kNoQuantization;
   py::dict parameters;
   parameters["scales"] = copy_vector<float>(DType::kFloat32, quantization.scales);
   parameters["zero_points"] = int32_array(quantization.zero_points);
   parameters["quantized_dimension"] = quantization.axis;
-  parameters["block_size"] = stored.quantization.block_size;
+  parameters["block_size"] = quantization.block_size;
   py::dict details;
   details["name"] = decode(stored.name);
   details["index"] = index;

@@ -88,7 +88,7 @@ py::object run(Holder& holder, const Call& call) {
   return outputs;
 }
 
-py::object run_signature(Holder& holder, int64_t signature_index, py::handle output_names, const Call& call) {
+py::object run_signature(Holder& holder, int64_t signature_index, py::handle outputs, const Call& call) {
   const Access engine(holder);
   const model::Signature& signature = engine->core().model().signatures.at(signature_index);
   if (call.positional > 0) throw py::type_error("A signature runner takes its inputs by name");
@@ -107,13 +107,11 @@ py::object run_signature(Holder& holder, int64_t signature_index, py::handle out
   Subgraph& graph = engine->subgraph(signature.subgraph);
   engine->feed(graph, feeds.all());
   engine->invoke(graph);
-  py::dict outputs;
-  FL_CHECK(static_cast<size_t>(PyTuple_GET_SIZE(output_names.ptr())) == signature.outputs.size(),
-           "The runner belongs to another model");
-  for (size_t i = 0; i < signature.outputs.size(); ++i) {
-    outputs[PyTuple_GET_ITEM(output_names.ptr(), i)] = engine->get(graph, signature.outputs[i].second);
+  py::dict values;
+  for (const auto& [name, index] : py::reinterpret_borrow<py::dict>(outputs)) {
+    values[name] = engine->get(graph, to_index(index.ptr()));
   }
-  return outputs;
+  return values;
 }
 
 }  // namespace fastlite::bindings

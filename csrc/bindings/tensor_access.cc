@@ -96,6 +96,7 @@ const Tensor& Engine::readable(Subgraph& graph, int64_t index) {
   const bool always_kept =
       role(graph, found.index) != Role::kIntermediate || core_.context().settings.preserve_all_tensors;
   if (owns_memory(found) && (always_kept || records_[graph.index()].invoked)) return found;
+  if (found.elements() == 0 && found.type != DType::kString && !is_computed(graph.source(), found.index)) return found;
   if (always_kept && !graph.allocated()) {
     reject("Tensor data is null for ", describe(found), ". Run allocate_tensors() first");
   }

@@ -284,7 +284,8 @@ class SignatureRunner:
         position = keys.index(signature_key)
         self._interpreter = interpreter
         self._signature_key, self._subgraph_index, self._inputs, self._outputs = signatures[position]
-        SignatureRunner.__dict__["__call__"].__set__(self, _core.signature_function(interpreter, position))
+        function = _core.signature_function(interpreter, position, self._outputs)
+        vars(SignatureRunner)["__call__"].__set__(self, function)
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         """Describes each input by its name in the signature, as `Interpreter.get_input_details` does."""
