@@ -1,0 +1,5 @@
+import sys
+
+from fastlite.tools.cli import main
+
+sys.exit(main())

@@ -1,0 +1,122 @@
+"""The import hook."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+# With the version whose interface a stand-in offers.
+PACKAGES = {"ai_edge_litert": "2.4.1", "tensorflow": "2.20.0", "tflite_runtime": "2.14.0"}
+
+# The modules that hold the interpreter, and where fastlite has their names.
+_SOURCES = {
+    "ai_edge_litert.interpreter": "fastlite.interpreter",
+    "tflite_runtime.interpreter": "fastlite.interpreter",
+    "tensorflow.lite.python.interpreter": "fastlite.interpreter",
+    **{
+        f"tensorflow{api}.{module}": f"fastlite.{module}"
+        for api in ("", ".compat.v1", ".compat.v2")
+        for module in ("lite", "lite.experimental")
+    },
+}
+_MODULES = {name.rsplit(".", depth)[0] for name in _SOURCES for depth in range(name.count(".") + 1)}
+
+
+class Finder:
+    """Goes first in `sys.meta_path`."""
+
+    def __init__(self) -> None:
+        self.stand_ins: set[str] = set()
+        self._loading = 0
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in _MODULES:
+            return None
+        package = name.partition(".")[0]
+        # These modules hold nothing but the interpreter, so their native libraries need not load at all.
+        if name in _SOURCES and package != "tensorflow":
+            return _stand_in(name)
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        real = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if real is None:
+            wanted = package in self.stand_ins if name == package else _is_stand_in(name.rpartition(".")[0])
+            return _stand_in(name) if wanted else None
+        if package == "tensorflow" and real.loader is not None:
+            real.loader = _PatchingLoader(real.loader, self)  # type: ignore[assignment]
+        return real
+
+    def execute(self, loader: Any, module: ModuleType) -> None:
+        # TensorFlow is patched only once it has loaded, so that its converter keeps its own interpreter.
+        self._loading += 1
+        try:
+            loader.exec_module(module)
+        finally:
+            self._loading -= 1
+        if not self._loading:
+            self.patch_imported()
+
+    def patch_imported(self) -> None:
+        """Replaces the interpreter in the real modules that are already loaded."""
+        for name, source in _SOURCES.items():
+            package, *attributes = name.split(".")
+            # `tf.lite` is not always the module that `import tensorflow.lite` finds.
+            reached = sys.modules.get(package)
+            for attribute in attributes:
+                reached = getattr(reached, attribute, None)
+            for module in (reached, sys.modules.get(name)):
+                if module is not None:
+                    _copy_names(source, module)
+
+
+class _PatchingLoader:
+    def __init__(self, loader: Any, finder: Finder) -> None:
+        self._loader = loader
+        self._finder = finder
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._finder.execute(self._loader, module)
+
+
+class _StandInLoader:
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+
+        def missing(attribute: str) -> NoReturn:
+            raise AttributeError(f"{name} has no {attribute!r}: it is fastlite's stand-in, with only the interpreter")
+
+        vars(module)["__getattr__"] = missing
+        if name in PACKAGES:
+            vars(module)["__version__"] = f"{PACKAGES[name]}+fastlite"
+        if name in _SOURCES:
+            _copy_names(_SOURCES[name], module)
+        for child in _children(name):
+            importlib.import_module(child)
+
+
+def _children(name: str) -> list[str]:
+    return [module for module in _MODULES if module.rpartition(".")[0] == name]
+
+
+def _stand_in(name: str) -> ModuleSpec:
+    return ModuleSpec(name, _StandInLoader(), origin="fastlite", is_package=bool(_children(name)))  # type: ignore[arg-type]
+
+
+def _is_stand_in(name: str) -> bool:
+    return isinstance(getattr(sys.modules.get(name), "__loader__", None), _StandInLoader)
+
+
+def _copy_names(source: str, module: ModuleType) -> None:
+    ours = importlib.import_module(source)
+    for name in ours.__all__:
+        if not isinstance(value := getattr(ours, name), ModuleType):
+            setattr(module, name, value)
