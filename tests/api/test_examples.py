@@ -1,0 +1,33 @@
+"""The examples in the README, docs/ and examples/ run."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from api import models
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_python_runs_in_order(page, python, tmp_path):
+    """It finds a small float model in model.tflite."""
+    (tmp_path / "model.tflite").write_bytes(models.convnet())
+    assert python("\n".join(BLOCK.findall(page.read_text()))).stderr == ""
+
+
+def test_scoring_on_a_local_dask_cluster(python, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(models.mlp())
+    (tmp_path / "shards").mkdir()
+    shards = [models.noise(50, 1, 4, seed=seed) for seed in range(4)]
+    for number, shard in enumerate(shards):
+        np.save(tmp_path / "shards" / f"{number}.npy", shard)
+    done = python("", ROOT / "examples" / "score_on_dask.py", "model.tflite", "shards", "scores")
+    assert done.stdout == "Scored 200 samples in 4 shards\n"
+    for number, shard in enumerate(shards):
+        expected = models.allocated(models.mlp()).run_batch(shard)[0]
+        np.testing.assert_array_equal(np.load(tmp_path / "scores" / f"{number}.npy"), expected)

@@ -1,0 +1,118 @@
+"""`fastlite.install` and `fastlite run`. LiteRT is installed for the tests, and TensorFlow is not."""
+
+import importlib.util
+import os
+
+import pytest
+
+import fastlite
+
+RUN = ("-m", "fastlite", "run")
+without_tensorflow = pytest.mark.skipif(bool(importlib.util.find_spec("tensorflow")), reason="TensorFlow is installed")
+
+LITERT_SPELLINGS = """
+    import importlib.util, sys
+    assert importlib.util.find_spec("tflite_runtime") and importlib.util.find_spec("tflite_runtime.interpreter")
+    import tflite_runtime.interpreter as tflite
+    from tflite_runtime import interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    import fastlite
+    assert tflite.Interpreter is interpreter.Interpreter is Interpreter is fastlite.Interpreter
+    assert OpResolverType is fastlite.OpResolverType
+"""
+TENSORFLOW_SPELLINGS = """
+    import tensorflow as tf
+    assert tf.lite.experimental.OpResolverType.AUTO.value == 0
+    import tensorflow.lite
+    from tensorflow import lite
+    from tensorflow.lite.python.interpreter import Interpreter
+    import fastlite
+    assert tf.lite.Interpreter is lite.Interpreter is Interpreter is fastlite.Interpreter
+    assert tf.lite.experimental.OpResolverType is fastlite.OpResolverType
+"""
+
+
+def test_nothing_is_redirected_unless_asked(python):
+    done = python("import fastlite, ai_edge_litert.interpreter as litert; print(litert.Interpreter.__module__)")
+    assert done.stdout == "ai_edge_litert.interpreter\n"
+
+
+def test_install_redirects_and_leaves_the_rest_of_litert(python):
+    source = "\n    import fastlite; fastlite.install(); fastlite.install()" + LITERT_SPELLINGS
+    assert (
+        python(source + "    from ai_edge_litert import schema_py_generated as s; print(s.TensorType.INT8)").stdout
+        == "9\n"
+    )
+
+
+def test_install_after_the_import(python):
+    done = python("""
+        import ai_edge_litert.interpreter as litert, fastlite
+        fastlite.install()
+        print(litert.Interpreter.__module__)
+    """)
+    assert done.stdout == "fastlite.interpreter\n"
+
+
+@pytest.mark.parametrize("target", [("program.py",), ("-m", "program")])
+def test_run_passes_arguments_and_the_exit_status(python, target):
+    source = LITERT_SPELLINGS + "    print(__name__, sys.argv[1:]); sys.exit(7)"
+    done = python(source, *RUN, *target, "--as", "x", "-h", "--", "-m", check=False)
+    assert (done.stdout, done.returncode) == ("__main__ ['--as', 'x', '-h', '--', '-m']\n", 7)
+
+
+@without_tensorflow
+def test_tensorflow_has_a_stand_in_only_on_request(python):
+    probe = "import importlib.util; print(importlib.util.find_spec('tensorflow'))"
+    assert python(probe, *RUN, "program.py").stdout == "None\n"
+    failed = python(TENSORFLOW_SPELLINGS, *RUN, "program.py", check=False)
+    assert failed.returncode == 1
+    assert "--as tensorflow" in failed.stderr
+    python(TENSORFLOW_SPELLINGS + LITERT_SPELLINGS, *RUN, "--as", "tensorflow", "program.py")
+    source = "\n    import fastlite; fastlite.install(names=['tensorflow'])" + TENSORFLOW_SPELLINGS + "    tf.keras"
+    assert "stand-in" in python(source, check=False).stderr
+
+
+def test_only_the_interpreter_of_a_real_tensorflow_is_replaced(python, tmp_path):
+    files = {
+        "__init__.py": "from tensorflow._api import lite\nkeras = 'real'",
+        "_api/lite/__init__.py": "from tensorflow.lite.python.convert import Interpreter\nfrom . import experimental",
+        "_api/lite/experimental.py": "OpResolverType = Analyzer = 'real'",
+        "lite/__init__.py": "",
+        "lite/python/interpreter.py": "Interpreter = 'real'",
+        "lite/python/convert.py": "from tensorflow.lite.python.interpreter import Interpreter",
+    }
+    for name, source in files.items():
+        (tmp_path / "tensorflow" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "tensorflow" / name).write_text(source)
+    rest = """    from tensorflow.lite.python import convert
+    print(tf.keras, tf.lite.experimental.Analyzer, convert.Interpreter)"""
+    assert python(TENSORFLOW_SPELLINGS + rest, *RUN, "program.py").stdout == "real real real\n"
+
+
+def test_child_processes_are_redirected_and_keep_their_sitecustomize(python, tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("MARK = 'own'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    done = python("""
+        import multiprocessing, subprocess, sys
+
+        def engine():
+            import tensorflow as tf
+            return tf.lite.Interpreter.__module__
+
+        if __name__ == "__main__":
+            import fastlite
+            fastlite.install(["tensorflow"])
+            source = "import program as p, sitecustomize as s; print(p.engine(), s.MARK)"
+            subprocess.run([sys.executable, "-c", source])
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.apply(engine))
+    """)
+    assert done.stdout == "fastlite.interpreter own\nfastlite.interpreter\n"
+
+
+def test_unknown_names_and_a_missing_script_are_refused(python):
+    with pytest.raises(ValueError, match="torch"):
+        fastlite.install(["torch"])
+    assert "script" in python("", *RUN, check=False).stderr
