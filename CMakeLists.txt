@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24...4.1)
 project(fastlite C CXX)
 
 option(FASTLITE_DEVELOP "Treat warnings as errors, keep symbols, and put the extension in python/fastlite" OFF)
+set(FASTLITE_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -5,16 +5,23 @@ VENV ?= .venv
 DEVELOP ?= OFF
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
-BUILD := build/editable
+BUILD := build/editable$(if $(SANITIZE),-$(SANITIZE))
 
 # The lists in pyproject.toml are the only ones: $(call requirements,SUBSCRIPTS) installs one.
 requirements = $(BIN)/python -c "import tomli; table = tomli.load(open('pyproject.toml', 'rb')); \
 	print(*table$(1), sep='\n')" | $(PIP) install --quiet --requirement /dev/stdin
 
+# Python itself is not instrumented, so the sanitizers' libraries are preloaded, and libstdc++ for their hooks on throw.
+sanitized = build build/$(1)/extra-test VENV=build/$(1) SANITIZE=$(1)
+preload = LD_PRELOAD="$(shell $(CXX) -print-file-name=$(1)) $(shell $(CXX) -print-file-name=libstdc++.so)"
+ADDRESS_PYTHON = $(call preload,libasan.so) PYTHONPATH=tests UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 build/address/bin/python
+THREAD_PYTHON = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/thread/bin/python
+
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: build bench test lint format tidy sdist dist clean
+.PHONY: build bench test test-clients sanitize sanitize-address sanitize-thread fuzz lint format tidy sdist dist clean
 .DELETE_ON_ERROR:
 
 build: $(VENV)/installed-develop-$(DEVELOP)
@@ -22,8 +29,28 @@ build: $(VENV)/installed-develop-$(DEVELOP)
 bench: build
 	$(BIN)/fastlite-bench $(ARGS)
 
-test: build $(VENV)/extra-test
+test: build $(VENV)/extra-test $(EXTRA)
 	$(BIN)/python -m pytest $(ARGS)
+
+# The clients need NumPy 1, so they have an environment of their own.
+test-clients:
+	$(MAKE) test VENV=build/clients BUILD=build/editable-clients EXTRA=build/clients/clients ARGS="tests/clients $(ARGS)"
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address:
+	$(MAKE) $(call sanitized,address)
+	$(ADDRESS_PYTHON) -m pytest --capture=sys -p fuzz.corpus --corpus=build/corpus $(ARGS)
+
+sanitize-thread:
+	$(MAKE) $(call sanitized,thread)
+	$(THREAD_PYTHON) -m pytest --capture=sys tests/api/test_threads.py
+
+# The seeds are the models that the tests load.
+fuzz:
+	$(MAKE) $(call sanitized,address)
+	test -d build/corpus || $(MAKE) sanitize-address ARGS=tests/ops
+	$(ADDRESS_PYTHON) -m fuzz build/corpus $(ARGS)
 
 lint: $(VENV)/extra-lint $(VENV)/extra-test
 	$(BIN)/ruff check
@@ -59,8 +86,14 @@ $(VENV)/extra-%: $(VENV)/tools
 	@$(call requirements,['project']['optional-dependencies']['$*'])
 	@touch $@
 
+$(VENV)/clients: $(VENV)/extra-test tests/clients/requirements.txt tests/clients/clients.txt
+	$(PIP) install --quiet --requirement tests/clients/requirements.txt
+	$(PIP) install --quiet --no-deps --requirement tests/clients/clients.txt
+	@touch $@
+
 $(VENV)/installed-develop-$(DEVELOP): $(VENV)/tools $(PACKAGE_FILES)
 	@rm -f $(VENV)/installed-*
 	PATH="$(BIN):$$PATH" $(PIP) install --verbose --no-build-isolation --no-deps --editable . \
-		--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.FASTLITE_DEVELOP=$(DEVELOP)
+		--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.FASTLITE_DEVELOP=$(DEVELOP) \
+		$(if $(SANITIZE),--config-settings=cmake.define.FASTLITE_SANITIZE=$(SANITIZE) --config-settings=install.strip=false)
 	@touch $@

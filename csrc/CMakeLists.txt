@@ -4,6 +4,13 @@ if(FASTLITE_DEVELOP)
   add_compile_options(-Wall -Wextra -Werror)
 endif()
 
+# Only this folder is instrumented, so the cached XNNPACK still serves.
+if(FASTLITE_SANITIZE)
+  set(sanitizers -fsanitize=${FASTLITE_SANITIZE} $<$<STREQUAL:${FASTLITE_SANITIZE},address>:-fsanitize=undefined>)
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(${sanitizers})
+endif()
+
 # A layer is an OBJECT library, because a static archive would drop the kernels that only register themselves.
 # The arguments after the folder go to target_link_libraries.
 function(add_layer name folder)
@@ -30,7 +37,7 @@ add_layer(fused delegates/fused PUBLIC fastlite_steps)
 add_layer(external delegates/external PUBLIC fastlite_core PRIVATE ${CMAKE_DL_LIBS})
 add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
 
-target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -ffp-contract=fast)
+target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3> -ffp-contract=fast)
 
 Python_add_library(_core MODULE WITH_SOABI)
 target_link_libraries(_core PRIVATE ${layers})

@@ -1,0 +1,87 @@
+"""Loads, allocates and invokes damaged copies of models, and saves those that crash or hang."""
+
+import argparse
+import faulthandler
+import multiprocessing
+import random
+import signal
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from fuzz.corpus import LARGEST_SEED
+from fuzz.mutations import exercise, mutate
+
+STAGES = ["refused", "loaded", "allocated", "invoked", "looped"]
+# A damaged loop may be endless, and Ctrl-C must stop it. Only what cannot be stopped is a hang.
+SECONDS_TO_INTERRUPT = 1
+SECONDS_TO_HANG = 10
+
+
+def draw(groups, case):
+    """A case's seed file, damaged model, and generator. Each folder is as likely as any other."""
+    rng = random.Random(case)
+    path = rng.choice(rng.choice(groups))
+    return path, mutate(path.read_bytes(), rng), rng
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def work(groups, case, counts, deadline):
+    signal.signal(signal.SIGALRM, interrupt)
+    while True:
+        _, content, rng = draw(groups, case.value)
+        faulthandler.dump_traceback_later(SECONDS_TO_HANG, exit=True)
+        try:
+            signal.alarm(SECONDS_TO_INTERRUPT)
+            stage = exercise(content, rng)
+            signal.alarm(0)
+        except KeyboardInterrupt:
+            stage = "looped"
+        counts[STAGES.index(stage)] += 1
+        if time.monotonic() > deadline:
+            return
+        case.value += 1
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="fuzz", description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path, help="folders with .tflite or .bin models")
+    parser.add_argument("--seconds", type=float, default=300, help="0 runs only the first case")
+    parser.add_argument("--case", type=int, default=0, help="the first case's number")
+    parser.add_argument("--findings", type=Path, default=Path("build/findings"))
+    arguments = parser.parse_args()
+
+    by_folder = defaultdict(list)
+    for path in sorted(path for folder in arguments.folders for path in folder.rglob("*")):
+        if path.suffix in (".tflite", ".bin") and path.stat().st_size <= LARGEST_SEED:
+            by_folder[path.parent].append(path)
+    groups = list(by_folder.values())
+    if not groups:
+        parser.error(f"the folders have no models of up to {LARGEST_SEED} bytes")
+
+    processes = multiprocessing.get_context("fork")
+    case, counts = processes.RawValue("q", arguments.case), processes.RawArray("q", len(STAGES))
+    deadline = time.monotonic() + arguments.seconds
+    failures = 0
+    while True:
+        worker = processes.Process(target=work, args=(groups, case, counts, deadline))
+        worker.start()
+        worker.join()
+        if worker.exitcode != 0:
+            failures += 1
+            path, content, _ = draw(groups, case.value)
+            arguments.findings.mkdir(parents=True, exist_ok=True)
+            (arguments.findings / f"{case.value}.tflite").write_bytes(content)
+            print(f"Case {case.value}, from {path}, failed with status {worker.exitcode}", file=sys.stderr)
+            case.value += 1
+        if time.monotonic() > deadline:
+            break
+    print(f"{sum(counts) + failures} cases, {failures} failed:", dict(zip(STAGES, counts, strict=True)))
+    sys.exit(failures > 0)
+
+
+main()
