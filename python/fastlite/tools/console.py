@@ -1,0 +1,93 @@
+"""How the commands print, and how they report a user's mistake."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+from fastlite.debug import _escape as escape
+
+__all__ = ["Parser", "Table", "escape", "print_facts", "print_heading", "print_json", "print_table", "run_command"]
+
+T = TypeVar("T")
+_NEVER_WRAP = 1 << 20
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {escape(message)} (see --help)\n")
+
+
+def run_command(name: str, command: Callable[[], int]) -> int:
+    """The command's status. A failure that a user can cause is one line on stderr."""
+    try:
+        status = command()
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (EOFError, MemoryError, OSError, RuntimeError, ValueError) as error:
+        print(f"{name}: {escape(' '.join(str(error).split()) or type(error).__name__)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    numeric: set[str]
+    rows: list[list[str]]
+
+    @staticmethod
+    def of(items: Iterable[T], columns: Mapping[str, Callable[[T], str]], text_columns: set[str]) -> Table:
+        """A row for each item. The columns that are not text are aligned as numbers."""
+        rows = [[cell(item) for cell in columns.values()] for item in items]
+        return Table(list(columns), columns.keys() - text_columns, rows)
+
+
+def _print(renderable: Any) -> None:
+    Console(width=None if sys.stdout.isatty() else _NEVER_WRAP).print(renderable)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Shown as it is: neither markup nor a terminal's control codes."""
+    return Text(escape(text), style)
+
+
+def print_heading(text: str) -> None:
+    print()
+    _print(_text(text, "bold"))
+
+
+def print_table(table: Table) -> None:
+    """Ruled on a terminal; in a pipe, one plain line for each row."""
+    box = rich.box.SIMPLE_HEAD if sys.stdout.isatty() else None
+    drawn = rich.table.Table(box=box, pad_edge=False, show_edge=False, collapse_padding=box is not None)
+    for column in table.columns:
+        drawn.add_column(_text(column), justify="right" if column in table.numeric else "left", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*map(_text, row))
+    _print(drawn)
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    grid = rich.table.Table.grid(rich.table.Column(no_wrap=True), rich.table.Column(overflow="fold"), padding=(0, 2))
+    for term, text in facts:
+        grid.add_row(_text(term, "dim"), _text(text))
+    _print(grid)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
