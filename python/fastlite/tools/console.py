@@ -20,7 +20,6 @@ from fastlite.debug import _escape as escape
 __all__ = ["Parser", "Table", "escape", "print_facts", "print_heading", "print_json", "print_table", "run_command"]
 
 T = TypeVar("T")
-_NEVER_WRAP = 1 << 20
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,36 +56,46 @@ class Table:
         return Table(list(columns), columns.keys() - text_columns, rows)
 
 
-def _print(renderable: Any) -> None:
-    Console(width=None if sys.stdout.isatty() else _NEVER_WRAP).print(renderable)
-
-
 def _text(text: str, style: str = "") -> Text:
     """Shown as it is: neither markup nor a terminal's control codes."""
     return Text(escape(text), style)
 
 
+def _print_plain(rows: Iterable[Iterable[str]], numeric: list[bool]) -> None:
+    """For a pipe: one line for each row, however long."""
+    lines = [[escape(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        print("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
+
+
 def print_heading(text: str) -> None:
     print()
-    _print(_text(text, "bold"))
+    Console().print(_text(text, "bold"), soft_wrap=True)
 
 
 def print_table(table: Table) -> None:
-    """Ruled on a terminal; in a pipe, one plain line for each row."""
-    box = rich.box.SIMPLE_HEAD if sys.stdout.isatty() else None
-    drawn = rich.table.Table(box=box, pad_edge=False, show_edge=False, collapse_padding=box is not None)
-    for column in table.columns:
-        drawn.add_column(_text(column), justify="right" if column in table.numeric else "left", overflow="fold")
+    numeric = [column in table.numeric for column in table.columns]
+    if not sys.stdout.isatty():
+        _print_plain([table.columns, *table.rows], numeric)
+        return
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    for column, right in zip(table.columns, numeric, strict=True):
+        drawn.add_column(_text(column), justify="right" if right else "left", overflow="fold")
     for row in table.rows:
         drawn.add_row(*map(_text, row))
-    _print(drawn)
+    Console().print(drawn)
 
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    if not sys.stdout.isatty():
+        _print_plain(facts, [False, False])
+        return
     grid = rich.table.Table.grid(rich.table.Column(no_wrap=True), rich.table.Column(overflow="fold"), padding=(0, 2))
     for term, text in facts:
         grid.add_row(_text(term, "dim"), _text(text))
-    _print(grid)
+    Console().print(grid)
 
 
 def print_json(value: Any) -> None:

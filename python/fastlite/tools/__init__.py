@@ -1,0 +1,1 @@
+"""The commands, and the functions behind them."""

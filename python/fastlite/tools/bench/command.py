@@ -1,0 +1,142 @@
+"""fastlite-bench itself: from the command line to the terminal and the files."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from fastlite import Interpreter
+from fastlite.debug import print_interpreter_state
+from fastlite.tools.bench import tables
+from fastlite.tools.bench.arguments import PROGRAM, make_parser, read_settings
+from fastlite.tools.bench.baseline import read_baseline, regressions
+from fastlite.tools.bench.benchmark_model import script_lines
+from fastlite.tools.bench.page import html_page
+from fastlite.tools.bench.results import Report
+from fastlite.tools.bench.run import Observer, benchmark
+from fastlite.tools.bench.trace import chrome_trace
+from fastlite.tools.console import escape, print_facts, print_heading, print_json, print_table, run_command
+from fastlite.tools.inputs import Array
+from fastlite.tools.placement import BUILTIN, allocated_placements
+
+
+class _Terminal(Observer):
+    """Draws the progress bar, and acts on the flags that look at an interpreter."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        # With --json, standard output holds nothing else.
+        self.stream = sys.stderr if arguments.json else sys.stdout
+        # Drawn only between rounds: a thread that refreshed it would disturb the timings.
+        self.bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            disable=not sys.stderr.isatty() or arguments.print_preinvoke_state or arguments.print_postinvoke_state,
+        )
+        self._task = self.bar.add_task("Loading", total=1)
+
+    def progress(self, done: float, label: str) -> None:
+        self.bar.update(self._task, completed=done, description=escape(label), refresh=True)
+
+    def before_calls(self, interpreter: Interpreter) -> None:
+        if self._arguments.print_preinvoke_state:
+            print_interpreter_state(interpreter, file=self.stream)
+
+    def after_first_call(self, interpreter: Interpreter, outputs: list[Array]) -> None:
+        if self._arguments.require_full_delegation:
+            graphs = allocated_placements(interpreter).values()
+            if left := [node for graph in graphs for node in graph if node.backend == BUILTIN]:
+                first = f"node {left[0].node} ({left[0].operator}): {left[0].reason}"
+                raise RuntimeError(f"Full delegation is required, but builtin kernels run {len(left)}, first {first}")
+        if self._arguments.output_filepath:
+            self._arguments.output_filepath.write_bytes(b"".join(map(_raw_bytes, outputs)))
+
+    def after_calls(self, interpreter: Interpreter) -> None:
+        if self._arguments.print_postinvoke_state:
+            print_interpreter_state(interpreter, file=self.stream)
+
+
+def _raw_bytes(values: Array) -> bytes:
+    return b"".join(values.flat) if values.dtype.kind in "OS" else values.tobytes()
+
+
+def _print_report(report: Report, with_profiles: bool) -> None:
+    print_facts(tables.device_facts(report.device))
+    for result in report.results:
+        if len(report.results) == 1:
+            print_heading(result.label)
+            print_facts(tables.result_facts(result))
+        if with_profiles and result.profile:
+            print_heading(f"Steps of {result.label}")
+            print_table(tables.by_layer(result.profile))
+            times = map(tables.figure, (result.profile.total_ms, result.latency_ms.p50))
+            print_heading("By kind of step: {} ms in all, and {} ms without profiling".format(*times))
+            print_table(tables.by_operator(result.profile))
+    if len(report.results) > 1:
+        for model, results in report.by_model().items():
+            print_heading(model)
+            print_table(tables.summary(results))
+
+
+def _list_signatures(models: Sequence[Path], as_json: bool) -> None:
+    found = {str(model): Interpreter(model_path=model).get_signature_list() for model in models}
+    if as_json:
+        print_json(found)
+        return
+    for model, signatures in found.items():
+        print(escape(f"{model}: {len(signatures)} signature{'s' * (len(signatures) != 1)}"))
+        for key, names in signatures.items():
+            print(escape(f"  {key}: {', '.join(names['inputs'])} -> {', '.join(names['outputs'])}"))
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    models = [*arguments.models, arguments.graph] if arguments.graph else arguments.models
+    if arguments.list_signatures:
+        if not models:
+            raise ValueError("--list_signatures needs a model")
+        _list_signatures(models, arguments.json)
+        return 0
+    settings = read_settings(arguments)
+    baseline = read_baseline(arguments.baseline) if arguments.baseline else None
+    for path in filter(None, (arguments.html, arguments.trace)):
+        if not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}")
+
+    terminal = _Terminal(arguments)
+    if not models:
+        print("No model given: timing a generated MobileNetV2 (float32, seeded random weights).", file=terminal.stream)
+    with terminal.bar:
+        report = benchmark(models, settings, terminal)
+
+    if arguments.html:
+        arguments.html.write_text(html_page(report), encoding="utf-8")
+    if arguments.trace:
+        arguments.trace.write_text(json.dumps(chrome_trace(report)))
+    if arguments.json:
+        print_json(report.as_dict())
+    else:
+        _print_report(report, arguments.profile or arguments.enable_op_profiling)
+    for result in report.results if arguments.graph else ():
+        print("", *script_lines(result, arguments.report_peak_memory_footprint), sep="\n", file=terminal.stream)
+
+    sys.stdout.flush()
+    failures = [] if baseline is None else regressions(report, baseline, arguments.tolerance / 100)
+    for line in [*(f"warning: {warning}" for warning in report.warnings), *failures]:
+        print(f"{PROGRAM}: {escape(line)}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_intermixed_args(argv)
+    return run_command(PROGRAM, lambda: _run(arguments))

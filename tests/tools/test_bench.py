@@ -1,0 +1,197 @@
+"""fastlite-bench, from the command line to its files."""
+
+import json
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from fastlite.builder import ModelBuilder
+from fastlite.tools import bench
+from fastlite.tools.bench.case import Case, ColdStart
+from fastlite.tools.inputs import Input, InputSpec
+
+QUICK = ["--runs", "10", "--seconds", "0", "--warmup-seconds", "0"]
+MARKUP = "<script>[red]\x1b[2J"
+
+
+@pytest.fixture
+def model(tmp_path):
+    """A convolution and a RELU, which delegates take, then REVERSE_SEQUENCE, which none does."""
+    net = ModelBuilder()
+    x = net.input((1, 8, 8, 3), name="image:0")
+    operands = [x, net.constant(np.ones((4, 1, 1, 3), "float32")), net.constant(np.zeros(4, "float32"))]
+    y = net.op("CONV_2D", operands, net.tensor((1, 8, 8, 4)), padding="SAME", stride_h=1, stride_w=1)
+    y = net.op("RELU", [y], net.tensor((1, 8, 8, 4)))
+    z = net.op("REVERSE_SEQUENCE", [y, net.constant([1])], net.tensor((1, 8, 8, 4), name=MARKUP), seq_dim=1)
+    net.signature("serve", {"pixels": x}, {"result": z})
+    path = tmp_path / "model.tflite"
+    path.write_bytes(net.build(z))
+    return path
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs the command in this process, and without the new process that measures a cold start."""
+    monkeypatch.setattr(Case, "cold_start", lambda _: ColdStart(1234.5, 2000.0, 3 << 20))
+    monkeypatch.setattr("fastlite.tools.bench.timing._SETTLE_SECONDS", 0)
+
+    def run(*arguments, status=0):
+        assert bench.main([*QUICK, *map(str, arguments)]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def results(output):
+    return json.loads(output.out)["results"]
+
+
+def test_with_no_model_it_times_a_generated_mobilenet():
+    arguments = ["--json", "--profile", "--runs", "2", "--seconds", "0", "--warmup-seconds", "0"]
+    done = subprocess.run([sys.executable, "-m", "fastlite.tools.bench", *arguments], capture_output=True, check=True)
+    assert b"generated MobileNetV2" in done.stderr
+    report = json.loads(done.stdout)
+    (result,) = report["results"]
+    assert report["format_version"] == 1
+    assert result["latency_ms"]["count"] == 2
+    assert sum(result["nodes"].values()) == 65
+    assert sum(layer["macs"] for layer in result["profile"]["layers"]) == 300_774_272
+    assert result["peak_memory_bytes"] > 0.9 * result["model_bytes"]
+    assert min(result["load_ms"], result["first_call_ms"]) > 0
+
+
+def test_an_error_in_the_cold_start_reaches_the_caller(model):
+    with pytest.raises(RuntimeError, match="CONV_2D"):
+        bench.benchmark([model], bench.Settings(inputs=InputSpec([Input("image:0", shape=(1, 8, 8, 5))])))
+
+
+def test_the_text_report(command, model):
+    text = command(model, "--backend", "xnnpack").out
+    for line in ("CPU ", "Nodes +2 xnnpack, 1 builtin", "Load +1,234 ms", "Latency.* p99 ", "Peak memory +3.0 MiB"):
+        assert re.search(f"^{line}", text, re.MULTILINE), line
+
+
+def test_a_sweep_has_every_combination(command, model):
+    other = model.with_name("other.tflite")
+    other.write_bytes(model.read_bytes())
+    found = results(command(model, "--threads", "1,2", other, "--backend", "fused,builtin", "--json"))
+    assert [(r["model"], r["threads"], r["backend"], r["latency_ms"]["count"]) for r in found] == [
+        (name, threads, backend, 10)
+        for name in (model.name, other.name)
+        for threads in (1, 2)
+        for backend in ("fused", "builtin")
+    ]
+
+
+def test_comparing_with_litert(command, model):
+    ours, theirs = results(command(model, "--compare", "litert", "--signature", "serve", "--json"))
+    assert ours["versus_litert"]["error"] < 1e-6
+    assert ours["versus_litert"]["speedup"] > 0
+    assert (theirs["backend"], theirs["versus_litert"], theirs["inputs"][0]["name"]) == ("litert", None, "pixels")
+
+
+@pytest.mark.parametrize("backend", ["fused", "xnnpack"])
+def test_the_profile_looks_inside_delegates(command, model, tmp_path, backend):
+    trace = tmp_path / "trace.json"
+    (result,) = results(command(model, "--backend", backend, "--shape", "1,16,8,3", "--trace", trace, "--json"))
+    first, last = result["profile"]["layers"]
+    assert (first["backend"], first["nodes"], first["operators"]) == (backend, [0, 1], ["CONV_2D", "RELU"])
+    assert (first["macs"], first["output_bytes"]) == (16 * 8 * 4 * 3, 16 * 8 * 4 * 4)
+    assert (last["backend"], last["nodes"]) == ("builtin", [2])
+    assert first["share"] + last["share"] == pytest.approx(1)
+
+    outer, inner, after = (event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X")
+    assert outer["ts"] <= inner["ts"] <= inner["ts"] + inner["dur"] <= after["ts"]
+    assert inner["args"]["nodes"] == [0, 1]
+
+
+def test_names_stay_text(command, model, tmp_path):
+    class Tags(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            seen.update([tag, *dict(attributes)])
+
+    seen, page = set(), tmp_path / "page.html"
+    text = command(model.rename(tmp_path / MARKUP), "--html", page, "--profile").out
+    assert "<script>[red]\\x1b[2J" in text
+    assert "\x1b" not in text
+    Tags().feed(html := page.read_text(encoding="utf-8"))
+    assert not seen & {"script", "link", "src", "href"}
+    assert all(words in html for words in ("&lt;script&gt;", "Latency", "Time by layer", "Memory"))
+
+
+def test_a_baseline_fails_only_a_regression(command, model, tmp_path):
+    report, baseline = json.loads(command(model, "--json").out), tmp_path / "old.json"
+
+    def against(median, *arguments, status):
+        report["results"][0]["latency_ms"]["p50"] = median
+        baseline.write_text(json.dumps(report))
+        return command(model, "--baseline", baseline, *arguments, status=status).err
+
+    assert "baseline" not in against(1e9, status=0)
+    assert "slower than the baseline" in against(1e-9, status=1)
+    assert "no such result" in against(1e9, "--threads", "2", status=1)
+    report["format_version"] = 99
+    assert "format version 99" in against(1e9, status=1)
+
+
+def test_the_lines_that_scripts_parse(command, model):
+    text = command(f"--graph={model}", "--num_runs=7", "--warmup_runs=3", "--report_peak_memory_footprint=true").out
+    statistics = r"count={} first=\d+ curr=\d+ min=\d+ max=\d+ avg=[\d.]+ std=\d+ p5=\d+ median=\d+ p95=\d+\n"
+    assert re.search(
+        rf"^Initialized session in 1234.500ms.\n{statistics.format(3)}{statistics.format(7)}"
+        r"Inference timings in us: Init: 1234500, First inference: 2000000, "
+        r"Warmup \(avg\): [\d.]+, Inference \(avg\): [\d.]+\nOverall peak memory footprint \(MB\).*: 3.000$",
+        text,
+        re.MULTILINE,
+    )
+
+
+def test_the_input_and_output_flags_of_benchmark_model(command, model, tmp_path):
+    raw, written = tmp_path / "in.bin", tmp_path / "out.bin"
+    np.arange(6, dtype="float32").tofile(raw)
+    flags = [f"--graph={model}", "--input_layer_shape=1,1,2,3", f"--output_filepath={written}", "--json"]
+    (result,) = results(command(*flags, f"--input_layer_value_files=image::0:{raw}", "--use_xnnpack=false"))
+    assert result["nodes"] == {"builtin": 3}
+    assert np.fromfile(written, "float32").tolist() == [3] * 4 + [12] * 4
+    command(*flags, "--input_layer=other", "--input_layer_value_range=2,2", "--num_threads=-1")
+    assert np.fromfile(written, "float32").tolist() == [6] * 8
+
+
+def test_the_flags_that_show_the_model(command, model):
+    assert "serve: pixels -> result" in command(f"--graph={model}", "--list_signatures=true").out
+    text = command(model, "--print_preinvoke_state=true", "--print_postinvoke_state=true").out
+    assert text.count("Execution plan") == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.tflite"], "missing.tflite"),
+        (["--backend", "gpu"], "no back end 'gpu'"),
+        (["--signature", "train"], "no signature 'train'; it has ['serve']"),
+        (["--shape", "1,8,8,5"], "CONV_2D"),
+        (["--shape", "big"], "not a shape"),
+        (["--input", "missing.npy"], "missing.npy"),
+        (["--html", "missing/page.html"], "no folder missing"),
+        (["--baseline", __file__], "not a report"),
+        (["--require_full_delegation=true"], "node 2 (REVERSE_SEQUENCE)"),
+        (["--input_layer=a,b", "--input_layer_shape=1"], "2 names"),
+        (["--external_delegate_path=x.so", "--external_delegate_options=fast"], "KEY:VALUE"),
+    ],
+)
+def test_a_mistake_is_one_line(command, model, arguments, message):
+    (line,) = command(model, *arguments, status=1).err.splitlines()
+    assert line.startswith("fastlite-bench: ")
+    assert message in line
+
+
+@pytest.mark.parametrize("argument", ["--threads=0", "--use_xnnpack=maybe", "--seconds=nan", "--use_gpu=true"])
+def test_a_bad_option_is_one_line(capsys, argument):
+    with pytest.raises(SystemExit, match="2"):
+        bench.main([argument])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert argument.partition("=")[0] in line
