@@ -77,6 +77,9 @@ void emit(const ir::DepthwiseConv& kind, const ir::Op& op, Program& program) {
 }
 
 std::string decline(const ir::TransposeConv& kind, const ir::Op& op) {
+  if (kind.y.size < kind.y.stride || kind.x.size < kind.x.stride) {
+    return "its filter is shorter than its stride, so XNNPACK would mostly multiply zeros";
+  }
   if (kind.y.before < 0 || kind.x.before < 0 || overhang(kind.y, op, 1) >= kind.y.stride ||
       overhang(kind.x, op, 2) >= kind.x.stride) {
     return "its output reaches a stride or more past its input";

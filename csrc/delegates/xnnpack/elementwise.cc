@@ -32,8 +32,6 @@ constexpr Function<UnaryKind, xnn_unary_operator> kUnary[] = {
     {UnaryKind::kLogistic, xnn_unary_sigmoid, true},
     {UnaryKind::kNeg, xnn_unary_negate, false},
     {UnaryKind::kRound, xnn_unary_bankers_rounding, false},
-    {UnaryKind::kRsqrt, xnn_unary_reciprocal_square_root, false},
-    {UnaryKind::kSqrt, xnn_unary_square_root, false},
     {UnaryKind::kSquare, xnn_unary_square, false},
     {UnaryKind::kTanh, xnn_unary_tanh, true},
 };
@@ -93,6 +91,9 @@ void emit_clamp(const ir::Tensor& tensor, const ir::Clamp& clamp, Program& progr
 
 std::string decline(const ir::Unary& kind, const ir::Op& op) {
   if (kind.kind == UnaryKind::kConvert) return decline_conversion(op.input(), op.output());
+  if (kind.kind == UnaryKind::kSqrt || kind.kind == UnaryKind::kRsqrt) {
+    return "XNNPACK's square roots are NaN at infinity, and their reciprocals at zero";
+  }
   if (auto reason = decline_function(find(kUnary, kind.kind), op); !reason.empty()) return reason;
   if (kind.kind != UnaryKind::kLeakyRelu) return decline_clamp(op.output(), kind.clamp);
   if (!std::isfinite(kind.slope)) return text("its slope is ", kind.slope);
@@ -103,7 +104,15 @@ std::string decline(const ir::Unary& kind, const ir::Op& op) {
 }
 
 void emit(const ir::Unary& kind, const ir::Op& op, Program& program) {
-  emit_unary(kind, op.input(), op.output(), program);
+  const ir::Tensor* input = &op.input();
+#ifdef __x86_64__
+  // XNNPACK's AVX-512 sigmoid is NaN for huge arguments, long after the function has become flat.
+  if (kind.kind == UnaryKind::kLogistic && input->type == DType::kFloat32) {
+    emit_unary({.kind = UnaryKind::kClamp, .clamp = {-128, 128}}, *input, op.output(), program);
+    input = &op.output();
+  }
+#endif
+  emit_unary(kind, *input, op.output(), program);
 }
 
 std::string decline(const ir::Binary& kind, const ir::Op& op) {
