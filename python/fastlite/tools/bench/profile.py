@@ -12,8 +12,7 @@ from typing import NamedTuple
 from fastlite import Interpreter, _core
 from fastlite.tools.placement import Placement
 
-_MOST_CALLS = 200
-_FEWEST_CALLS = 3
+_MOST_CALLS = 20
 
 
 class Event(NamedTuple):
@@ -69,10 +68,10 @@ def _own_times(events: Sequence[Event]) -> Iterator[tuple[Event, int]]:
 
 
 def record_calls(interpreter: Interpreter, call: Callable[[], object], seconds: float) -> list[list[Event]]:
-    """The events of each call, for about that long."""
+    """The events of each of a few calls, which take at most about that long."""
     calls: list[list[Event]] = []
     end = time.perf_counter() + seconds
-    while len(calls) < _FEWEST_CALLS or (len(calls) < _MOST_CALLS and time.perf_counter() < end):
+    while not calls or (len(calls) < _MOST_CALLS and time.perf_counter() < end):
         calls.append([Event(*fields) for fields in _core.profile(interpreter, call)])
     return calls
 

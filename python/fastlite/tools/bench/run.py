@@ -15,7 +15,7 @@ from fastlite.tools.backends import LITERT, engine
 from fastlite.tools.bench import mobilenet
 from fastlite.tools.bench.case import Case, ExternalDelegate
 from fastlite.tools.bench.device import device_warnings, read_device
-from fastlite.tools.bench.profile import record_calls, summarize
+from fastlite.tools.bench.profile import Event, record_calls, summarize
 from fastlite.tools.bench.results import Comparison, InputSummary, Report, Result
 from fastlite.tools.bench.timing import ROUNDS, Limits, instability, speedup, time_calls, warm_up
 from fastlite.tools.difference import relative_error
@@ -99,7 +99,16 @@ def _race(
         observer.after_first_call(interpreters[i], outputs[i])
     warmups = [warm_up(call, settings.warmup) for call in calls]
     progress(1 / (ROUNDS + 1))
-    latencies = time_calls(calls, settings.timing, lambda finished: progress((finished + 1) / (ROUNDS + 1)))
+    profiled: dict[int, list[list[Event]]] = {i: [] for i in ours if settings.profile}
+
+    def after_round(finished: int) -> None:
+        # Profiled between the timed rounds, so that both see the machine in the same state.
+        for i, recorded in profiled.items():
+            if finished <= max(settings.timing.runs, 1):
+                recorded += record_calls(interpreters[i], calls[i], settings.timing.seconds / ROUNDS / 2)
+        progress((finished + 1) / (ROUNDS + 1))
+
+    latencies = time_calls(calls, settings.timing, after_round)
     for i in ours:
         observer.after_calls(interpreters[i])
 
@@ -107,9 +116,7 @@ def _race(
     results = []
     for i, case in enumerate(cases):
         nodes = allocated_placements(interpreters[i]) if i in ours else {}
-        profile = comparison = None
-        if i in ours and settings.profile:
-            profile = summarize(record_calls(interpreters[i], calls[i], settings.timing.seconds / 2), nodes)
+        comparison = None
         if i in ours and peer is not None:
             comparison = Comparison(speedup(latencies[i], latencies[peer]), _worst_error(outputs[i], outputs[peer]))
         results.append(
@@ -128,7 +135,7 @@ def _race(
                 calls_per_second=1e3 / latencies[i].mean,
                 nodes=dict(Counter(node.backend for graph in nodes.values() for node in graph).most_common()),
                 versus_litert=comparison,
-                profile=profile,
+                profile=summarize(profiled[i], nodes) if i in profiled else None,
             )
         )
     return results
