@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/fixed_point.h"
@@ -15,5 +16,12 @@ int32_t log_of_sum(int32_t x);
 Multiplier reciprocal(int32_t x);
 // For an integer that is not negative; 0 counts as 1.
 Multiplier inverse_sqrt(int32_t x);
+
+// value * factor for a 64-bit sum: the mantissa is cut to 16 bits, and the product is rounded once.
+inline int32_t apply_wide_multiplier(int64_t value, Multiplier factor) {
+  const int64_t mantissa = std::min<int64_t>((int64_t{factor.mantissa} + 0x8000) >> 16, 0x7FFF);
+  const auto product = static_cast<int64_t>(static_cast<uint64_t>(value) * mantissa);
+  return saturate<int32_t>(((product >> (std::max(15 - factor.shift, 1) - 1)) + 1) >> 1);
+}
 
 }  // namespace fastlite

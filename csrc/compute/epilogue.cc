@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/fixed_point.h"
+#include "base/fixed_functions.h"
 
 #define HWY_TARGET_INCLUDE "compute/epilogue.cc"
 #include "compute/foreach_target.h"
@@ -237,10 +237,7 @@ void finish_integers(const Epilogue& epilogue, const SumBlock& block, const Dest
 void scale_wide_sums(const Epilogue& epilogue, const int64_t* sums, int channel, int count, int32_t* values) {
   if (epilogue.rule == Rule::kWideFixedPoint) {
     for (int i = 0; i < count; ++i) {
-      const int64_t mantissa = std::min<int64_t>((int64_t{epilogue.mantissas[channel + i]} + 0x8000) >> 16, 0x7FFF);
-      const int64_t shift = std::max(15 - epilogue.shifts[channel + i], 1);
-      const auto product = static_cast<int64_t>(static_cast<uint64_t>(sums[i]) * mantissa);
-      values[i] = saturate<int32_t>(((product >> (shift - 1)) + 1) >> 1);
+      values[i] = apply_wide_multiplier(sums[i], {epilogue.mantissas[channel + i], epilogue.shifts[channel + i]});
     }
   } else if (epilogue.rule == Rule::kDouble) {
     for (int i = 0; i < count; ++i) values[i] = round_product(sums[i], epilogue.wide_scales[channel + i]);

@@ -13,6 +13,7 @@
 
 #define HWY_TARGET_INCLUDE "compute/fft_vector.cc"
 #include "compute/foreach_target.h"
+
 #include "compute/simd-inl.h"
 
 FL_SIMD_BEGIN

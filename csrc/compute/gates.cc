@@ -4,6 +4,7 @@
 
 #define HWY_TARGET_INCLUDE "compute/gates.cc"
 #include "compute/foreach_target.h"
+
 #include "compute/math-inl.h"
 
 FL_SIMD_BEGIN

@@ -6,6 +6,7 @@
 
 #define HWY_TARGET_INCLUDE "compute/random_bits.cc"
 #include "compute/foreach_target.h"
+
 #include "compute/simd-inl.h"
 
 FL_SIMD_BEGIN

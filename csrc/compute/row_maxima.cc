@@ -2,6 +2,7 @@
 
 #define HWY_TARGET_INCLUDE "compute/row_maxima.cc"
 #include "compute/foreach_target.h"
+
 #include "compute/simd-inl.h"
 
 FL_SIMD_BEGIN

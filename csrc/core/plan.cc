@@ -52,7 +52,7 @@ class Planner {
         reads_(plan.tensors.size()),
         reads_inside_(plan.tensors.size()) {}
 
-  void infer_shapes() {
+  void infer_shapes(const std::vector<int>& handed_over) {
     for (ir::Node& node : plan_.graph.nodes) {
       const Registration* registration = context_.find_kernel(*node.source);
       if (registration != nullptr) {
@@ -60,8 +60,12 @@ class Planner {
       } else {
         infer_unknown(node);
       }
-      if (!node.folded)
-        add_unit(node, context_.settings.keep_node_order || registration == nullptr || registration->traits.stateful);
+      if (node.folded) continue;
+      if (std::ranges::find(handed_over, node.index) != handed_over.end()) {
+        plan_.refusals[node.index].push_back({"loop", "the loop that calls this subgraph does its work"});
+        continue;
+      }
+      add_unit(node, context_.settings.keep_node_order || registration == nullptr || registration->traits.stateful);
     }
   }
 
@@ -248,7 +252,7 @@ std::unique_ptr<Plan> build_plan(Context& context, int subgraph, const PlanReque
   Planner planner(context, *plan, states);
   try {
     classify_tensors(*plan, request, settings.preserve_all_tensors);
-    planner.infer_shapes();
+    planner.infer_shapes(request.handed_over);
   } catch (const Error&) {
     // The stored shapes may be invalid, and the user may still resize.
     if (stage == PlanStage::kClaimed) return stored_plan(context, subgraph);

@@ -17,6 +17,7 @@ namespace fastlite {
 struct PlanRequest {
   std::vector<Shape> input_shapes;  // by position
   std::vector<int> dynamic;         // inputs whose shapes are known only during invoke
+  std::vector<int> handed_over;     // nodes whose work the caller does
   std::vector<int> kept;            // tensors to treat as outputs
 };
 

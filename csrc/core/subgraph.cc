@@ -83,8 +83,23 @@ void Subgraph::cancel_resize() {
 void Subgraph::make_dynamic(size_t position) {
   const int index = source().inputs[position];
   if (std::ranges::find(request_.dynamic, index) != request_.dynamic.end()) return;
-  FL_CHECK(!busy_, "subgraph ", index_, " cannot be resized while it is running");
+  outdate_plans();
   request_.dynamic.push_back(index);
+}
+
+void Subgraph::hand_over(const std::vector<int>& nodes) {
+  if (taken_back_ || nodes == request_.handed_over) return;
+  outdate_plans();
+  request_.handed_over = nodes;
+}
+
+void Subgraph::take_back() {
+  hand_over({});
+  taken_back_ = true;
+}
+
+void Subgraph::outdate_plans() {
+  FL_CHECK(!busy_, "subgraph ", index_, " cannot be changed while it is running");
   allocated_ = false;
   replan();
 }

@@ -33,6 +33,11 @@ class Subgraph {
   void cancel_resize();
   // From the next `allocate` on, that input is a dynamic tensor: it changes shape without a new plan.
   void make_dynamic(size_t position);
+  // From the next `allocate` on, those nodes have their shapes inferred but do not run: the subgraph's one caller does
+  // their work, on tensors that it keeps. `take_back` undoes this for good.
+  void hand_over(const std::vector<int>& nodes);
+  void take_back();
+  bool has_handed_over() const { return !request_.handed_over.empty(); }
   bool allocated() const { return allocated_; }
   // Does nothing if allocated. Otherwise resets the variable tensors; inputs that kept their shapes keep their values.
   // After an error it can be resized and allocated again.
@@ -47,6 +52,7 @@ class Subgraph {
   void replan();
 
  private:
+  void outdate_plans();
   std::unique_ptr<Plan> make_plan(PlanStage stage);
   std::unique_ptr<Plan> take_spare_plan();
   std::unique_ptr<Plan> activate(std::unique_ptr<Plan> plan);
@@ -60,6 +66,7 @@ class Subgraph {
   std::vector<std::unique_ptr<Plan>> spare_plans_;  // the most recent last
   bool allocated_ = false;
   bool busy_ = false;
+  bool taken_back_ = false;
 };
 
 }  // namespace fastlite

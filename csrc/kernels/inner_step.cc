@@ -6,7 +6,7 @@
 
 namespace fastlite::kernels {
 
-InnerStep::InnerStep(const ir::Attributes& attributes, std::initializer_list<const ir::Tensor*> inputs,
+InnerStep::InnerStep(const ir::Attributes& attributes, const std::vector<const ir::Tensor*>& inputs,
                      const ir::Tensor& output, int threads)
     : step_(steps::compile({attributes, inputs, {&output}}, {.threads = threads})) {
   FL_CHECK(inputs.size() <= kMostInputs, "an inner step has ", inputs.size(), " inputs");

@@ -21,7 +21,7 @@ inline ir::Tensor made_up(DType type, const Shape& shape, const Quantization& qu
 class InnerStep {
  public:
   InnerStep() = default;
-  InnerStep(const ir::Attributes& attributes, std::initializer_list<const ir::Tensor*> inputs, const ir::Tensor& output,
+  InnerStep(const ir::Attributes& attributes, const std::vector<const ir::Tensor*>& inputs, const ir::Tensor& output,
             int threads);
 
   explicit operator bool() const { return step_ != nullptr; }

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/interrupt.h"
-#include "kernels/callee.h"
 #include "kernels/checks.h"
+#include "kernels/control/callee.h"
+#include "kernels/control/loop_shortcuts.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -17,8 +19,8 @@ constexpr size_t kSmallestExchange = 1024;
 class While final : public Kernel {
  public:
   explicit While(const Node& node)
-      : condition_(node.context().subgraph(node.options().integer("cond_subgraph_index"))),
-        body_(node.context().subgraph(node.options().integer("body_subgraph_index"))) {}
+      : condition_(node.context().subgraph(called_subgraphs(node.source())[0])),
+        body_(node.context().subgraph(called_subgraphs(node.source())[1])) {}
 
   void infer(Node& node) override {
     node.expect_counts(node.output_count(), node.output_count());
@@ -32,16 +34,18 @@ class While final : public Kernel {
     expect_type(condition_.subgraph().output(0), {DType::kBool}, "the condition");
 
     condition_.fit(node.inputs());
-    body_.fit(node.inputs());
+    if (!shortcuts_) shortcuts_.emplace(body());
+    fit_body(node.inputs());
     for (int i = 0; i < node.output_count(); ++i) {
       const Shape& shape = node.output(i).shape = node.input(i).shape;
-      const Tensor& next = body().output(i);
+      const Tensor& next = next_value(i);
       if (next.storage == Storage::kDynamic || next.shape != shape) node.set_outputs_dynamic();
     }
   }
 
   void prepare(Node& node) override {
     const model::Subgraph& source = body().source();
+    node.request_scratch(shortcuts_->prepare());
     carried_.clear();
     shuffles_ = false;
     next_.resize(source.outputs.size());
@@ -81,6 +85,15 @@ class While final : public Kernel {
 
   Subgraph& body() const { return body_.subgraph(); }
 
+  void fit_body(Tensors values) {
+    body_.fit(values);
+    shortcuts_->review();
+  }
+
+  Tensor& next_value(int position) const {
+    return shortcuts_->updates_in_place(position) ? body().input(position) : body().output(position);
+  }
+
   bool outgrows(int position, const Tensor& value) const {
     const Tensor& input = body().input(position);
     return input.shape != value.shape && input.storage != Storage::kDynamic && body_.reads(position);
@@ -102,11 +115,12 @@ class While final : public Kernel {
   // Runs the body at least once, and leaves the values in the node's outputs. Returns true if the loop is over, and
   // false if a value no longer fits the body's plan.
   bool iterate(Node& node, Tensors values) {
-    body_.fit(values);
+    fit_body(values);
+    shortcuts_->start_loop();
     Loans loans(body());
-    for (size_t i = 0; i < values.size(); ++i) {
-      next_[i] = &body().output(i);
-      if (next_[i] == &body().input(i)) {
+    for (int i = 0; i < std::ssize(values); ++i) {
+      next_[i] = &next_value(i);
+      if (&body().output(i) == &body().input(i)) {
         loans.pass(*values[i], body().input(i));
       } else if (body_.reads(i)) {
         body().input(i).assign(*values[i]);
@@ -116,7 +130,9 @@ class While final : public Kernel {
     bool over = false;
     do {
       check_interrupt();
+      shortcuts_->before_iteration(node.scratch());
       body().invoke();
+      shortcuts_->after_iteration();
       if (std::ranges::any_of(carried_, outgrown)) break;
       over = !holds(next_);
       if (!over) carry();
@@ -131,8 +147,8 @@ class While final : public Kernel {
       for (const Carried& value : carried_) staged_[value.position].assign(*next_[value.position]);
     }
     for (const auto& [position, exchangeable] : carried_) {
-      if (!body_.reads(position)) continue;
       Tensor& input = body().input(position);
+      if (!body_.reads(position) || next_[position] == &input) continue;
       Tensor& next = shuffles_ ? staged_[position] : *next_[position];
       if (exchangeable && next.bytes >= kSmallestExchange && next.bytes == input.bytes && next.shape == input.shape &&
           next.owner) {
@@ -146,10 +162,11 @@ class While final : public Kernel {
 
   Callee condition_;
   Callee body_;
+  std::optional<LoopShortcuts> shortcuts_;
   std::vector<Carried> carried_;  // the values that the body changes
   bool shuffles_ = false;         // one of them is another's previous value, so they pass through `staged_`
   std::vector<Tensor> staged_;
-  std::vector<Tensor*> next_;  // the body's outputs
+  std::vector<Tensor*> next_;  // where each value is after an iteration
 };
 
 const bool kRegistered = register_kernel<While>("WHILE", {.types = "any", .stateful = true});

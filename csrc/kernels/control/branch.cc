@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "kernels/callee.h"
 #include "kernels/checks.h"
+#include "kernels/control/callee.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -12,13 +12,8 @@ enum class Kind { kIf, kCase, kComposite };
 class Branch final : public Kernel {
  public:
   Branch(const Node& node, Kind kind) : kind_(kind) {
-    const model::Options& options = node.options();
-    std::vector<int64_t> indices;
-    if (kind == Kind::kIf) indices = {options.integer("else_subgraph_index"), options.integer("then_subgraph_index")};
-    if (kind == Kind::kCase) indices = options.integers("branch_subgraph_indices");
-    if (kind == Kind::kComposite) indices = {options.integer("decomposition_subgraph_index")};
-    FL_CHECK(!indices.empty(), "it has no branches");
-    for (const int64_t index : indices) branches_.emplace_back(node.context().subgraph(index));
+    for (const int64_t index : called_subgraphs(node.source())) branches_.emplace_back(node.context().subgraph(index));
+    FL_CHECK(!branches_.empty(), "it has no branches");
   }
 
   void infer(Node& node) override {
@@ -61,7 +56,7 @@ class Branch final : public Kernel {
 class CallOnce final : public Kernel {
  public:
   explicit CallOnce(const Node& node)
-      : initializer_(node.context().subgraph(node.options().integer("init_subgraph_index"))),
+      : initializer_(node.context().subgraph(called_subgraphs(node.source())[0])),
         done_(node.context().state.slot(text("call_once:", initializer_.subgraph().index()))) {}
 
   void infer(Node& node) override {

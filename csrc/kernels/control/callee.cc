@@ -1,4 +1,4 @@
-#include "kernels/callee.h"
+#include "kernels/control/callee.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -18,6 +18,17 @@ void expect_types(const Subgraph& subgraph, const std::vector<int>& indices, Ten
 }
 
 }  // namespace
+
+std::vector<int64_t> called_subgraphs(const model::Operator& op) {
+  const model::Options& options = op.options;
+  if (op.is_custom) return {};
+  if (op.name == "WHILE") return {options.integer("cond_subgraph_index"), options.integer("body_subgraph_index")};
+  if (op.name == "IF") return {options.integer("else_subgraph_index"), options.integer("then_subgraph_index")};
+  if (op.name == "CALL_ONCE") return {options.integer("init_subgraph_index")};
+  if (op.name == "STABLEHLO_CASE") return options.integers("branch_subgraph_indices");
+  if (op.name == "STABLEHLO_COMPOSITE") return {options.integer("decomposition_subgraph_index")};
+  return {};
+}
 
 Callee::Callee(Subgraph& subgraph) : subgraph_(&subgraph) {
   const model::Subgraph& source = subgraph.source();

@@ -11,6 +11,9 @@ namespace fastlite::kernels {
 
 using Tensors = std::span<Tensor* const>;
 
+// The subgraphs that an operator calls: a WHILE's condition and body, an IF's branches for false and true, and so on.
+std::vector<int64_t> called_subgraphs(const model::Operator& op);
+
 // A subgraph as a control-flow operator sees it. Other nodes may call it too, at other shapes, so nothing about its
 // plan is remembered from one `eval` to the next.
 class Callee {
