@@ -13,6 +13,7 @@ void bind_details(py::module_& module);
 void bind_errors(py::module_& module);
 void bind_lifetime(py::module_& module);
 void bind_profile(py::module_& module);
+void bind_registry(py::module_& module);
 void bind_schema(py::module_& module);
 void bind_state(py::module_& module);
 

@@ -9,6 +9,7 @@ PYBIND11_MODULE(_core, module) {
   bind_details(module);
   bind_lifetime(module);
   bind_profile(module);
+  bind_registry(module);
   bind_schema(module);
   bind_state(module);
 }

@@ -199,6 +199,12 @@ Map dequantize(DType from, float scale, int32_t zero_point) {
   return {FL_DISPATCH(dequantize)(from), Quantizer{scale, zero_point, {}}};
 }
 
+void dequantize_bytes(const int8_t* values, float* reals, size_t count, float scale, int32_t zero_point) {
+  const Quantizer quantizer{scale, zero_point, {}};
+  const void* const input = values;
+  FL_DISPATCH(dequantize_from<int8_t>)(&input, reals, count, &quantizer);
+}
+
 Map quantize(DType to, const Quantizer& quantizer) { return {FL_DISPATCH(quantize)(to, quantizer.exact), quantizer}; }
 
 Map snap_to(const Grid& grid) { return {FL_DISPATCH(snap_to), grid}; }

@@ -1,9 +1,9 @@
 #include "kernels/elements.h"
 
-#include <algorithm>
 #include <memory>
 
 #include "base/error.h"
+#include "compute/convert.h"
 #include "compute/copy.h"
 #include "kernels/checks.h"
 
@@ -27,26 +27,20 @@ const std::byte* Elements::unpack(const Tensor& tensor) {
   std::byte* const out = reserve(tensor);
   if (tensor.type == DType::kString) {
     const std::vector<std::string_view> strings = tensor.strings();
-    FL_CHECK(std::ssize(strings) == tensor.elements(), "a tensor of shape ", tensor.shape, " holds ", strings.size(),
-             " strings");
     std::uninitialized_copy(strings.begin(), strings.end(), unpacked_.as<std::string_view>());
-    return out;
+  } else {
+    compute::unpack_bits(tensor.type, tensor.as<uint8_t>(), unpacked_.as<int8_t>(), tensor.elements());
   }
-  const int bits = element_bits(tensor.type);
-  const auto mask = static_cast<std::byte>((1 << bits) - 1);
-  for (int64_t i = 0, count = tensor.elements(); i < count; ++i)
-    out[i] = tensor.data[i * bits >> 3] >> (i * bits & 7) & mask;
   return out;
 }
 
 void Elements::pack(Tensor& tensor) const {
-  const int64_t count = tensor.elements();
+  const auto count = static_cast<size_t>(tensor.elements());
   if (tensor.type == DType::kString) {
-    return tensor.assign_strings(Shape(tensor.shape), {unpacked_.as<std::string_view>(), static_cast<size_t>(count)});
+    tensor.assign_strings(Shape(tensor.shape), {unpacked_.as<std::string_view>(), count});
+  } else {
+    compute::pack_bits(tensor.type, unpacked_.as<int8_t>(), tensor.as<uint8_t>(), count);
   }
-  const int bits = element_bits(tensor.type);
-  std::fill_n(tensor.data, byte_size(tensor.type, tensor.shape), std::byte{0});
-  for (int64_t i = 0; i < count; ++i) tensor.data[i * bits >> 3] |= unpacked_.data()[i] << (i * bits & 7);
 }
 
 void fill_with(const Tensor& value, Tensor& tensor) {

@@ -1,7 +1,9 @@
 // Concatenation and its inverse.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -41,7 +43,11 @@ class PartsStep final : public Step {
       parts_.push_back({pitch_, length, joins ? rescaling_table(*part, whole) : nullptr});
       pitch_ += length;
     }
-    block_lines_ = kCopyBlockBytes / pitch_ + 1;
+    block_lines_ = std::max<int64_t>(kCopyBlockBytes / pitch_, 1);
+    const auto is_like_first = [this](const Part& part) { return part.length == parts_[0].length && !part.table; };
+    transposes_ = std::min(lines_, block_lines_) >= 64 && parts_.size() > 1 && parts_[0].length <= 8 &&
+                  std::has_single_bit(static_cast<uint64_t>(parts_[0].length)) &&
+                  std::ranges::all_of(parts_, is_like_first);
     const auto is_image = [](const ir::Tensor* part) { return is_single_image(*part); };
     if (joins && axis >= 2 && is_single_image(whole) && std::ranges::all_of(parts, is_image)) {
       lines_per_row_ = lines_ / whole.shape[1];
@@ -74,8 +80,31 @@ class PartsStep final : public Step {
 
   void move_lines(const ir::Arguments& arguments, int64_t begin, int64_t end) const {
     for (int64_t line = begin; line < end; line += block_lines_) {
-      for (size_t part = 0; part < parts_.size(); ++part)
-        move_part(arguments, part, line, std::min(block_lines_, end - line));
+      const int64_t count = std::min(block_lines_, end - line);
+      if (transposes_) {
+        transpose_lines(arguments, line, count);
+      } else {
+        for (size_t part = 0; part < parts_.size(); ++part) move_part(arguments, part, line, count);
+      }
+    }
+  }
+
+  // Where each part has one element of a line, the parts side by side are the transpose of the whole.
+  void transpose_lines(const ir::Arguments& arguments, int64_t line, int64_t count) const {
+    alignas(kAlignment) std::byte staged[kCopyBlockBytes + kReadSlack];
+    const int64_t length = parts_[0].length;
+    const int64_t bytes = count * length;
+    const int64_t parts = std::ssize(parts_);
+    if (joins_) {
+      for (int64_t i = 0; i < parts; ++i)
+        std::memcpy(staged + i * bytes, arguments.input<std::byte>(i) + line * length, bytes);
+      compute::transpose_plane(staged, arguments.output<std::byte>() + line * pitch_, {count, length, pitch_},
+                               {parts, bytes, length}, length);
+    } else {
+      compute::transpose_plane(arguments.input<std::byte>() + line * pitch_, staged, {parts, length, bytes},
+                               {count, pitch_, length}, length);
+      for (int64_t i = 0; i < parts; ++i)
+        std::memcpy(arguments.output<std::byte>(i) + line * length, staged + i * bytes, bytes);
     }
   }
 
@@ -102,6 +131,7 @@ class PartsStep final : public Step {
   int64_t block_lines_ = 1;
   int64_t lines_per_row_ = 0;
   bool joins_;
+  bool transposes_ = false;
 };
 
 std::unique_ptr<Step> compile_concat(const ir::Op& op, const Setup& /*setup*/) {

@@ -54,6 +54,7 @@ class FusedDelegate final : public ir::Delegate {
     const steps::Setup setup{steps::Rounding::kFloat, site.pool.threads(), options_.bfloat16};
     fused::Graph graph(site.graph, partition);
     fused::simplify_layout(graph);
+    fused::cancel_transposes(graph);
     fused::fold_into_windows(graph);
     fused::fuse_epilogues(graph);
     fused::tabulate_byte_chains(graph);

@@ -23,6 +23,17 @@ const Tensor& other_input(const Stage& stage, const Tensor& tensor) {
   return stage.input(stage.inputs[0] == &tensor ? 1 : 0);
 }
 
+bool keeps_order(const ir::Transpose& transpose, const Shape& shape) {
+  int previous = -1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const int source = transpose.permutation[axis];
+    if (shape[source] == 1) continue;
+    if (source < previous) return false;
+    previous = source;
+  }
+  return true;
+}
+
 bool same_encoding(const Tensor& a, const Tensor& b) { return a.type == b.type && *a.quantization == *b.quantization; }
 
 std::optional<float> float_scalar(const Tensor& tensor) {

@@ -16,6 +16,9 @@ bool has_epilogue(const Stage& stage);
 // The input of a two-input stage that is not `tensor`; `tensor` itself if it is both.
 const Tensor& other_input(const Stage& stage, const Tensor& tensor);
 
+// Whether the transpose leaves the elements of that shape where they are.
+bool keeps_order(const ir::Transpose& transpose, const Shape& shape);
+
 // Whether both hold the same real value in the same bytes.
 bool same_encoding(const Tensor& a, const Tensor& b);
 // The value of a float32 constant with one element.

@@ -8,6 +8,11 @@ namespace fastlite::fused {
 
 // Turns copies that move nothing into reshapes, and merges chains of reshapes and of transposes.
 void simplify_layout(Graph& graph);
+// One of those rewrites: a transpose of a transpose reads the first one's input. Returns the stage in its place.
+Stage& merge_transposes(Graph& graph, Stage& stage);
+
+// Gives the operators between transposes the order of axes under which those cancel.
+void cancel_transposes(Graph& graph);
 
 // Makes zero padding part of the convolution after it, and SPACE_TO_BATCH around one its dilation.
 void fold_into_windows(Graph& graph);

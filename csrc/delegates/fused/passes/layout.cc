@@ -6,17 +6,6 @@
 namespace fastlite::fused {
 namespace {
 
-bool keeps_order(const ir::Transpose& transpose, const Shape& shape) {
-  int previous = -1;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const int source = transpose.permutation[axis];
-    if (shape[source] == 1) continue;
-    if (source < previous) return false;
-    previous = source;
-  }
-  return true;
-}
-
 bool is_forward(const ir::Slice& slice) {
   return std::all_of(slice.stride.begin(), slice.stride.begin() + slice.size.rank(), [](int step) { return step > 0; });
 }
@@ -48,17 +37,6 @@ const Kind* written_by(const Graph& graph, const Tensor& tensor) {
   return writer != nullptr ? writer->as<Kind>() : nullptr;
 }
 
-Stage& merge_transposes(Graph& graph, Stage& stage) {
-  const auto* second = stage.as<ir::Transpose>();
-  const auto* first = second != nullptr ? written_by<ir::Transpose>(graph, stage.input()) : nullptr;
-  if (first == nullptr) return stage;
-  ir::Transpose both;
-  for (int axis = 0; axis < stage.output().shape.rank(); ++axis) {
-    both.permutation[axis] = first->permutation[second->permutation[axis]];
-  }
-  return skip_writer(graph, stage, both);
-}
-
 // Lets the readers of a reshape that changes nothing read its input, so that they can be fused with its writer.
 void bypass(Graph& graph, const Stage& reshape) {
   if (reshape.input().shape != reshape.output().shape || !same_encoding(reshape.input(), reshape.output())) return;
@@ -70,6 +48,17 @@ void bypass(Graph& graph, const Stage& reshape) {
 }
 
 }  // namespace
+
+Stage& merge_transposes(Graph& graph, Stage& stage) {
+  const auto* second = stage.as<ir::Transpose>();
+  const auto* first = second != nullptr ? written_by<ir::Transpose>(graph, stage.input()) : nullptr;
+  if (first == nullptr) return stage;
+  ir::Transpose both;
+  for (int axis = 0; axis < stage.output().shape.rank(); ++axis) {
+    both.permutation[axis] = first->permutation[second->permutation[axis]];
+  }
+  return skip_writer(graph, stage, both);
+}
 
 void simplify_layout(Graph& graph) {
   graph.visit([&](Stage& visited) {
