@@ -1,0 +1,136 @@
+"""DEPTHWISE_CONV_2D in every type, through each of its kernels."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import Const, Input, Output, assert_close, check, interpreter, noise, one_op, run
+from support.strategies import activations, paddings, quantization, rngs
+
+# The types of the input, the weights and the bias.
+TYPES = {
+    "float32": ("float32", "float32", "float32"),
+    "hybrid": ("float32", "int8", "float32"),
+    "int8": ("int8", "int8", "int32"),
+    "int4": ("int8", "int4", "int32"),
+    "uint8": ("uint8", "uint8", "int32"),
+    "int16": ("int16", "int8", "int64"),
+}
+# Around the widths of vectors, of their halves and quarters, and of a slice.
+channel_counts = st.sampled_from([1, 3, 8, 16, 17, 24, 32, 40, 64, 72, 96, 130, 200])
+
+
+def depthwise(rng, kind, shape, size, stride=(1, 1), dilation=(1, 1), multiplier=1, weights=Const, **options):
+    input_type, weight_type, bias_type = TYPES[kind]
+    channels = shape[3] * multiplier
+    filter_shape = (1, *size, channels)
+    input_details = quantization(rng, input_type)
+    output_details = quantization(rng, input_type, span=2 * math.sqrt(math.prod(size)))
+    values, details, bias = noise(rng, filter_shape), {}, Const(noise(rng, channels))
+    if weight_type == "uint8":
+        zero_point = options.pop("weight_zero_point", None)
+        values = noise(rng, filter_shape, "uint8")
+        details = {"scale": 1 / 256, "zero_point": int(rng.integers(256)) if zero_point is None else zero_point}
+    elif weight_type != "float32":
+        largest = 7 if weight_type == "int4" else 127
+        values = noise(rng, filter_shape, "int8", -largest, largest)
+        details = {"dtype": weight_type, "scale": rng.uniform(0.5, 1, channels) / largest, "axis": 3}
+    if input_details:
+        scale = input_details["scale"] * details["scale"]
+        bias = Const(np.asarray(noise(rng, channels) / 2 / scale, bias_type), scale=scale)
+    return one_op(
+        "DEPTHWISE_CONV_2D",
+        [Input(noise(rng, shape, input_type), **input_details), weights(values, **details), bias],
+        Output(input_type, **output_details),
+        stride_h=stride[0],
+        stride_w=stride[1],
+        dilation_h_factor=dilation[0],
+        dilation_w_factor=dilation[1],
+        depth_multiplier=multiplier,
+        **options,
+    )
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def extents(size, dilation):
+    return [(taps - 1) * gap + 1 for taps, gap in zip(size, dilation, strict=True)]
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@given(rng=rngs, size=pairs(1, 9), stride=pairs(1, 3), dilation=pairs(1, 3), slack=pairs(0, 20), data=st.data())
+def test_any_window(kind, rng, size, stride, dilation, slack, data):
+    padding = data.draw(paddings)
+    smallest = extents(size, dilation) if padding == "VALID" else (1, 1)
+    shape = (
+        data.draw(st.integers(1, 2)),
+        smallest[0] + slack[0],
+        smallest[1] + slack[1],
+        data.draw(st.integers(1, 20)),
+    )
+    options = {"padding": padding, "fused_activation_function": data.draw(activations)}
+    check(depthwise(rng, kind, shape, size, stride, dilation, data.draw(st.integers(1, 3)), **options))
+
+
+@pytest.mark.parametrize("kind", ["float32", "hybrid", "int8", "uint8"])
+@pytest.mark.parametrize("taps", [3, 5])
+@given(rng=rngs, step=st.sampled_from([(1, 1), (2, 1), (1, 2), (1, 4)]), channels=channel_counts, padding=paddings)
+def test_square_windows(kind, taps, rng, step, channels, padding):
+    stride, dilation = step
+    smallest = (taps - 1) * dilation + 1 if padding == "VALID" else 1
+    shape = (1, *map(int, smallest + rng.integers(0, 36, 2)), channels)
+    check(depthwise(rng, kind, shape, (taps, taps), (stride, stride), (dilation, dilation), padding=padding))
+
+
+@pytest.mark.parametrize("kind", ["float32", "int8", "int16"])
+@given(rng=rngs, taps=st.integers(2, 31), outputs=st.integers(1, 90), upright=st.booleans(), padding=paddings)
+def test_sequences(kind, rng, taps, outputs, upright, padding):
+    length = outputs + taps - 1
+    shape, size = ((1, length, 1, 40), (taps, 1)) if upright else ((1, 1, length, 40), (1, taps))
+    check(depthwise(rng, kind, shape, size, padding=padding))
+
+
+@pytest.mark.parametrize("zero_point", [0, 1, 127, 128, 129, 255])
+@pytest.mark.parametrize("taps", [3, 5])
+def test_weights_far_from_their_zero_point(zero_point, taps):
+    check(depthwise(np.random.default_rng(taps), "uint8", (1, 9, 11, 80), (taps, taps), weight_zero_point=zero_point))
+
+
+@pytest.mark.parametrize("kind", ["float32", "hybrid", "int8", "uint8", "int16"])
+def test_weights_given_at_run_time(kind):
+    check(depthwise(np.random.default_rng(0), kind, (2, 7, 12, 10), (3, 3), multiplier=2, weights=Input))
+
+
+@pytest.mark.parametrize("kind", ["float32", "int8"])
+@pytest.mark.parametrize("size", [(3, 3), (5, 5), (2, 4)])
+def test_images_wider_than_the_cache(kind, size):
+    check(depthwise(np.random.default_rng(0), kind, (1, 6, 301, 210), size))
+
+
+def test_int16_sums_beyond_32_bits():
+    image = Input(np.full((1, 25, 25, 1), -32768, "int16"), scale=1 / 32768)
+    weights = Const(np.full((1, 25, 25, 1), -127, "int8"), scale=1 / 127)
+    options = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
+    case = one_op("DEPTHWISE_CONV_2D", [image, weights], Output("int16", scale=1 / 16), **options)
+    assert_close(run(case), [np.full((1, 1, 1, 1), 625 * 16, "int16")])
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "message"),
+    [
+        (np.zeros((1, 3, 3, 6), "float32"), {}, "6 channels are not a multiple of the input's 4"),
+        (np.zeros((2, 3, 3, 4), "float32"), {}, "first dimension must be 1"),
+        (np.zeros((1, 3, 3, 4), "int16"), {}, "has type int16"),
+        (np.zeros((1, 3, 3, 4), "float32"), {"stride_w": 0}, "stride 0"),
+    ],
+)
+def test_bad_operands_are_named(weights, options, message):
+    operands = [np.zeros((1, 5, 5, 4), "float32"), Const(weights)]
+    case = one_op("DEPTHWISE_CONV_2D", operands, **{"stride_h": 1, "stride_w": 1} | options)
+    with pytest.raises(RuntimeError, match=message):
+        interpreter(case.model).allocate_tensors()
