@@ -35,14 +35,13 @@ template <bool kTiesToEven>
 void quantize(const float* values, size_t count, const DynamicQuantization& quantization, uint8_t* bytes) {
   const int32_t signed_zero = quantization.zero_point - kDotByteLift;
   const F32 factor = hn::Set(kF32, quantization.inverse_scale);
-  const F32 zero = hn::Set(kF32, static_cast<float>(signed_zero));
-  const I16 offset = hn::Set(kI16, 128 + (kTiesToEven ? signed_zero : 0));
+  const I16 offset = hn::Set(kI16, 128 + signed_zero);
   const U8 sign = hn::Set(kU8, 128 - kDotByteLift);
   const auto scaled = [&](size_t at) HWY_ATTR {
     const F32 product = hn::LoadU(kF32, values + at) * factor;
     if constexpr (kTiesToEven) return nearest_integer(product);
     // The limit keeps the product and the addition from being fused.
-    const F32 value = hn::Min(product, hn::Set(kF32, 256)) + zero;
+    const F32 value = hn::Min(product, hn::Set(kF32, 256));
     return hn::ConvertTo(kI32, value + hn::CopySignToAbs(hn::Set(kF32, 0.49999997F), value));
   };
   size_t i = 0;

@@ -1,11 +1,14 @@
 #include "compute/resize.h"
 
+#include <algorithm>
 #include <cstring>
+#include <span>
 #include <type_traits>
 #include <utility>
 
 #include "base/buffer.h"
 #include "base/shape.h"
+#include "compute/copy.h"
 
 #define HWY_TARGET_INCLUDE "compute/resize.cc"
 #include "compute/foreach_target.h"
@@ -130,32 +133,116 @@ HWY_NOINLINE void stretch_row(const Resampling& resampling, const void* input, i
   }
 }
 
+// The two stretched rows that an output row lies between. `stretch(source, values)` fills one.
+template <typename Value>
+class RowPair {
+ public:
+  RowPair(Value* first, Value* second) : top_{first}, bottom_{second} {}
+
+  template <typename Stretch>
+  HWY_INLINE std::pair<const Value*, const Value*> around(Sample sample, const Stretch& stretch) {
+    if (bottom_.source == sample.low) std::swap(top_, bottom_);
+    if (std::exchange(top_.source, sample.low) != sample.low) stretch(sample.low, top_.values);
+    if (sample.high == sample.low) return {top_.values, top_.values};
+    if (std::exchange(bottom_.source, sample.high) != sample.high) stretch(sample.high, bottom_.values);
+    return {top_.values, bottom_.values};
+  }
+
+ private:
+  struct Row {
+    Value* values;
+    int source = -1;
+  } top_, bottom_;
+};
+
 template <typename Method>
 void interpolate(const Resampling& resampling, const void* input, void* output, Span rows, std::byte* scratch) {
-  struct StretchedRow {
-    typename Method::Stretched* values;
-    int source = -1;
-  };
   const size_t length = resampling.columns.size() * resampling.channels;
   const size_t plane = round_up(length, kLanes) + kLanes;
-  StretchedRow top{reinterpret_cast<typename Method::Stretched*>(scratch)};
-  StretchedRow bottom{top.values + Method::kPlanes * plane};
-  const auto fill = [&](StretchedRow& row, int source) HWY_ATTR {
-    if (std::exchange(row.source, source) != source) stretch_row<Method>(resampling, input, source, row.values, plane);
-  };
-
+  auto* stretched = reinterpret_cast<typename Method::Stretched*>(scratch);
+  RowPair pair(stretched, stretched + Method::kPlanes * plane);
   for (int row = rows.begin; row < rows.end; ++row) {
     const Sample sample = resampling.rows[row];
-    if (bottom.source == sample.low) std::swap(top, bottom);
-    fill(top, sample.low);
-    if (sample.high != sample.low) fill(bottom, sample.high);
-    const auto* upper = top.values;
-    const auto* lower = sample.high != sample.low ? bottom.values : upper;
+    const auto [top, bottom] = pair.around(
+        sample, [&](int source, auto* values) { stretch_row<Method>(resampling, input, source, values, plane); });
     auto* to = static_cast<typename Method::Element*>(output) + row * length;
     for (size_t i = 0; i < length; i += kLanes) {
-      store_blended(Method::blend(upper + i, lower + i, sample.fraction, plane), to + i, length - i);
+      store_blended(Method::blend(top + i, bottom + i, sample.fraction, plane), to + i, length - i);
     }
   }
+}
+
+HWY_INLINE void store_indices(I32 indices, void* output, size_t at, size_t count, int index_size) {
+  if (index_size == sizeof(int32_t)) return store_first(indices, kI32, static_cast<int32_t*>(output) + at, count);
+  const hn::ScalableTag<int64_t> wide;
+  constexpr size_t kHalf = kLanes / 2;
+  int64_t* to = static_cast<int64_t*>(output) + at;
+  store_first(hn::PromoteLowerTo(wide, indices), wide, to, count);
+  if (count > kHalf) store_first(hn::PromoteUpperTo(wide, indices), wide, to + kHalf, count - kHalf);
+}
+
+constexpr int kRowsAtOnce = 4;
+
+// For a vector of pixels in each of some rows that lie between the same two.
+template <typename T>
+HWY_INLINE void find_largest(const float* top, const float* bottom, int64_t plane, int channels,
+                             std::span<const Sample> rows, I32 (&found)[kRowsAtOnce]) {
+  float fractions[kRowsAtOnce];
+  decltype(Linear<T>::blend(top, bottom, 0, 0)) largest[kRowsAtOnce];
+  I32 indices[kRowsAtOnce];
+  for (size_t i = 0; i < kRowsAtOnce; ++i) {
+    fractions[i] = rows[std::min(i, rows.size() - 1)].fraction;
+    largest[i] = Linear<T>::blend(top, bottom, fractions[i], 0);
+    indices[i] = hn::Zero(kI32);
+  }
+  for (int c = 1; c < channels; ++c) {
+    for (int i = 0; i < kRowsAtOnce; ++i) {
+      const auto value = Linear<T>::blend(top + c * plane, bottom + c * plane, fractions[i], 0);
+      const auto larger = value > largest[i];
+      indices[i] = hn::IfThenElse(hn::RebindMask(kI32, larger), hn::Set(kI32, c), indices[i]);
+      largest[i] = std::is_same_v<T, float> ? hn::IfThenElse(larger, value, largest[i]) : hn::Max(value, largest[i]);
+    }
+  }
+  for (int i = 0; i < kRowsAtOnce; ++i) found[i] = indices[i];
+}
+
+// Stretched rows are kept a channel at a time, so that a vector compares the same channel of many pixels.
+template <typename T>
+void interpolate_argmax(const Resampling& resampling, const void* input, void* output, Span rows, std::byte* scratch) {
+  const int64_t width = resampling.columns.size();
+  const int64_t channels = resampling.channels;
+  const int64_t plane = round_up(width, kLanes);
+  constexpr int64_t kSize = sizeof(float);
+  auto* planes = reinterpret_cast<float*>(scratch);
+  float* interleaved = planes + 2 * channels * plane;
+  RowPair pair(planes, planes + channels * plane);
+  const auto stretch = [&](int source, float* values) {
+    stretch_row<Linear<T>>(resampling, input, source, interleaved, 0);
+    compute::transpose_plane(reinterpret_cast<const std::byte*>(interleaved), reinterpret_cast<std::byte*>(values),
+                             {channels, kSize, plane * kSize}, {width, channels * kSize, kSize}, kSize);
+  };
+  for (Span group{rows.begin, rows.begin}; group.begin < rows.end; group.begin = group.end) {
+    const Sample first = resampling.rows[group.begin];
+    const auto lies_alike = [&](Sample sample) { return sample.low == first.low && sample.high == first.high; };
+    while (group.end < rows.end && lies_alike(resampling.rows[group.end])) ++group.end;
+    const auto [top, bottom] = pair.around(first, stretch);
+    for (int64_t x = 0; x < width; x += kLanes) {
+      for (int row = group.begin; row < group.end; row += kRowsAtOnce) {
+        const int count = std::min(group.end - row, kRowsAtOnce);
+        I32 indices[kRowsAtOnce];
+        find_largest<T>(top + x, bottom + x, plane, channels, {&resampling.rows[row], static_cast<size_t>(count)},
+                        indices);
+        for (int i = 0; i < count; ++i) {
+          store_indices(indices[i], output, (row + i) * width + x, width - x, resampling.index_size);
+        }
+      }
+    }
+  }
+}
+
+template <typename T>
+ResampleRows linear(const Resampling& resampling) {
+  return resampling.index_size == 0 ? interpolate<Linear<T>> : interpolate_argmax<T>;
 }
 
 template <int kChunk>
@@ -193,8 +280,8 @@ ResampleRows resample_rows(const Resampling& resampling) {
   const bool int8 = resampling.type == DType::kInt8;
   switch (resampling.method) {
     case Resampling::Method::kLinear:
-      if (resampling.type == DType::kFloat32) return interpolate<Linear<float>>;
-      return int8 ? interpolate<Linear<int8_t>> : interpolate<Linear<uint8_t>>;
+      if (resampling.type == DType::kFloat32) return linear<float>(resampling);
+      return int8 ? linear<int8_t>(resampling) : linear<uint8_t>(resampling);
     case Resampling::Method::kFixedPoint:
       return int8 ? interpolate<FixedPoint<int8_t>> : interpolate<FixedPoint<int16_t>>;
     case Resampling::Method::kFourCorners:
@@ -211,6 +298,7 @@ FL_SIMD_END
 namespace fastlite::compute {
 
 size_t Resampling::scratch_bytes() const {
+  if (index_size != 0) return 3 * (channels * round_up(columns.size() * sizeof(float), kAlignment) + kAlignment);
   const int planes = method == Method::kNearest ? 0 : method == Method::kFourCorners ? 3 : 1;
   return 2 * planes * (columns.size() * channels * sizeof(float) + 2 * kAlignment);
 }

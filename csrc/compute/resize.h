@@ -27,6 +27,8 @@ struct Resampling {
   int input_width;
   int channels;
   std::vector<Sample> rows, columns;
+  // kLinear: if not 0, a pixel becomes the first index of its largest channel, in that many bytes.
+  int index_size = 0;
 
   size_t scratch_bytes() const;
 };

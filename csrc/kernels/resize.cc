@@ -19,7 +19,11 @@ class Resize final : public LoweredKernel {
     node.expect_counts(2, 1);
     const Tensor& input = node.input();
     expect_rank(input, 4, "the input");
-    expect_type(input, {DType::kFloat32, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
+    if (resize_.kind == Kind::kBilinear) {
+      expect_type(input, {DType::kFloat32, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
+    }
+    FL_CHECK(element_bits(input.type) >= 8 && input.type != DType::kResource, "cannot resize a tensor of type ",
+             input.type);
     expect_same_type(input, node.output());
     expect_type(node.input(1), {DType::kInt32}, "the size");
     expect_shape(node.input(1), {2}, "the size");
@@ -41,9 +45,10 @@ class Resize final : public LoweredKernel {
   ir::Resize resize_;
 };
 
-constexpr KernelTraits kTraits{.types = "float32 int8 uint8 int16"};
-const bool kBilinear = register_kernel<Resize, Kind::kBilinear>("RESIZE_BILINEAR", kTraits);
-const bool kNearest = register_kernel<Resize, Kind::kNearest>("RESIZE_NEAREST_NEIGHBOR", kTraits);
+const bool kBilinear =
+    register_kernel<Resize, Kind::kBilinear>("RESIZE_BILINEAR", {.types = "float32 int8 uint8 int16"});
+const bool kNearest = register_kernel<Resize, Kind::kNearest>(
+    "RESIZE_NEAREST_NEIGHBOR", {.types = "float32 float16 int8 uint8 int16 uint16 int32 bool"});
 
 }  // namespace
 }  // namespace fastlite::kernels

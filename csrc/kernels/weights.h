@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -9,18 +8,12 @@
 #include <vector>
 
 #include "core/kernel.h"
+#include "ir/rearranged.h"
 
 // For kernels that rearrange their weights before a step packs them.
 namespace fastlite::kernels {
 
-// Fills zeroed memory from the bytes of each source (null for an absent one). It may be called long after the kernel
-// is gone, so it captures by value.
-using Rearrangement = std::function<void(std::span<const std::byte* const> sources, std::byte* result)>;
-
-// A constant computed from others, of which at least one is present. It is shared between plans and clones, and like
-// its sources it leaves memory once packed. `key` covers whatever the rearrangement captures.
-std::shared_ptr<const Constant> rearranged(std::span<const ir::Tensor* const> sources, std::string key, size_t bytes,
-                                           Rearrangement rearrangement);
+using ir::rearranged;
 
 // A kernel that sees its weights as constants. Where the graph computes them, it packs them again when they change.
 class WeightedKernel : public Kernel {

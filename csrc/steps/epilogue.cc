@@ -24,6 +24,21 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   return sums_in_32_bits ? Rule::kFixedPoint : Rule::kWideFixedPoint;
 }
 
+// Whether the sums of a product of bytes stay under 2^30 once scaled. Nearly dead channels have scales far over 1.
+bool scaled_sums_fit(const ir::Op& op, std::span<const float> scales) {
+  if (std::ranges::all_of(scales, [](float scale) { return scale < 0.5F; })) return true;
+  const ir::Tensor* bias = optional_bias(op);
+  if (op.output().elements() == 0 || (bias != nullptr && (!bias->constant || bias->type != DType::kInt32)))
+    return false;
+  const Constant::Bytes bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
+  const int64_t depth = ir::multiply_adds(op) / op.output().elements();
+  for (size_t c = 0; c < scales.size(); ++c) {
+    const double start = bytes ? reinterpret_cast<const int32_t*>(bytes.get())[c] : 0;
+    if (scales[c] >= 0.5F && (std::abs(start) + 255.0 * 255 * depth) * scales[c] >= 0x1p30) return false;
+  }
+  return true;
+}
+
 template <typename T>
 T* allocate(std::vector<T>& values, size_t channels) {
   values.resize(channels + compute::kEpilogueSlack);
@@ -65,7 +80,7 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
   }
   if (output.type != DType::kFloat32) {
     set_requantization(op, setup.rounding);
-    set_integer_stages(output, clamp, fusion);
+    set_integer_stages(op, clamp, fusion);
   } else {
     set_float_stages(clamp, fusion);
     // The scales of blocks are applied while summing, which leaves float sums.
@@ -126,7 +141,8 @@ void Epilogue::set_requantization(const ir::Op& op, Rounding rounding) {
   }
 }
 
-void Epilogue::set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, const Fusion& fusion) {
+void Epilogue::set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusion& fusion) {
+  const ir::Tensor& output = op.output();
   if (epilogue_.rule == Rule::kExact) return;
   compute::IntegerStages& stages = epilogue_.integers;
   stages.zero_point = output.zero_point();
@@ -139,10 +155,10 @@ void Epilogue::set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, con
              "a quantized residual must have 8 bits and all of the output's channels");
     stages.add = quantized_add(table_ ? *fusion.looked_up : output, *fusion.residual, *fusion.sum, fusion.sum_clamp);
   }
-  // In registers nothing guards against overflow, which a scale under 1/2 cannot cause.
+  // In registers nothing guards against overflow.
   epilogue_.tiles_in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) &&
                                  (!table_ || (stages.byte_permutes && fusion.residual == nullptr)) &&
-                                 std::ranges::all_of(scales_, [](float scale) { return scale < 0.5F; });
+                                 scaled_sums_fit(op, {scales_.data(), channels_});
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {

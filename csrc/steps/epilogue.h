@@ -41,7 +41,7 @@ class Epilogue {
   void set_float_stages(ir::Clamp clamp, const Fusion& fusion);
   void set_hybrid_rescaling(const ir::Tensor& weights);
   void set_requantization(const ir::Op& op, Rounding rounding);
-  void set_integer_stages(const ir::Tensor& output, ir::Clamp clamp, const Fusion& fusion);
+  void set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusion& fusion);
 
   compute::Epilogue epilogue_;
   size_t channels_;

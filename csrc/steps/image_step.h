@@ -26,7 +26,7 @@ class ImageStep : public Step {
  public:
   size_t scratch_bytes() const final { return threads_ * thread_scratch_; }
   size_t row_scratch_bytes(int /*rows*/) const final { return thread_scratch_; }
-  bool splits_by_rows() const final { return batch_ == 1; }
+  bool splits_by_rows() const override { return batch_ == 1; }
   void run(const ir::Arguments& arguments) final;
   void run_rows(const ir::Arguments& arguments, Rows rows) const final;
 

@@ -1,4 +1,4 @@
-#include "compute/resize.h"
+#include "steps/resize.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "compute/resize.h"
 #include "steps/image_step.h"
 
 namespace fastlite::steps {
@@ -78,9 +79,12 @@ std::vector<Sample> samples_along(int axis, const ir::Op& op, Method method) {
 class ResizeStep final : public ImageStep {
  public:
   ResizeStep(const ir::Op& op, const Setup& setup, compute::Resampling resampling)
-      : ImageStep(op, setup, resampling.scratch_bytes(), 2 * op.output().shape.elements(2, 4)),
+      : ImageStep(op, setup, resampling.scratch_bytes(), int64_t{2} * op.output().shape[2] * resampling.channels),
         resampling_(std::move(resampling)),
         resample_rows_(compute::resample_rows(resampling_)) {}
+
+  // Indices may be stored without their last axis.
+  bool splits_by_rows() const override { return ImageStep::splits_by_rows() && resampling_.index_size == 0; }
 
   Rows input_rows(size_t /*input*/, Rows output) const override {
     return {resampling_.rows[output.begin].low, resampling_.rows[output.end - 1].high + 1};
@@ -95,15 +99,26 @@ class ResizeStep final : public ImageStep {
   compute::ResampleRows resample_rows_;
 };
 
-std::unique_ptr<Step> compile_resize(const ir::Op& op, const Setup& setup) {
+compute::Resampling describe(const ir::Op& op, Method method) {
   const ir::Tensor& input = op.input();
-  const Method method = choose_method(op, setup.rounding);
-  return std::make_unique<ResizeStep>(op, setup,
-                                      compute::Resampling{method, input.type, input.shape[2], input.shape[3],
-                                                          samples_along(1, op, method), samples_along(2, op, method)});
+  return {
+      method, input.type, input.shape[2], input.shape[3], samples_along(1, op, method), samples_along(2, op, method)};
 }
 
-const bool kRegistered = register_step<ir::Resize>(compile_resize);
+const bool kRegistered = register_step<ir::Resize>([](const ir::Op& op, const Setup& setup) -> std::unique_ptr<Step> {
+  return std::make_unique<ResizeStep>(op, setup, describe(op, choose_method(op, setup.rounding)));
+});
 
 }  // namespace
+
+std::unique_ptr<Step> compile_resized_argmax(const ir::Op& resize, DType index_type, const Setup& setup) {
+  compute::Resampling resampling = describe(resize, Method::kLinear);
+  resampling.index_size = static_cast<int>(element_size(index_type));
+  ir::Tensor indices = resize.output();
+  indices.type = index_type;
+  indices.shape.set(3, 1);
+  return std::make_unique<ResizeStep>(ir::Op{resize.attributes, resize.inputs, {&indices}}, setup,
+                                      std::move(resampling));
+}
+
 }  // namespace fastlite::steps

@@ -1,57 +1,17 @@
 """DEPTHWISE_CONV_2D in every type, through each of its kernels."""
 
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import Const, Input, Output, assert_close, check, interpreter, noise, one_op, run
-from support.strategies import activations, paddings, quantization, rngs
+from support.products import depthwise
+from support.strategies import activations, paddings, rngs
 
-# The types of the input, the weights and the bias.
-TYPES = {
-    "float32": ("float32", "float32", "float32"),
-    "hybrid": ("float32", "int8", "float32"),
-    "int8": ("int8", "int8", "int32"),
-    "int4": ("int8", "int4", "int32"),
-    "uint8": ("uint8", "uint8", "int32"),
-    "int16": ("int16", "int8", "int64"),
-}
+FORMATS = ["float32", "hybrid", "int8", "int4", "uint8", "int16"]
 # Around the widths of vectors, of their halves and quarters, and of a slice.
 channel_counts = st.sampled_from([1, 3, 8, 16, 17, 24, 32, 40, 64, 72, 96, 130, 200])
-
-
-def depthwise(rng, kind, shape, size, stride=(1, 1), dilation=(1, 1), multiplier=1, weights=Const, **options):
-    input_type, weight_type, bias_type = TYPES[kind]
-    channels = shape[3] * multiplier
-    filter_shape = (1, *size, channels)
-    input_details = quantization(rng, input_type)
-    output_details = quantization(rng, input_type, span=2 * math.sqrt(math.prod(size)))
-    values, details, bias = noise(rng, filter_shape), {}, Const(noise(rng, channels))
-    if weight_type == "uint8":
-        zero_point = options.pop("weight_zero_point", None)
-        values = noise(rng, filter_shape, "uint8")
-        details = {"scale": 1 / 256, "zero_point": int(rng.integers(256)) if zero_point is None else zero_point}
-    elif weight_type != "float32":
-        largest = 7 if weight_type == "int4" else 127
-        values = noise(rng, filter_shape, "int8", -largest, largest)
-        details = {"dtype": weight_type, "scale": rng.uniform(0.5, 1, channels) / largest, "axis": 3}
-    if input_details:
-        scale = input_details["scale"] * details["scale"]
-        bias = Const(np.asarray(noise(rng, channels) / 2 / scale, bias_type), scale=scale)
-    return one_op(
-        "DEPTHWISE_CONV_2D",
-        [Input(noise(rng, shape, input_type), **input_details), weights(values, **details), bias],
-        Output(input_type, **output_details),
-        stride_h=stride[0],
-        stride_w=stride[1],
-        dilation_h_factor=dilation[0],
-        dilation_w_factor=dilation[1],
-        depth_multiplier=multiplier,
-        **options,
-    )
 
 
 def pairs(low, high):
@@ -62,7 +22,7 @@ def extents(size, dilation):
     return [(taps - 1) * gap + 1 for taps, gap in zip(size, dilation, strict=True)]
 
 
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("kind", FORMATS)
 @given(rng=rngs, size=pairs(1, 9), stride=pairs(1, 3), dilation=pairs(1, 3), slack=pairs(0, 20), data=st.data())
 def test_any_window(kind, rng, size, stride, dilation, slack, data):
     padding = data.draw(paddings)
@@ -73,8 +33,12 @@ def test_any_window(kind, rng, size, stride, dilation, slack, data):
         smallest[1] + slack[1],
         data.draw(st.integers(1, 20)),
     )
-    options = {"padding": padding, "fused_activation_function": data.draw(activations)}
-    check(depthwise(rng, kind, shape, size, stride, dilation, data.draw(st.integers(1, 3)), **options))
+    options = {"padding": padding, "activation": data.draw(activations)}
+    check(
+        depthwise(
+            rng, kind, shape, size, stride=stride, dilation=dilation, multiplier=data.draw(st.integers(1, 3)), **options
+        )
+    )
 
 
 @pytest.mark.parametrize("kind", ["float32", "hybrid", "int8", "uint8"])
@@ -84,7 +48,7 @@ def test_square_windows(kind, taps, rng, step, channels, padding):
     stride, dilation = step
     smallest = (taps - 1) * dilation + 1 if padding == "VALID" else 1
     shape = (1, *map(int, smallest + rng.integers(0, 36, 2)), channels)
-    check(depthwise(rng, kind, shape, (taps, taps), (stride, stride), (dilation, dilation), padding=padding))
+    check(depthwise(rng, kind, shape, (taps, taps), stride=(stride,) * 2, dilation=(dilation,) * 2, padding=padding))
 
 
 @pytest.mark.parametrize("kind", ["float32", "int8", "int16"])
@@ -98,18 +62,37 @@ def test_sequences(kind, rng, taps, outputs, upright, padding):
 @pytest.mark.parametrize("zero_point", [0, 1, 127, 128, 129, 255])
 @pytest.mark.parametrize("taps", [3, 5])
 def test_weights_far_from_their_zero_point(zero_point, taps):
-    check(depthwise(np.random.default_rng(taps), "uint8", (1, 9, 11, 80), (taps, taps), weight_zero_point=zero_point))
+    rng = np.random.default_rng(taps)
+    image = Input(noise(rng, (1, 9, 11, 80), "uint8"), scale=1, zero_point=120)
+    weights = Const(noise(rng, (1, taps, taps, 80), "uint8"), scale=1, zero_point=zero_point)
+    operands = [image, weights, Const(np.zeros(80, "int32"), scale=1)]
+    check(one_op("DEPTHWISE_CONV_2D", operands, Output("uint8", scale=999, zero_point=128), stride_h=1, stride_w=1))
 
 
 @pytest.mark.parametrize("kind", ["float32", "hybrid", "int8", "uint8", "int16"])
 def test_weights_given_at_run_time(kind):
-    check(depthwise(np.random.default_rng(0), kind, (2, 7, 12, 10), (3, 3), multiplier=2, weights=Input))
+    check(depthwise(np.random.default_rng(0), kind, (2, 7, 12, 10), (3, 3), multiplier=2, constant=False))
 
 
 @pytest.mark.parametrize("kind", ["float32", "int8"])
 @pytest.mark.parametrize("size", [(3, 3), (5, 5), (2, 4)])
 def test_images_wider_than_the_cache(kind, size):
     check(depthwise(np.random.default_rng(0), kind, (1, 6, 301, 210), size))
+
+
+@pytest.mark.parametrize("scale", [3.0, 1e6])
+def test_sums_far_beyond_the_output_range(scale):
+    rng = np.random.default_rng(0)
+    image = Input(noise(rng, (1, 6, 9, 16), "int8", 1, 127), scale=1)
+    weights = Const(noise(rng, (1, 3, 3, 16), "int8", 1, 127), scale=scale)
+    case = one_op("DEPTHWISE_CONV_2D", [image, weights], Output("int8", scale=0.01), stride_h=1, stride_w=1)
+    assert (run(case, "fused")[0] == 127).all()
+
+
+def test_hybrid_ties_round_away_from_zero():
+    image = np.float32([-100, 155, 0.5, 1.5, 2.5, -0.5, -1.5, 40.5]).reshape(1, 1, -1, 1)
+    weights = Const(np.ones((1, 1, 1, 1), "int8"), scale=[1.0], axis=3)
+    check(one_op("DEPTHWISE_CONV_2D", [image, weights, Const(np.float32([0]))], stride_h=1, stride_w=1))
 
 
 def test_int16_sums_beyond_32_bits():

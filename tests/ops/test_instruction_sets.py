@@ -1,5 +1,6 @@
 """Each instruction set of this processor gives the answers of the best, which other tests hold against LiteRT."""
 
+import itertools
 import os
 import pickle
 import subprocess
@@ -11,7 +12,8 @@ import pytest
 
 from fastlite import _core
 from support import assert_close, run
-from support.products import conv, fully_connected, transpose_conv
+from support.images import pool, resize
+from support.products import conv, depthwise, fully_connected, transpose_conv
 
 BACKENDS = ("reference", "fused")
 SCRIPT = """
@@ -33,6 +35,13 @@ def cases():
         yield conv(rng, number_format, (1, 6, 6, 18), 21, (3, 3), groups=3, constant=False)
         yield transpose_conv(rng, number_format, (1, 5, 9, 7), 19, (3, 4), stride=(2, 2))
         yield fully_connected(rng, number_format, (11, 131), 75, asymmetric_quantize_inputs=True)
+        for size, stride, channels in itertools.product((3, 4, 5), (1, 2), (3, 40, 210)):
+            yield depthwise(rng, number_format, (1, 7, 27, channels), (size, size), stride=(stride, stride))
+    for dtype, channels in itertools.product(("float32", "int8", "uint8", "int16"), (1, 37)):
+        for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
+            yield pool(name, rng, (1, 7, 9, channels), dtype, (3, 3), (2, 1))
+        for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
+            yield resize(name, rng, (1, 5, 7, channels), dtype, (13, 22), half_pixel_centers=True)
 
 
 def python_under(isa, script, payload=b""):

@@ -9,15 +9,11 @@ from hypothesis import strategies as st
 
 from fastlite.builder import ModelBuilder
 from support import Case, Input, Output, assert_close, check, noise, one_op, run
-from support.strategies import activations, paddings, quantization, rngs
+from support.images import pool
+from support.strategies import activations, paddings, rngs
 
 TYPES = ["float32", "int8", "uint8", "int16"]
 POOLS = [*((name, dtype) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D") for dtype in TYPES), ("L2_POOL_2D", "float32")]
-
-
-def pool(name, values, details, size, stride, **options):
-    window = {"filter_height": size[0], "filter_width": size[1], "stride_h": stride[0], "stride_w": stride[1]}
-    return one_op(name, [Input(values, **details)], Output(values.dtype, **details), **window, **options)
 
 
 @pytest.mark.parametrize(("name", "dtype"), POOLS)
@@ -25,21 +21,21 @@ def pool(name, values, details, size, stride, **options):
 def test_any_window(name, dtype, rng, channels, padding, activation):
     size, stride = rng.integers(1, 6, 2).tolist(), rng.integers(1, 4, 2).tolist()
     image = rng.integers(size if padding == "VALID" else 1, 16, 2)
-    values = noise(rng, (rng.integers(1, 3), *image, channels), dtype)
+    shape = (rng.integers(1, 3), *image, channels)
     options = {"padding": padding, "fused_activation_function": activation}
-    check(pool(name, values, quantization(rng, dtype), size, stride, **options))
+    check(pool(name, rng, shape, dtype, size, stride, **options))
 
 
 @pytest.mark.parametrize(("name", "dtype"), POOLS)
 @pytest.mark.parametrize(("shape", "size"), [((1, 33, 33, 160), (33, 33)), ((2, 64, 50, 48), (2, 2))])
 def test_large_images(name, dtype, shape, size):
-    rng = np.random.default_rng(0)
-    check(pool(name, noise(rng, shape, dtype), quantization(rng, dtype), size, size, padding="VALID"))
+    check(pool(name, np.random.default_rng(0), shape, dtype, size, size, padding="VALID"))
 
 
 def test_integer_averages_round_away_from_zero():
     values = np.int8([-2, -1, 1, 2, -1, 0, 0, 1]).reshape(1, 4, 2, 1)
-    case = pool("AVERAGE_POOL_2D", values, {"scale": 1}, (1, 2), (1, 2), padding="VALID")
+    window = {"filter_height": 1, "filter_width": 2, "stride_h": 1, "stride_w": 2}
+    case = one_op("AVERAGE_POOL_2D", [Input(values, scale=1)], Output("int8", scale=1), **window)
     assert run(case, "builtin")[0].ravel().tolist() == [-2, 2, -1, 1]
 
 

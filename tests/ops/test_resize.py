@@ -5,18 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import Const, Input, Output, check, noise, one_op, run
-from support.strategies import quantization, rngs
+from support import Const, Input, Output, check, one_op, run
+from support.images import resize
+from support.strategies import rngs
 
 NAMES = ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"]
 TYPES = ["float32", "int8", "uint8", "int16"]
 modes = st.sampled_from([{}, {"align_corners": True}, {"half_pixel_centers": True}])
-
-
-def resize(name, rng, shape, dtype, size, operand=Const, **options):
-    details = quantization(rng, dtype)
-    operands = [Input(noise(rng, shape, dtype), **details), operand(np.int32(size))]
-    return one_op(name, operands, Output(dtype, **details), **options)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -32,6 +27,11 @@ def test_any_size(name, dtype, rng, channels, mode, operand):
 @pytest.mark.parametrize(("size", "mode"), [((66, 66), "half_pixel_centers"), ((129, 129), "align_corners")])
 def test_whole_factors(name, dtype, size, mode):
     check(resize(name, np.random.default_rng(0), (1, 33, 33, 21), dtype, size, **{mode: True}))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "uint16", "int32", "bool"])
+def test_nearest_copies_other_types(dtype):
+    check(resize("RESIZE_NEAREST_NEIGHBOR", np.random.default_rng(0), (1, 5, 4, 3), dtype, (9, 7)))
 
 
 def test_nearest_with_both_modes():

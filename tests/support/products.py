@@ -6,15 +6,28 @@ from support.cases import one_op
 from support.weighted import bias_options, operands
 
 
-def conv(rng, number_format, image, filters, size, *, stride=(1, 1), dilation=(1, 1), groups=1, **choices):
-    options = {
+def _sliding_options(stride, dilation, choices):
+    return {
         "padding": choices.pop("padding", "SAME"),
         "fused_activation_function": choices.pop("activation", "NONE"),
+        "stride_h": stride[0],
+        "stride_w": stride[1],
+        "dilation_h_factor": dilation[0],
+        "dilation_w_factor": dilation[1],
     }
+
+
+def conv(rng, number_format, image, filters, size, *, stride=(1, 1), dilation=(1, 1), groups=1, **choices):
+    options = _sliding_options(stride, dilation, choices)
     *inputs, output = operands(rng, number_format, image, (filters, *size, image[3] // groups), **choices)
-    options |= {"stride_h": stride[0], "stride_w": stride[1]}
-    options |= {"dilation_h_factor": dilation[0], "dilation_w_factor": dilation[1]}
     return one_op("CONV_2D", inputs, output, **options, **bias_options(number_format))
+
+
+def depthwise(rng, number_format, image, size, *, stride=(1, 1), dilation=(1, 1), multiplier=1, **choices):
+    options = _sliding_options(stride, dilation, choices)
+    shape = (1, *size, image[3] * multiplier)
+    *inputs, output = operands(rng, number_format, image, shape, axis=3, **choices)
+    return one_op("DEPTHWISE_CONV_2D", inputs, output, depth_multiplier=multiplier, **options)
 
 
 def transpose_conv(rng, number_format, image, filters, size, *, stride, padding="SAME", shortfall=(0, 0), **choices):

@@ -56,6 +56,7 @@ class FusedDelegate final : public ir::Delegate {
     fused::simplify_layout(graph);
     fused::cancel_transposes(graph);
     fused::fold_into_windows(graph);
+    fused::defer_upsampling(graph);
     fused::fuse_epilogues(graph);
     fused::tabulate_byte_chains(graph);
     fused::match_dot_signedness(graph);

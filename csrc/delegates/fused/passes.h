@@ -17,6 +17,9 @@ void cancel_transposes(Graph& graph);
 // Makes zero padding part of the convolution after it, and SPACE_TO_BATCH around one its dilation.
 void fold_into_windows(Graph& graph);
 
+// Does what it can to an image before it is upsampled, and joins a bilinear resize with the ARG_MAX after it.
+void defer_upsampling(Graph& graph);
+
 // Makes biases, activations and residual sums part of the convolution or matrix product before them.
 void fuse_epilogues(Graph& graph);
 
