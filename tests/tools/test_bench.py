@@ -89,6 +89,7 @@ def test_a_sweep_has_every_combination(command, model):
 
 def test_comparing_with_litert(command, model):
     ours, theirs = results(command(model, "--compare", "litert", "--signature", "serve", "--json"))
+    assert re.search(r"^default +1 .* [\d.]+x +\S+\nlitert ", command(model, "--compare", "litert").out, re.MULTILINE)
     assert ours["versus_litert"]["error"] < 1e-6
     assert ours["versus_litert"]["speedup"] > 0
     assert (theirs["backend"], theirs["versus_litert"], theirs["inputs"][0]["name"]) == ("litert", None, "pixels")

@@ -4,8 +4,6 @@
 
 #include "base/interrupt.h"
 
-#include "base/interrupt.h"
-
 namespace fastlite::xnnpack {
 namespace {
 
@@ -105,7 +103,6 @@ void Program::bind(const ir::Arguments& arguments) {
 void Program::run(const ir::Arguments& arguments) {
   bind(arguments);
   for (const Group& group : groups_) {
-    check_interrupt();
     check_interrupt();
     std::optional<Profiler::Scope> scope;
     if (arguments.profiler != nullptr) scope.emplace(*arguments.profiler, group.name, kBackend, subgraph_, group.nodes);

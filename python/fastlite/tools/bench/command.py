@@ -85,8 +85,9 @@ def _print_report(report: Report, with_profiles: bool) -> None:
             print_table(tables.by_operator(result.profile))
     if len(report.results) > 1:
         for model, results in report.by_model().items():
-            print_heading(model)
-            print_table(tables.summary(results))
+            for topic, table in zip(("speed", "start"), tables.summary(results), strict=True):
+                print_heading(f"{model}: {topic}")
+                print_table(table)
 
 
 def _list_signatures(models: Sequence[Path], as_json: bool) -> None:

@@ -115,7 +115,7 @@ def html_page(report: Report) -> str:
         *(_tag("p", warning, class_="warning") for warning in report.warnings),
     ]
     for model, results in report.by_model().items():
-        body += [_tag("h2", model), _table(tables.summary(results)), _tag("h3", "Memory"), _memory(results)]
+        body += [_tag("h2", model), *map(_table, tables.summary(results)), _tag("h3", "Memory"), _memory(results)]
         body += map(_section, results)
     page = _tag("html", [_tag("head", head), _tag("body", body)], lang="en")
     return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"

@@ -50,7 +50,7 @@ def _nodes(result: Result) -> str:
 
 
 def _error(comparison: Comparison) -> str:
-    return "outputs do not match" if comparison.error is None else f"{comparison.error:.2g}"
+    return "mismatch" if comparison.error is None else f"{comparison.error:.2g}"
 
 
 def result_facts(result: Result) -> list[tuple[str, str]]:
@@ -69,22 +69,27 @@ def result_facts(result: Result) -> list[tuple[str, str]]:
     return [(term, text) for term, text in facts.items() if text]
 
 
-def summary(results: Sequence[Result]) -> Table:
-    """Of one model."""
-    columns: dict[str, Callable[[Result], str]] = {
+def summary(results: Sequence[Result]) -> list[Table]:
+    """Of one model: its speed and its start, apart so that each fits 80 columns."""
+    setup: dict[str, Callable[[Result], str]] = {
         "Back end": lambda result: result.backend,
         "Threads": lambda result: str(result.threads),
-        "Load ms": lambda result: figure(result.load_ms),
-        "First ms": lambda result: figure(result.first_call_ms),
+    }
+    speed = setup | {
         "Median ms": lambda result: figure(result.latency_ms.p50),
         "p95 ms": lambda result: figure(result.latency_ms.p95),
         "Calls/s": lambda result: figure(result.calls_per_second),
-        "Memory": lambda result: size(result.peak_memory_bytes),
     }
     if any(result.versus_litert for result in results):
-        columns["Speedup"] = lambda result: f"{result.versus_litert.speedup:.2f}x" if result.versus_litert else ""
-        columns["Error"] = lambda result: _error(result.versus_litert) if result.versus_litert else ""
-    return Table.of(results, columns | {"Nodes": _nodes}, {"Back end", "Nodes"})
+        speed["Speedup"] = lambda result: f"{result.versus_litert.speedup:.2f}x" if result.versus_litert else ""
+        speed["Error"] = lambda result: _error(result.versus_litert) if result.versus_litert else ""
+    start = setup | {
+        "Load ms": lambda result: figure(result.load_ms),
+        "First call ms": lambda result: figure(result.first_call_ms),
+        "Peak memory": lambda result: size(result.peak_memory_bytes),
+        "Nodes": _nodes,
+    }
+    return [Table.of(results, columns, {"Back end", "Nodes"}) for columns in (speed, start)]
 
 
 def _cost_columns() -> dict[str, Callable[[Sequence[Layer]], str]]:
