@@ -14,9 +14,9 @@ requirements = $(BIN)/python -c "import tomli; table = tomli.load(open('pyprojec
 # Python itself is not instrumented, so the sanitizers' libraries are preloaded, and libstdc++ for their hooks on throw.
 sanitized = build build/$(1)/extra-test VENV=build/$(1) SANITIZE=$(1)
 preload = LD_PRELOAD="$(shell $(CXX) -print-file-name=$(1)) $(shell $(CXX) -print-file-name=libstdc++.so)"
-ADDRESS_PYTHON = $(call preload,libasan.so) PYTHONPATH=tests UBSAN_OPTIONS=print_stacktrace=1 \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 build/address/bin/python
-THREAD_PYTHON = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/thread/bin/python
+address_python = $(call preload,libasan.so) PYTHONPATH=tests UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1$(1) build/address/bin/python
+thread_python = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/thread/bin/python
 
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
@@ -40,17 +40,17 @@ sanitize: sanitize-address sanitize-thread
 
 sanitize-address:
 	$(MAKE) $(call sanitized,address)
-	$(ADDRESS_PYTHON) -m pytest --capture=sys -p fuzz.corpus --corpus=build/corpus $(ARGS)
+	$(address_python) -m pytest --capture=sys -p fuzz.corpus --corpus=build/corpus $(ARGS)
 
 sanitize-thread:
 	$(MAKE) $(call sanitized,thread)
-	$(THREAD_PYTHON) -m pytest --capture=sys tests/api/test_threads.py
+	$(thread_python) -m pytest --capture=sys tests/api/test_threads.py
 
 # The seeds are the models that the tests load.
 fuzz:
 	$(MAKE) $(call sanitized,address)
 	test -d build/corpus || $(MAKE) sanitize-address ARGS=tests/ops
-	$(ADDRESS_PYTHON) -m fuzz build/corpus $(ARGS)
+	$(call address_python,:max_allocation_size_mb=256) -m fuzz build/corpus $(ARGS)
 
 lint: $(VENV)/extra-lint $(VENV)/extra-test
 	$(BIN)/ruff check

@@ -44,7 +44,7 @@ auto& fields(const py::object& array) { return *py::detail::array_proxy(array.pt
 py::dtype dtype_of(const py::object& array) { return py::reinterpret_borrow<py::dtype>(fields(array).descr); }
 
 py::object new_array(DType type, const Shape& shape, void* data = nullptr, int flags = 0) {
-  std::array<Py_intptr_t, kMaxRank> dims;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Py_intptr_t, kMaxRank> dims;
   std::ranges::copy(shape, dims.begin());
   const NumPy& tables = numpy();
   PyObject* dtype = tables.dtype(type);
@@ -179,7 +179,6 @@ py::object copy_array(DType type, const Shape& shape, std::span<const std::byte>
 }
 
 py::object view_array(DType type, const Shape& shape, const std::byte* data, bool writable, ViewOwners owners) {
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the flag protects constants
   py::object array = new_array(type, shape, const_cast<std::byte*>(data), writable ? Api::NPY_ARRAY_WRITEABLE_ : 0);
   auto held = std::make_unique<ViewOwners>(std::move(owners));
   py::object base = checked(PyCapsule_New(held.get(), nullptr, [](PyObject* capsule) {

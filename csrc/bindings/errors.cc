@@ -1,6 +1,7 @@
 #include "bindings/errors.h"
 
 #include <new>
+#include <utility>
 
 namespace fastlite::bindings {
 namespace {
@@ -22,9 +23,9 @@ py::str printable(std::string_view message) {
 }
 
 // Leaves exceptions of other kinds in flight.
-void translate(std::exception_ptr exception) {  // NOLINT(performance-unnecessary-value-param): pybind11's signature
+void translate(std::exception_ptr exception) {
   try {
-    std::rethrow_exception(exception);
+    std::rethrow_exception(std::move(exception));
   } catch (const ResizeError& error) {
     py::set_error(resize_error, printable(error.what()));
   } catch (const ValueError& error) {

@@ -110,11 +110,24 @@ std::shared_ptr<const FoldedOutputs> shared_outputs(const KernelStep& step) {
   return anchor != nullptr ? anchor->derived<FoldedOutputs>(key, compute) : compute();
 }
 
+// A few bytes can ask FILL or TILE for gigabytes. Such work waits for invoke, so that planning stays quick.
+bool is_vast(const KernelStep& step) {
+  constexpr uint64_t kMostGrowth = 16;  // from 2-bit weights to floats
+  constexpr uint64_t kAlwaysFolded = uint64_t{64} << 20;
+  const auto bytes = [](std::span<Tensor* const> tensors) {
+    uint64_t sum = 0;
+    for (const Tensor* tensor : tensors) sum += tensor == nullptr ? 0 : tensor->bytes;
+    return sum;
+  };
+  return bytes(step.outputs()) > kAlwaysFolded + (kMostGrowth * bytes(step.inputs()));
+}
+
 }  // namespace
 
 bool is_foldable(const KernelStep& step) {
   const KernelTraits& traits = step.registration().traits;
-  return !traits.stateful && !step.outputs().empty() && std::ranges::all_of(step.inputs(), [&](const Tensor* input) {
+  if (traits.stateful || step.outputs().empty() || is_vast(step)) return false;
+  return std::ranges::all_of(step.inputs(), [&](const Tensor* input) {
     return input == nullptr || input->constant || (traits.reads_only_shapes && input->storage != Storage::kDynamic);
   });
 }

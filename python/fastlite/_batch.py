@@ -35,16 +35,22 @@ def run_batch(
     pending = iter(range(count))
     stop = threading.Event()
 
+    def run(worker: Interpreter, i: int) -> list[NDArray[Any]]:
+        # Not a subclass's own `run`, which may take and return anything.
+        return Interpreter.run(worker, *[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()})
+
     def work(worker: Interpreter) -> None:
         try:
+            if state:
+                run(worker, 0)  # a resize resets variable tensors, so it must come before they are set
             stateful = True
             for i in pending:
                 if stop.is_set():
                     break
                 if stateful:
                     _core.set_state(worker, state)
-                samples[i] = worker.run(*[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()})
-                stateful = stateful and bool(worker.get_state())
+                samples[i] = run(worker, i)
+                stateful = stateful and bool(_core.get_state(worker))
         except BaseException:
             stop.set()
             raise
