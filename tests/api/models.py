@@ -159,12 +159,12 @@ def accumulator():
 
 @cache
 def recurrent():
-    """Keeps its state in a variable tensor."""
+    """Keeps its state in a variable tensor. Its weights are whole numbers, so that it does not round."""
     model = ModelBuilder()
     x = model.input((1, 4))
-    weights = [model.constant(values / 4) for values in (WEIGHTS, noise(3, 3), noise(3))]
+    weights = [model.constant(np.abs(values).round()) for values in (WEIGHTS, noise(3, 3), noise(3))]
     inputs = [x, *weights, model.tensor((1, 3), is_variable=True)]
-    return model.build(model.op("RNN", inputs, model.tensor((1, 3)), fused_activation_function="TANH"))
+    return model.build(model.op("RNN", inputs, model.tensor((1, 3)), fused_activation_function="RELU"))
 
 
 def countdown():
