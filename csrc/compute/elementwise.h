@@ -15,6 +15,8 @@ struct UnaryOptions {
   float slope = 0;   // kLeakyRelu
 };
 Map float_unary(UnaryKind kind, const UnaryOptions& options = {});
+// {a, b, c} to a * b + c.
+Map multiply_add(FloatRange range);
 Map cube();
 Map divide_by(float divisor);
 // Comparisons give bools. The range applies to the four arithmetic operations.

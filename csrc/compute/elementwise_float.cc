@@ -120,6 +120,18 @@ Map::Function choose(BinaryKind kind) {
 
 }  // namespace
 
+template <bool kClamps>
+void multiply_add(Map::Inputs inputs, void* output, size_t count, const void* options) {
+  const auto range = read_options<FloatRange>(options);
+  const void* a = inputs[0];
+  const void* b = inputs[1];
+  const void* c = inputs[2];
+  for (size_t i = 0; i < count; i += kLanes) {
+    const F32 sum = hn::MulAdd(load_as<float>(kF32, a, i), load_as<float>(kF32, b, i), load_as<float>(kF32, c, i));
+    store_as<float>(kClamps ? math::clamp(sum, range.min, range.max) : sum, output, i, count);
+  }
+}
+
 void cube(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
   const void* input = inputs[0];
   for (size_t i = 0; i < count; i += kLanes) {
@@ -153,6 +165,10 @@ FL_SIMD_END
 namespace fastlite::compute {
 
 Map float_unary(UnaryKind kind, const UnaryOptions& options) { return {FL_DISPATCH(float_unary)(kind), options}; }
+
+Map multiply_add(FloatRange range) {
+  return {range != FloatRange{} ? FL_DISPATCH(multiply_add<true>) : FL_DISPATCH(multiply_add<false>), range};
+}
 
 Map cube() { return FL_DISPATCH(cube); }
 

@@ -9,7 +9,6 @@
 
 #include "compute/fixed_point-inl.h"
 #include "compute/map-inl.h"
-#include "compute/math-inl.h"
 
 FL_SIMD_BEGIN
 namespace {
@@ -93,34 +92,6 @@ void rescale(Map::Inputs inputs, void* output, size_t count, const void* options
   }
 }
 
-template <typename T>
-void fast_add(Map::Inputs inputs, void* output, size_t count, const void* options) {
-  const auto add = read_options<QuantizedAdd>(options);
-  const I32 shift = hn::Set(kI32, add.shift);
-  const void* left = inputs[0];
-  const void* right = inputs[1];
-  for (size_t i = 0; i < count; i += kLanes) {
-    const I32 sum = load_as<T>(kI32, left, i) * hn::Set(kI32, add.own_factor) +
-                    load_as<T>(kI32, right, i) * hn::Set(kI32, add.residual_factor) + hn::Set(kI32, add.offset);
-    store_as<T>(finish(sum >> shift, add.zero_point, add.clamp), output, i, count);
-  }
-}
-
-template <typename T>
-void fast_multiply(Map::Inputs inputs, void* output, size_t count, const void* options) {
-  const auto product = read_options<ScaledProduct>(options);
-  const auto min = static_cast<float>(product.range.min - product.zero_point);
-  const auto max = static_cast<float>(product.range.max - product.zero_point);
-  const void* left = inputs[0];
-  const void* right = inputs[1];
-  for (size_t i = 0; i < count; i += kLanes) {
-    const I32 a = load_as<T>(kI32, left, i) - hn::Set(kI32, product.a_zero_point);
-    const I32 b = load_as<T>(kI32, right, i) - hn::Set(kI32, product.b_zero_point);
-    const F32 steps = math::clamp(hn::ConvertTo(kF32, a * b) * math::splat(product.scale), min, max);
-    store_as<T>(nearest_integer(steps) + hn::Set(kI32, product.zero_point), output, i, count);
-  }
-}
-
 FL_SIMD_END
 
 #if HWY_ONCE
@@ -135,14 +106,6 @@ Map rescale(const Rescaling& rescaling) {
   const Multiplier& positive = rescaling.result.factor;
   const bool one_factor = negative.mantissa == positive.mantissa && negative.shift == positive.shift;
   return {one_factor ? FL_DISPATCH(rescale<true>) : FL_DISPATCH(rescale<false>), rescaling};
-}
-
-Map fast_add(DType type, const QuantizedAdd& parameters) {
-  return {type == DType::kInt8 ? FL_DISPATCH(fast_add<int8_t>) : FL_DISPATCH(fast_add<uint8_t>), parameters};
-}
-
-Map fast_multiply(DType type, const ScaledProduct& parameters) {
-  return {type == DType::kInt8 ? FL_DISPATCH(fast_multiply<int8_t>) : FL_DISPATCH(fast_multiply<uint8_t>), parameters};
 }
 
 }  // namespace fastlite::compute

@@ -49,7 +49,7 @@ Map fast_add(DType type, const QuantizedAdd& parameters);
 struct ScaledProduct {
   int32_t a_zero_point = 0;
   int32_t b_zero_point = 0;
-  float scale = 0;
+  float scale = 0;  // under 2^15
   int32_t zero_point = 0;
   IntegerRange range;
 };

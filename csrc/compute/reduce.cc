@@ -89,11 +89,37 @@ void index_in_rows(const T* input, int32_t* output, size_t rows, size_t length) 
   }
 }
 
+// In short rows of bytes, each value and its index make one 16-bit key, whose minimum is the answer.
+HWY_NOINLINE void index_in_byte_rows(const uint8_t* input, int32_t* output, size_t rows, size_t length, uint8_t flip) {
+  using Least = Fold<ReduceKind::kMin, uint16_t>;
+  const U16 lanes = hn::Iota(kU16, static_cast<uint16_t>(flip << 8));
+  const U16 beyond = hn::VecFromMask(kU16, hn::Not(hn::FirstN(kU16, length)));
+  for (size_t first = 0; first < rows; first += Least::kWidth) {
+    const auto keys = [&](size_t r, size_t i) HWY_ATTR {
+      const U16 values = hn::ShiftLeft<8>(load_as<uint8_t>(kU16, input, (first + r) * length + i));
+      return values ^ (lanes + hn::Set(kU16, static_cast<uint16_t>(i)));
+    };
+    const size_t count = std::min(Least::kWidth, rows - first);
+    const U16 least = length <= Least::kWidth
+                          ? Least::rows(count, [&](size_t r) HWY_ATTR { return keys(r, 0) | beyond; })
+                          : Least::rows(count, [&](size_t r) HWY_ATTR {
+                              return Least::row(length, [&](size_t i) HWY_ATTR { return keys(r, i); });
+                            });
+    const U16 indices = least & hn::Set(kU16, 0xFF);
+    store_as<int32_t>(hn::PromoteLowerTo(kI32, indices), output, first, rows);
+    if (count > kLanes) store_as<int32_t>(hn::PromoteUpperTo(kI32, indices), output, first + kLanes, rows);
+  }
+}
+
 template <ReduceKind kKind, typename T, typename Lane>
 void find_index(const void* erased_input, void* erased_output, const Reduction& shape) {
   const auto* input = static_cast<const T*>(erased_input);
   auto* output = static_cast<int32_t*>(erased_output);
   const auto [outer, length, inner, columns] = shape;
+  if (sizeof(T) == 1 && inner == 1 && length <= 256) {
+    const uint8_t flip = (hwy::IsSigned<T>() ? 0x80 : 0) ^ (kKind == ReduceKind::kMax ? 0xFF : 0);
+    return index_in_byte_rows(static_cast<const uint8_t*>(erased_input), output, outer, length, flip);
+  }
   if (inner == 1) return index_in_rows<kKind, T, Lane>(input, output, outer, length);
   const hn::ScalableTag<Lane> tag;
   for (size_t i = 0; i < outer; ++i, input += length * inner, output += inner) {

@@ -66,19 +66,15 @@ class RealSoftmax final : public SoftmaxStep {
 
  private:
   void normalize(const void* input, void* output, size_t rows, std::byte* scratch) const override {
-    if (!read_.map) return on_floats(static_cast<const float*>(input), static_cast<float*>(output), rows);
+    if (!read_.map)
+      return run_softmax(softmax_, static_cast<const float*>(input), static_cast<float*>(output), rows, depth());
     auto* block = reinterpret_cast<float*>(scratch);
     for (size_t row = 0; row < rows; row += block_rows_) {
       const size_t count = std::min(block_rows_, rows - row);
       read_.map.apply(static_cast<const std::byte*>(input) + row * depth() * read_.stored_size, block, count * depth());
-      on_floats(block, block, count);
+      run_softmax(softmax_, block, block, count, depth());
       write_.map.apply(block, static_cast<std::byte*>(output) + row * depth() * write_.stored_size, count * depth());
     }
-  }
-
-  void on_floats(const float* input, float* output, size_t rows) const {
-    if (softmax_.log) return compute::log_softmax(input, output, rows, depth());
-    compute::softmax(input, output, rows, depth(), softmax_.beta);
   }
 
   ir::Softmax softmax_;
@@ -231,4 +227,10 @@ std::unique_ptr<Step> compile_softmax(const ir::Op& op, const Setup& setup) {
 const bool kRegistered = register_step<ir::Softmax>(compile_softmax);
 
 }  // namespace
+
+void run_softmax(const ir::Softmax& softmax, const float* input, float* output, size_t rows, size_t depth) {
+  if (softmax.log) return compute::log_softmax(input, output, rows, depth);
+  compute::softmax(input, output, rows, depth, softmax.beta);
+}
+
 }  // namespace fastlite::steps

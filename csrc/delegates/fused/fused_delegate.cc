@@ -57,9 +57,11 @@ class FusedDelegate final : public ir::Delegate {
     fused::cancel_transposes(graph);
     fused::fold_into_windows(graph);
     fused::defer_upsampling(graph);
+    fused::fuse_moments(graph);
     fused::fuse_epilogues(graph);
     fused::tabulate_byte_chains(graph);
     fused::match_dot_signedness(graph);
+    fused::fuse_elementwise(graph);
     std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
     return fused::make_program(site.graph, graph, fused::group_into_bands(graph, std::move(tasks), setup.threads));
   }

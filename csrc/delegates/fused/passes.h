@@ -29,4 +29,10 @@ void tabulate_byte_chains(Graph& graph);
 // Stores the inputs of 8-bit products signed or unsigned, whichever the CPU's dot instructions take.
 void match_dot_signedness(Graph& graph);
 
+// Takes the mean and the variance, or the mean square, of layer, instance and RMS normalization in one pass.
+void fuse_moments(Graph& graph);
+
+// Joins connected elementwise operators, and softmax, into programs.
+void fuse_elementwise(Graph& graph);
+
 }  // namespace fastlite::fused

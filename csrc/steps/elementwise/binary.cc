@@ -77,9 +77,9 @@ Map scaled_arithmetic(const ir::Op& op, Rounding rounding) {
     if ((kind == kAdd || kind == kSub) && fits) {
       return compute::fast_add(a.type, quantized_add(a, b, output, clamp, kind == kSub));
     }
-    if (kind == kMul) {
-      return compute::fast_multiply(a.type, {a.zero_point(), b.zero_point(), a.scale() * b.scale() / output.scale(),
-                                             output.zero_point(), stored_range(clamp, output)});
+    if (const float scale = a.scale() * b.scale() / output.scale(); kind == kMul && scale < 0x1p15F) {
+      return compute::fast_multiply(
+          a.type, {a.zero_point(), b.zero_point(), scale, output.zero_point(), stored_range(clamp, output)});
     }
   }
   const Map map = compute::fixed_binary(kind, a.type, fixed_parameters(op));
@@ -114,8 +114,8 @@ Map constant_power(const ir::Tensor& exponent) {
 // With a constant scalar on one side, an operator on bytes is a table.
 void tabulate_if_possible(const ir::Op& op, Elementwise& elementwise) {
   const size_t scalar = op.input(1).constant ? 1 : 0;
-  if (!is_8bit(op.input().type) || elementwise.check || !op.input(scalar).constant ||
-      op.input(scalar).elements() != 1) {
+  if (!is_8bit(op.input().type) || element_size(op.output().type) != 1 || elementwise.check ||
+      !op.input(scalar).constant || op.input(scalar).elements() != 1) {
     return;
   }
   std::array<std::byte, 256 + kReadSlack> repeated{};
@@ -133,12 +133,16 @@ std::unique_ptr<Step> compile_binary(const ir::Op& op, const Setup& setup) {
 }
 
 std::unique_ptr<Step> compile_select(const ir::Op& op, const Setup& /*setup*/) {
-  return make_map_step(op, {.map = compute::select(element_size(op.output().type)), .input_count = 3});
+  return make_map_step(op, select_map(op));
 }
 
 const bool kRegistered = register_step<ir::Binary>(compile_binary) && register_step<ir::Select>(compile_select);
 
 }  // namespace
+
+Elementwise select_map(const ir::Op& op) {
+  return {.map = compute::select(element_size(op.output().type)), .input_count = 3};
+}
 
 Elementwise binary_map(const ir::Op& op, Rounding rounding) {
   const auto& [kind, clamp, shifts_int16] = *op.as<ir::Binary>();
@@ -152,7 +156,8 @@ Elementwise binary_map(const ir::Op& op, Rounding rounding) {
   const bool scaled = is_scaled(a) && (goes_by_scales(kind) || compute::is_comparison(kind));
   const bool divides = kind == kDiv || kind == kFloorDiv || kind == kFloorMod;
   Elementwise elementwise{.map = {}, .input_count = 2};
-  if (scaled || divides || kind == kPow || kind == kAtan2) elementwise.grain = kCostlyGrain;
+  if ((scaled && (rounding == Rounding::kReference || !is_8bit(type))) || divides || kind == kPow || kind == kAtan2)
+    elementwise.grain = kCostlyGrain;
   if (is_float) {
     elementwise.map =
         compute::working_in(DType::kFloat32, compute::float_binary(kind, range), {type, type}, op.output().type);

@@ -7,9 +7,9 @@
 
 namespace fastlite::steps {
 
-Broadcast::Broadcast(const Shape& output, std::span<const Operand> operands, int64_t longest_block) {
+Broadcast::Broadcast(const Shape& output, std::span<const Operand> operands, int64_t longest_block, bool whole_rows) {
   if (output.elements() == 0) return;
-  merge_axes(output, operands);
+  merge_axes(output, operands, whole_rows);
 
   int64_t block = longest_block > 0 ? longest_block : output.elements();
   for (const Source& source : sources_) {
@@ -29,17 +29,17 @@ Broadcast::Broadcast(const Shape& output, std::span<const Operand> operands, int
   }
 }
 
-void Broadcast::merge_axes(const Shape& output, std::span<const Operand> operands) {
+void Broadcast::merge_axes(const Shape& output, std::span<const Operand> operands, bool whole_rows) {
   sources_.resize(operands.size());
   for (int axis = 0; axis < output.rank(); ++axis) {
     if (output[axis] == 1) continue;
     const int later_axes = output.rank() - 1 - axis;
     std::array<int64_t, kMostOperands> strides{};
-    bool continues = rank_ > 0;
+    bool continues = rank_ > 0 && !(whole_rows && later_axes == 0);
     for (size_t i = 0; i < operands.size(); ++i) {
-      const auto& [shape, element_size, whole] = operands[i];
+      const auto& [shape, element_size] = operands[i];
       if (shape.from_end(later_axes) != 1) {
-        strides[i] = whole.elements(whole.rank() - later_axes, whole.rank()) * static_cast<int64_t>(element_size);
+        strides[i] = shape.elements(shape.rank() - later_axes, shape.rank()) * static_cast<int64_t>(element_size);
       }
       continues = continues && sources_[i].strides[rank_ - 1] == strides[i] * output[axis];
     }
@@ -76,6 +76,15 @@ void Broadcast::spread(const Source& source, int axis, int64_t count, const std:
     for (int64_t i = 0; i < count; ++i)
       spread(source, axis + 1, sizes_[axis + 1], from + i * stride, to + i * row_bytes);
   }
+}
+
+void Broadcast::share(ThreadPool& pool, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) const {
+  if (pool.threads() == 1 || units_ < 2 * grain) return body(0, units_, 0);
+  // Threads meet at multiples of this, so that they share no cache line.
+  const int64_t piece = unit_ < 64 ? 64 : 1;
+  pool.split(divide_up(units_, piece), divide_up(grain, piece), [&](int64_t first, int64_t end, int thread) {
+    body(first * piece, std::min(end * piece, units_), thread);
+  });
 }
 
 void Broadcast::walk(const void* const* operands, int64_t first_unit, int64_t end_unit, std::byte* buffers,

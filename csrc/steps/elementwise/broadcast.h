@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/function_ref.h"
 #include "base/shape.h"
+#include "base/thread_pool.h"
 
 namespace fastlite::steps {
 
@@ -24,19 +25,21 @@ class Broadcast {
   struct Operand {
     Shape shape;
     size_t element_size = 0;
-    Shape whole = shape;  // of the tensor that it is a window of
   };
   // `first` is the index in the output of the block's first element.
   using Body = FunctionRef<void(const void* const* operands, int64_t first, size_t count)>;
 
-  // Where `longest_block` is 0, dense operands make one block of any length.
-  Broadcast(const Shape& output, std::span<const Operand> operands, int64_t longest_block = 0);
+  // Where `longest_block` is 0, dense operands make one block of any length. With `whole_rows` no block ends within
+  // the last axis, which must fit in one.
+  Broadcast(const Shape& output, std::span<const Operand> operands, int64_t longest_block = 0, bool whole_rows = false);
 
   // A walk starts and ends at multiples of this many elements. It divides the size of each leading index's part.
   int64_t unit() const { return unit_; }
-  int64_t units() const { return units_; }
+
   size_t buffer_bytes() const { return buffers_ * kBufferBytes; }
 
+  // Divides all the units among the threads, in ranges of about `grain` or more.
+  void share(ThreadPool& pool, int64_t grain, FunctionRef<void(int64_t first, int64_t end, int thread)> body) const;
   void walk(const void* const* operands, int64_t first_unit, int64_t end_unit, std::byte* buffers, Body body) const;
 
  private:
@@ -47,7 +50,7 @@ class Broadcast {
     int buffer = -1;
   };
 
-  void merge_axes(const Shape& output, std::span<const Operand> operands);
+  void merge_axes(const Shape& output, std::span<const Operand> operands, bool whole_rows);
   bool is_dense_from(const Source& source, int axis) const;
   void spread(const Source& source, int axis, int64_t count, const std::byte* from, std::byte* to) const;
 

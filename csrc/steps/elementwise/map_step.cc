@@ -61,11 +61,7 @@ BroadcastMap::BroadcastMap(compute::Map map, std::span<const Broadcast::Operand>
 
 void BroadcastMap::run(const void* const* operands, void* output, ThreadPool& pool) const {
   if (whole_ > 0) return map_(operands, output, whole_);
-  // Threads meet at multiples of this, so that they share no cache line.
-  const int64_t piece = broadcast_.unit() < 64 ? 64 : 1;
-  pool.split(divide_up(broadcast_.units(), piece), divide_up(grain_, piece), [&](int64_t first, int64_t end, int) {
-    run_units(operands, output, first * piece, std::min(end * piece, broadcast_.units()));
-  });
+  broadcast_.share(pool, grain_, [&](int64_t first, int64_t end, int) { run_units(operands, output, first, end); });
 }
 
 void BroadcastMap::run_part(const void* const* operands, void* output, int64_t first, int64_t end) const {

@@ -22,6 +22,10 @@ Elementwise quantized_unary_map(const ir::Op& op, Rounding rounding);
 // For an ir::Binary.
 Elementwise binary_map(const ir::Op& op, Rounding rounding);
 
+Elementwise select_map(const ir::Op& op);
+// On rows of floats.
+void run_softmax(const ir::Softmax& softmax, const float* input, float* output, size_t rows, size_t depth);
+
 // Between float32 and a tensor with at most one scale.
 compute::Conversion to_real(const ir::Tensor& tensor);
 compute::Conversion from_real(const ir::Tensor& tensor, Rounding rounding);

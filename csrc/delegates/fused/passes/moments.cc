@@ -1,0 +1,106 @@
+#include "steps/moments.h"
+
+#include <optional>
+
+#include "delegates/fused/match.h"
+#include "delegates/fused/passes.h"
+
+// Only a normalization's statistics are matched. However it is then applied, that is one elementwise program.
+namespace fastlite::fused {
+namespace {
+
+// The axes that a float32 reduction of that kind runs over, if they are adjacent.
+std::optional<steps::Moments> reduction_of(const Stage* stage, ReduceKind kind) {
+  const auto* reduce = stage != nullptr ? stage->as<ir::Reduce>() : nullptr;
+  if (reduce == nullptr || reduce->kind != kind) return std::nullopt;
+  const Tensor& input = stage->input();
+  if (input.type != DType::kFloat32 || input.elements() == 0) return std::nullopt;
+  steps::Moments moments;
+  for (int axis = 0; axis < input.shape.rank(); ++axis) {
+    const bool reduced = (reduce->axes >> axis & 1) != 0;
+    if (reduced && moments.inner > 1 && input.shape[axis] > 1) return std::nullopt;
+    (reduced ? moments.length : moments.length > 1 ? moments.inner : moments.outer) *= input.shape[axis];
+  }
+  if (kind == ReduceKind::kMean) moments.factor = 1 / static_cast<float>(moments.length);
+  return moments;
+}
+
+// The reduced input's shape with ones for the reduced axes.
+Shape kept_shape(const Stage& reduction) {
+  Shape shape = reduction.input().shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if ((reduction.as<ir::Reduce>()->axes >> axis & 1) != 0) shape.set(axis, 1);
+  }
+  return shape;
+}
+
+// What a stage gives the square of, if it does.
+const Tensor* squared_by(const Stage* stage) {
+  const bool squares = is(stage, UnaryKind::kSquare) ||
+                       (is(stage, BinaryKind::kMul) && stage->inputs[0] == stage->inputs[1]) ||
+                       (is(stage, BinaryKind::kPow) && float_scalar(stage->input(1)) == 2.0F);
+  return squares && stage->input().shape == stage->output().shape ? stage->inputs[0] : nullptr;
+}
+
+// If `difference` sets a tensor against its own mean over the axes of `reduction`, the stage that takes that mean.
+Stage* mean_behind(const Graph& graph, const Stage* difference, const Stage& reduction) {
+  if (!is(difference, BinaryKind::kSub) && !is(difference, BinaryKind::kSquaredDifference)) return nullptr;
+  const Shape kept = kept_shape(reduction);
+  for (const Tensor* centre : difference->inputs) {
+    const Tensor& values = other_input(*difference, *centre);
+    if (values.shape != reduction.input().shape || centre->shape.padded_to(kept.rank()) != kept) continue;
+    Stage* mean = graph.writer(*centre);
+    if (mean != nullptr && mean->as<ir::Reshape>() != nullptr) mean = graph.writer(mean->input());
+    if (reduction_of(mean, ReduceKind::kMean) && &mean->input() == &values && kept_shape(*mean) == kept) return mean;
+  }
+  return nullptr;
+}
+
+// Keras subtracts from a variance the square of the mean distance from the mean, which is zero but for rounding.
+void drop_correction(Graph& graph, Stage& stage) {
+  const auto* binary = stage.as<ir::Binary>();
+  if (binary == nullptr || binary->kind != BinaryKind::kSub || stage.input().shape != stage.output().shape) return;
+  const Tensor& correction = stage.input(1);
+  const Tensor* drift = squared_by(graph.writer(correction));
+  const Stage* mean = drift != nullptr ? graph.writer(*drift) : nullptr;
+  if (!reduction_of(mean, ReduceKind::kMean)) return;
+  const Stage* difference = graph.writer(mean->input());
+  if (!is(difference, BinaryKind::kSub) || mean_behind(graph, difference, *mean) == nullptr) return;
+  const ir::Unary clamp{UnaryKind::kClamp, binary->clamp};
+  Stage& clamped = graph.replace({&stage}, Stage({clamp, {stage.inputs[0]}, stage.outputs}));
+  for (const Tensor* unneeded : {&correction, drift}) graph.absorb_if_unread(*unneeded, clamped);
+  graph.absorb_if_unread(mean->input(), clamped);
+}
+
+void fuse_squares(Graph& graph, Stage& reduction) {
+  std::optional<steps::Moments> moments = reduction_of(&reduction, ReduceKind::kMean);
+  if (!moments) moments = reduction_of(&reduction, ReduceKind::kSum);
+  Stage* square = moments ? graph.writer(reduction.input()) : nullptr;
+  if (square == nullptr || graph.only_reader(reduction.input()) != &reduction) return;
+
+  const Tensor* base = squared_by(square);
+  const Stage* difference = base != nullptr ? graph.writer(*base) : square;
+  const bool is_distance = is(difference, base != nullptr ? BinaryKind::kSub : BinaryKind::kSquaredDifference);
+  Stage* mean = is_distance ? mean_behind(graph, difference, reduction) : nullptr;
+  if (mean == nullptr && base == nullptr) return;
+  moments->centred = mean != nullptr;
+  const auto build = [moments = *moments](const steps::Setup& /*setup*/) { return steps::compile_moments(moments); };
+  if (mean == nullptr) {
+    graph.replace({square, &reduction}, Stage({base}, reduction.outputs, build));
+    return;
+  }
+  const int position = mean->position;
+  Stage& fused =
+      graph.replace({mean, square, &reduction}, Stage({&mean->input()}, {&reduction.output(), &mean->output()}, build));
+  fused.position = position;
+  if (base != nullptr) graph.absorb_if_unread(*base, fused);
+}
+
+}  // namespace
+
+void fuse_moments(Graph& graph) {
+  graph.visit([&](Stage& stage) { drop_correction(graph, stage); });
+  graph.visit([&](Stage& stage) { fuse_squares(graph, stage); });
+}
+
+}  // namespace fastlite::fused
