@@ -61,7 +61,7 @@ class ScalarWorker final : public FftWorker {
 }  // namespace
 
 Fft::Fft(FftKind kind, int length, int64_t signals, int threads) : length_(length) {
-  const bool vectors = signals > 2 && length > 1 && length <= kLongestVectorFft;
+  const bool vectors = signals > 2 && length > 2 && length <= kLongestVectorFft;
   for (int thread = 0; thread < threads; ++thread) {
     workers_.push_back(vectors ? make_vector_fft_worker(kind, length) : std::make_unique<ScalarWorker>(kind, length));
   }

@@ -15,6 +15,7 @@ enum Input { kPower, kSampleRate };
 constexpr int kMostBands = 1 << 12;
 
 double mel(double hertz) { return 1127 * std::log1p(hertz / 700); }
+double hertz_per_bin(int bins, int64_t rate) { return 0.5 * static_cast<double>(rate) / (bins - 1); }
 
 // From a power spectrogram to the cosine transform of the logarithms of its mel bands' magnitudes.
 class Mfcc final : public Kernel {
@@ -51,6 +52,11 @@ class Mfcc final : public Kernel {
   void eval(Node& node) override {
     const int64_t rate = node.input(kSampleRate).integer();
     FL_CHECK(rate > 0, "the sample rate is ", rate);
+    // As in LiteRT, bands that reach past the spectrogram give zeros.
+    if (highest_ / hertz_per_bin(node.input(kPower).shape[2], rate) >= node.input(kPower).shape[2]) {
+      std::ranges::fill(node.output().values<float>(), 0.0F);
+      return;
+    }
     if (rate != rate_) build(node, rate);
     chain_.run(node);
   }
@@ -60,12 +66,11 @@ class Mfcc final : public Kernel {
   std::vector<float> filterbank(int bins, int64_t rate) const {
     std::vector<float> weights(byte_size(DType::kFloat32, {bands_, bins}) / sizeof(float));
     if (rate == 0) return weights;
-    const double hertz_per_bin = 0.5 * static_cast<double>(rate) / (bins - 1);
+    const double step = hertz_per_bin(bins, rate);
     const double spacing = (mel(highest_) - mel(lowest_)) / static_cast<double>(bands_ + 1);
-    const auto bin_at = [&](double position) { return static_cast<int64_t>(std::min<double>(position, bins)); };
-    const int64_t end = std::min<int64_t>(bin_at(highest_ / hertz_per_bin) + 1, bins);
-    for (int64_t bin = bin_at(1.5 + lowest_ / hertz_per_bin); bin < end; ++bin) {
-      const double position = (mel(static_cast<double>(bin) * hertz_per_bin) - mel(lowest_)) / spacing;
+    const auto last = static_cast<int64_t>(highest_ / step);
+    for (auto bin = static_cast<int64_t>(1.5 + lowest_ / step); bin <= last; ++bin) {
+      const double position = (mel(static_cast<double>(bin) * step) - mel(lowest_)) / spacing;
       const auto rising = static_cast<int64_t>(position);
       const double share = position - static_cast<double>(rising);
       if (rising < bands_) weights[rising * bins + bin] = static_cast<float>(share);

@@ -18,8 +18,9 @@ class Generator {
  public:
   explicit Generator(const Node& node)
       : slot_(node.context().state.slot(text("random:", node.subgraph_index(), ":", node.index()))),
-        seed_(node.options().integer("seed")),
-        seed2_(node.options().integer("seed2")) {}
+        // LiteRT keeps only 32 bits of each seed.
+        seed_(static_cast<int32_t>(node.options().integer("seed"))),
+        seed2_(static_cast<int32_t>(node.options().integer("seed2"))) {}
 
   // Writes `count` words, and moves on by `blocks` of four.
   void draw(uint32_t* words, size_t count, uint64_t blocks) {

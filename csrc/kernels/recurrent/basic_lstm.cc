@@ -22,6 +22,13 @@ constexpr int kByteZero = 128;
 
 int16_t fraction_product(int16_t a, int16_t b) { return saturate<int16_t>((a * b + (1 << 14)) >> 15); }
 
+// Ties go up in both roundings: LiteRT has no reference kernel for this operator, and its matrix product rounds so.
+int16_t scale_sum(int32_t sum, Multiplier factor) {
+  const int64_t high = apply_multiplier(sum, {factor.mantissa, std::max(factor.shift, 0)});
+  const int bits = std::max(-factor.shift, 0);
+  return saturate<int16_t>((high + (int64_t{1} << bits >> 1)) >> bits);
+}
+
 class BasicLstm final : public WeightedKernel {
  public:
   void infer(Node& node) override {
@@ -88,7 +95,9 @@ class BasicLstm final : public WeightedKernel {
     if (real_) {
       std::memcpy(gates.data, node.scratch(), gates.bytes);
     } else {
-      compute::scale_sums(area<int32_t>(node.scratch(), 0), to_gate_, 0, gates.elements(), gates.as<int16_t>());
+      const auto* sums = area<int32_t>(node.scratch(), 0);
+      std::transform(sums, sums + gates.elements(), gates.as<int16_t>(),
+                     [&](int32_t sum) { return scale_sum(sum, to_gate_); });
     }
     for (int64_t entry = 0; entry < batch; ++entry) real_ ? update_real(node, entry) : update_integer(node, entry);
 
