@@ -16,9 +16,7 @@ void add_table(const model::TableSchema& schema, const py::dict& tables) {
   py::list fields;
   for (const model::Field& field : schema.fields) {
     py::list choices;
-    if (field.type.enumeration != nullptr) {
-      for (const char* value : field.type.enumeration->values) choices.append(value);
-    }
+    for (const std::string_view value : field.type.enumerators) choices.append(value);
     for (const model::TableSchema& member : std::span(field.type.tables, field.type.table_count)) {
       choices.append(member.name);
       add_table(member, tables);

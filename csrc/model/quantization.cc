@@ -68,7 +68,10 @@ std::vector<int32_t> spread_zero_points(std::span<const int64_t> stored, size_t 
 }
 
 Quantization read_blockwise(const Record& details, const Tensor& tensor, std::span<const Tensor> tensors) {
-  const int64_t block_size = details.integer("block_size");
+  const auto block = details.integers("block_shape");
+  FL_CHECK(block.size() <= 1 || std::all_of(block.begin(), block.end() - 1, [](int64_t size) { return size == 1; }),
+           "quantization blocks are supported only along the last axis");
+  const int64_t block_size = block.empty() ? details.integer("block_size") : block.back();
   FL_CHECK(block_size > 0 && tensor.shape.from_end(0) % block_size == 0, "quantization blocks of ", block_size,
            " do not divide the last axis of ", tensor.shape);
   const Tensor& scales = parameter_tensor(details, "scales", tensors);

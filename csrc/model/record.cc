@@ -54,7 +54,7 @@ std::vector<Result> read_list(const void* table, const Field& field) {
 
 bool Options::has(std::string_view field) const {
   if (table_ == nullptr) return false;
-  const auto* found = std::ranges::find(schema_->fields, field, &Field::name);
+  const auto found = std::ranges::find(schema_->fields, field, &Field::name);
   return found != schema_->fields.end() && static_cast<const Table*>(table_)->CheckField(slot(*found));
 }
 
@@ -70,11 +70,11 @@ std::string_view Options::string(std::string_view field) const {
 }
 
 std::string_view Options::enumerator(std::string_view field) const {
-  const EnumSchema* names = field_of(schema_, field).type.enumeration;
-  FL_CHECK(names != nullptr, field, " is not an enum");
+  const auto names = field_of(schema_, field).type.enumerators;
+  FL_CHECK(!names.empty(), field, " is not an enum");
   const int64_t value = integer(field);
-  FL_CHECK(value >= 0 && value < std::ssize(names->values), field, " has the unknown value ", value);
-  return names->values.begin()[value];
+  FL_CHECK(value >= 0 && value < std::ssize(names), field, " has the unknown value ", value);
+  return names[value];
 }
 
 std::vector<int64_t> Options::integers(std::string_view field) const {

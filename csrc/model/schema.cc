@@ -5,280 +5,324 @@
 namespace fastlite::model {
 namespace {
 
-constexpr Type kBool{Kind::kBool};
-constexpr Type kInt8{Kind::kInt8};
-constexpr Type kUInt8{Kind::kUInt8};
-constexpr Type kUInt16{Kind::kUInt16};
-constexpr Type kInt32{Kind::kInt32};
-constexpr Type kUInt32{Kind::kUInt32};
-constexpr Type kInt64{Kind::kInt64};
-constexpr Type kUInt64{Kind::kUInt64};
-constexpr Type kFloat{Kind::kFloat};
-constexpr Type kString{Kind::kString};
+using enum Kind;
 
-constexpr Type named(Type stored, const EnumSchema& values) { return {.kind = stored.kind, .enumeration = &values}; }
-constexpr Type table(const TableSchema& schema) { return {.kind = Kind::kTable, .table_count = 1, .tables = &schema}; }
-template <size_t kCount>
-constexpr Type one_of(const TableSchema (&members)[kCount]) {
-  return {.kind = Kind::kUnion, .table_count = kCount, .tables = members};
-}
+constexpr Type named(Kind kind, std::span<const std::string_view> values) { return {kind, values}; }
+constexpr Type table(const TableSchema& schema) { return {kTable, {}, &schema, 1}; }
+constexpr Type one_of(std::span<const TableSchema> members) { return {kUnion, {}, members.data(), members.size()}; }
 constexpr Type list(Type element) {
   element.is_list = true;
   return element;
 }
 
 // clang-format off
-constexpr EnumSchema kTensorType{"TensorType", {"FLOAT32", "FLOAT16", "INT32", "UINT8", "INT64", "STRING", "BOOL",
+constexpr std::string_view kTensorType[] = {"FLOAT32", "FLOAT16", "INT32", "UINT8", "INT64", "STRING", "BOOL",
     "INT16", "COMPLEX64", "INT8", "FLOAT64", "COMPLEX128", "UINT64", "RESOURCE", "VARIANT", "UINT32", "UINT16",
-    "INT4", "BFLOAT16", "INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"}};
-constexpr EnumSchema kDimensionType{"DimensionType", {"DENSE", "SPARSE_CSR"}};
-constexpr EnumSchema kStablehloPrecisionConfig{"StablehloPrecisionConfig", {"DEFAULT", "HIGH", "HIGHEST"}};
-constexpr EnumSchema kStablehloComparisonDirection{"StablehloComparisonDirection", {
-    "STABLEHLO_COMPARISON_DIRECTION_EQ", "STABLEHLO_COMPARISON_DIRECTION_NE", "STABLEHLO_COMPARISON_DIRECTION_GE",
-    "STABLEHLO_COMPARISON_DIRECTION_GT", "STABLEHLO_COMPARISON_DIRECTION_LE", "STABLEHLO_COMPARISON_DIRECTION_LT"}};
-constexpr EnumSchema kStablehloComparisonType{"StablehloComparisonType", {"STABLEHLO_COMPARISON_TYPE_NOTYPE",
+    "INT4", "BFLOAT16", "INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"};
+constexpr std::string_view kDimensionType[] = {"DENSE", "SPARSE_CSR"};
+constexpr std::string_view kStablehloPrecisionConfig[] = {"DEFAULT", "HIGH", "HIGHEST"};
+constexpr std::string_view kStablehloComparisonDirection[] = {"STABLEHLO_COMPARISON_DIRECTION_EQ",
+    "STABLEHLO_COMPARISON_DIRECTION_NE", "STABLEHLO_COMPARISON_DIRECTION_GE", "STABLEHLO_COMPARISON_DIRECTION_GT",
+    "STABLEHLO_COMPARISON_DIRECTION_LE", "STABLEHLO_COMPARISON_DIRECTION_LT"};
+constexpr std::string_view kStablehloComparisonType[] = {"STABLEHLO_COMPARISON_TYPE_NOTYPE",
     "STABLEHLO_COMPARISON_TYPE_FLOAT", "STABLEHLO_COMPARISON_TYPE_FLOAT_TOTAL_ORDER",
-    "STABLEHLO_COMPARISON_TYPE_SIGNED", "STABLEHLO_COMPARISON_TYPE_UNSIGNED"}};
-constexpr EnumSchema kRngAlgorithm{"RngAlgorithm", {"DEFAULT", "PHILOX", "THREEFRY"}};
-constexpr EnumSchema kPadding{"Padding", {"SAME", "VALID"}};
-constexpr EnumSchema kActivationFunctionType{"ActivationFunctionType", {"NONE", "RELU", "RELU_N1_TO_1", "RELU6",
-    "TANH", "SIGN_BIT"}};
-constexpr EnumSchema kLSHProjectionType{"LSHProjectionType", {"UNKNOWN", "SPARSE", "DENSE"}};
-constexpr EnumSchema kFullyConnectedOptionsWeightsFormat{"FullyConnectedOptionsWeightsFormat", {"DEFAULT",
-    "SHUFFLED4x16INT8"}};
-constexpr EnumSchema kLSTMKernelType{"LSTMKernelType", {"FULL", "BASIC"}};
-constexpr EnumSchema kCombinerType{"CombinerType", {"SUM", "MEAN", "SQRTN"}};
-constexpr EnumSchema kMirrorPadMode{"MirrorPadMode", {"REFLECT", "SYMMETRIC"}};
-constexpr EnumSchema kReduceWindowFunction{"ReduceWindowFunction", {"UNSUPPORTED", "ADD", "MUL", "MINIMUM",
-    "MAXIMUM", "ALL", "ANY"}};
-constexpr EnumSchema kCustomOptionsFormat{"CustomOptionsFormat", {"FLEXBUFFERS"}};
+    "STABLEHLO_COMPARISON_TYPE_SIGNED", "STABLEHLO_COMPARISON_TYPE_UNSIGNED"};
+constexpr std::string_view kRngAlgorithm[] = {"DEFAULT", "PHILOX", "THREEFRY"};
+constexpr std::string_view kPadding[] = {"SAME", "VALID"};
+constexpr std::string_view kActivationFunctionType[] = {"NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"};
+constexpr std::string_view kLSHProjectionType[] = {"UNKNOWN", "SPARSE", "DENSE"};
+constexpr std::string_view kFullyConnectedOptionsWeightsFormat[] = {"DEFAULT", "SHUFFLED4x16INT8"};
+constexpr std::string_view kLSTMKernelType[] = {"FULL", "BASIC"};
+constexpr std::string_view kCombinerType[] = {"SUM", "MEAN", "SQRTN"};
+constexpr std::string_view kMirrorPadMode[] = {"REFLECT", "SYMMETRIC"};
+constexpr std::string_view kReduceWindowFunction[] = {"UNSUPPORTED", "ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL",
+    "ANY"};
+constexpr std::string_view kCustomOptionsFormat[] = {"FLEXBUFFERS"};
 
-constexpr TableSchema kBuiltinOptions[] = {
-  {"Conv2DOptions", {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32}, {2, "stride_h", kInt32},
-      {3, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {4, "dilation_w_factor", kInt32, 1},
-      {5, "dilation_h_factor", kInt32, 1}, {6, "quantized_bias_type", named(kInt8, kTensorType)}}},
-  {"DepthwiseConv2DOptions", {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32},
-      {2, "stride_h", kInt32}, {3, "depth_multiplier", kInt32},
-      {4, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {5, "dilation_w_factor", kInt32, 1},
-      {6, "dilation_h_factor", kInt32, 1}}},
-  {"ConcatEmbeddingsOptions", {{0, "num_channels", kInt32}, {1, "num_columns_per_channel", list(kInt32)},
-      {2, "embedding_dim_per_channel", list(kInt32)}}},
-  {"LSHProjectionOptions", {{0, "type", named(kInt8, kLSHProjectionType)}}},
-  {"Pool2DOptions", {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32}, {2, "stride_h", kInt32},
-      {3, "filter_width", kInt32}, {4, "filter_height", kInt32},
-      {5, "fused_activation_function", named(kInt8, kActivationFunctionType)}}},
-  {"SVDFOptions", {{0, "rank", kInt32}, {1, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {2, "asymmetric_quantize_inputs", kBool}}},
-  {"RNNOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "asymmetric_quantize_inputs", kBool}}},
-  {"FullyConnectedOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "weights_format", named(kInt8, kFullyConnectedOptionsWeightsFormat)}, {2, "keep_num_dims", kBool},
-      {3, "asymmetric_quantize_inputs", kBool}, {4, "quantized_bias_type", named(kInt8, kTensorType)},
-      {5, "quant_spec", list(kUInt8)}}},
-  {"SoftmaxOptions", {{0, "beta", kFloat}}},
-  {"ConcatenationOptions", {{0, "axis", kInt32},
-      {1, "fused_activation_function", named(kInt8, kActivationFunctionType)}}},
-  {"AddOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "pot_scale_int16", kBool, 1}}},
-  {"L2NormOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)}}},
-  {"LocalResponseNormalizationOptions", {{0, "radius", kInt32}, {1, "bias", kFloat}, {2, "alpha", kFloat},
-      {3, "beta", kFloat}}},
-  {"LSTMOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "cell_clip", kFloat}, {2, "proj_clip", kFloat}, {3, "kernel_type", named(kInt8, kLSTMKernelType)},
-      {4, "asymmetric_quantize_inputs", kBool}}},
-  {"ResizeBilinearOptions", {{2, "align_corners", kBool}, {3, "half_pixel_centers", kBool}}},
-  {"CallOptions", {{0, "subgraph", kUInt32}}},
-  {"ReshapeOptions", {{0, "new_shape", list(kInt32)}}},
-  {"SkipGramOptions", {{0, "ngram_size", kInt32}, {1, "max_skip_size", kInt32}, {2, "include_all_ngrams", kBool}}},
-  {"SpaceToDepthOptions", {{0, "block_size", kInt32}}},
-  {"EmbeddingLookupSparseOptions", {{0, "combiner", named(kInt8, kCombinerType)}}},
-  {"MulOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)}}},
-  {"PadOptions", {}},
-  {"GatherOptions", {{0, "axis", kInt32}, {1, "batch_dims", kInt32}}},
-  {"BatchToSpaceNDOptions", {}}, {"SpaceToBatchNDOptions", {}}, {"TransposeOptions", {}},
-  {"ReducerOptions", {{0, "keep_dims", kBool}}},
-  {"SubOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "pot_scale_int16", kBool, 1}}},
-  {"DivOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)}}},
-  {"SqueezeOptions", {{0, "squeeze_dims", list(kInt32)}}},
-  {"SequenceRNNOptions", {{0, "time_major", kBool},
-      {1, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {2, "asymmetric_quantize_inputs", kBool}}},
-  {"StridedSliceOptions", {{0, "begin_mask", kInt32}, {1, "end_mask", kInt32}, {2, "ellipsis_mask", kInt32},
-      {3, "new_axis_mask", kInt32}, {4, "shrink_axis_mask", kInt32}, {5, "offset", kBool}}},
-  {"ExpOptions", {}}, {"TopKV2Options", {}},
-  {"SplitOptions", {{0, "num_splits", kInt32}}},
-  {"LogSoftmaxOptions", {}},
-  {"CastOptions", {{0, "in_data_type", named(kInt8, kTensorType)}, {1, "out_data_type", named(kInt8, kTensorType)}}},
-  {"DequantizeOptions", {}}, {"MaximumMinimumOptions", {}},
-  {"ArgMaxOptions", {{0, "output_type", named(kInt8, kTensorType)}}},
-  {"LessOptions", {}}, {"NegOptions", {}}, {"PadV2Options", {}}, {"GreaterOptions", {}},
-  {"GreaterEqualOptions", {}}, {"LessEqualOptions", {}}, {"SelectOptions", {}}, {"SliceOptions", {}},
-  {"TransposeConvOptions", {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32},
-      {2, "stride_h", kInt32}, {3, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {4, "quantized_bias_type", named(kInt8, kTensorType)}}},
-  {"SparseToDenseOptions", {{0, "validate_indices", kBool}}},
-  {"TileOptions", {}}, {"ExpandDimsOptions", {}}, {"EqualOptions", {}}, {"NotEqualOptions", {}},
-  {"ShapeOptions", {{0, "out_type", named(kInt8, kTensorType)}}},
-  {"PowOptions", {}},
-  {"ArgMinOptions", {{0, "output_type", named(kInt8, kTensorType)}}},
-  {"FakeQuantOptions", {{0, "min", kFloat}, {1, "max", kFloat}, {2, "num_bits", kInt32}, {3, "narrow_range", kBool}}},
-  {"PackOptions", {{0, "values_count", kInt32}, {1, "axis", kInt32}}},
-  {"LogicalOrOptions", {}},
-  {"OneHotOptions", {{0, "axis", kInt32}}},
-  {"LogicalAndOptions", {}}, {"LogicalNotOptions", {}},
-  {"UnpackOptions", {{0, "num", kInt32}, {1, "axis", kInt32}}},
-  {"FloorDivOptions", {}}, {"SquareOptions", {}}, {"ZerosLikeOptions", {}}, {"FillOptions", {}},
-  {"BidirectionalSequenceLSTMOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "cell_clip", kFloat}, {2, "proj_clip", kFloat}, {3, "merge_outputs", kBool}, {4, "time_major", kBool, 1},
-      {5, "asymmetric_quantize_inputs", kBool}}},
-  {"BidirectionalSequenceRNNOptions", {{0, "time_major", kBool},
-      {1, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {2, "merge_outputs", kBool},
-      {3, "asymmetric_quantize_inputs", kBool}}},
-  {"UnidirectionalSequenceLSTMOptions", {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {1, "cell_clip", kFloat}, {2, "proj_clip", kFloat}, {3, "time_major", kBool},
-      {4, "asymmetric_quantize_inputs", kBool}, {5, "diagonal_recurrent_tensors", kBool}}},
-  {"FloorModOptions", {}}, {"RangeOptions", {}},
-  {"ResizeNearestNeighborOptions", {{0, "align_corners", kBool}, {1, "half_pixel_centers", kBool}}},
-  {"LeakyReluOptions", {{0, "alpha", kFloat}}},
-  {"SquaredDifferenceOptions", {}},
-  {"MirrorPadOptions", {{0, "mode", named(kInt8, kMirrorPadMode)}}},
-  {"AbsOptions", {}},
-  {"SplitVOptions", {{0, "num_splits", kInt32}}},
-  {"UniqueOptions", {{0, "idx_out_type", named(kInt8, kTensorType), 2}}},
-  {"ReverseV2Options", {}}, {"AddNOptions", {}}, {"GatherNdOptions", {}}, {"CosOptions", {}}, {"WhereOptions", {}},
-  {"RankOptions", {}},
-  {"ReverseSequenceOptions", {{0, "seq_dim", kInt32}, {1, "batch_dim", kInt32}}},
-  {"MatrixDiagOptions", {}}, {"QuantizeOptions", {}}, {"MatrixSetDiagOptions", {}}, {"HardSwishOptions", {}},
-  {"IfOptions", {{0, "then_subgraph_index", kInt32}, {1, "else_subgraph_index", kInt32}}},
-  {"WhileOptions", {{0, "cond_subgraph_index", kInt32}, {1, "body_subgraph_index", kInt32}}},
-  {"DepthToSpaceOptions", {{0, "block_size", kInt32}}},
-  {"NonMaxSuppressionV4Options", {}}, {"NonMaxSuppressionV5Options", {}}, {"ScatterNdOptions", {}},
-  {"SelectV2Options", {}}, {"DensifyOptions", {}}, {"SegmentSumOptions", {}},
-  {"BatchMatMulOptions", {{0, "adj_x", kBool}, {1, "adj_y", kBool}, {2, "asymmetric_quantize_inputs", kBool}}},
-  {"CumsumOptions", {{0, "exclusive", kBool}, {1, "reverse", kBool}}},
-  {"CallOnceOptions", {{0, "init_subgraph_index", kInt32}}},
-  {"BroadcastToOptions", {}}, {"Rfft2dOptions", {}},
-  {"Conv3DOptions", {{0, "padding", named(kInt8, kPadding)}, {1, "stride_d", kInt32}, {2, "stride_w", kInt32},
-      {3, "stride_h", kInt32}, {4, "fused_activation_function", named(kInt8, kActivationFunctionType)},
-      {5, "dilation_d_factor", kInt32, 1}, {6, "dilation_w_factor", kInt32, 1}, {7, "dilation_h_factor", kInt32, 1}}},
-  {"HashtableOptions", {{0, "table_id", kInt32}, {1, "key_dtype", named(kInt8, kTensorType)},
-      {2, "value_dtype", named(kInt8, kTensorType)}}},
-  {"HashtableFindOptions", {}}, {"HashtableImportOptions", {}}, {"HashtableSizeOptions", {}},
-  {"VarHandleOptions", {{0, "container", kString}, {1, "shared_name", kString}}},
-  {"ReadVariableOptions", {}}, {"AssignVariableOptions", {}},
-  {"RandomOptions", {{0, "seed", kInt64}, {1, "seed2", kInt64}}},
-  {"BucketizeOptions", {{0, "boundaries", list(kFloat)}}},
-  {"GeluOptions", {{0, "approximate", kBool}}},
-  {"DynamicUpdateSliceOptions", {}}, {"UnsortedSegmentProdOptions", {}}, {"UnsortedSegmentMaxOptions", {}},
-  {"UnsortedSegmentMinOptions", {}}, {"UnsortedSegmentSumOptions", {}}, {"ATan2Options", {}}, {"SignOptions", {}},
-  {"BitcastOptions", {}}, {"BitwiseXorOptions", {}}, {"RightShiftOptions", {}},
-};
+constexpr Field kConv2DOptions[] = {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32},
+    {2, "stride_h", kInt32}, {3, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {4, "dilation_w_factor", kInt32, 1}, {5, "dilation_h_factor", kInt32, 1},
+    {6, "quantized_bias_type", named(kInt8, kTensorType)}};
+constexpr Field kDepthwiseConv2DOptions[] = {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32},
+    {2, "stride_h", kInt32}, {3, "depth_multiplier", kInt32},
+    {4, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {5, "dilation_w_factor", kInt32, 1},
+    {6, "dilation_h_factor", kInt32, 1}};
+constexpr Field kConcatEmbeddingsOptions[] = {{0, "num_channels", kInt32},
+    {1, "num_columns_per_channel", list(kInt32)}, {2, "embedding_dim_per_channel", list(kInt32)}};
+constexpr Field kLSHProjectionOptions[] = {{0, "type", named(kInt8, kLSHProjectionType)}};
+constexpr Field kPool2DOptions[] = {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32},
+    {2, "stride_h", kInt32}, {3, "filter_width", kInt32}, {4, "filter_height", kInt32},
+    {5, "fused_activation_function", named(kInt8, kActivationFunctionType)}};
+constexpr Field kSVDFOptions[] = {{0, "rank", kInt32},
+    {1, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {2, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kRNNOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {1, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kFullyConnectedOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {1, "weights_format", named(kInt8, kFullyConnectedOptionsWeightsFormat)}, {2, "keep_num_dims", kBool},
+    {3, "asymmetric_quantize_inputs", kBool}, {4, "quantized_bias_type", named(kInt8, kTensorType)},
+    {5, "quant_spec", list(kUInt8)}};
+constexpr Field kSoftmaxOptions[] = {{0, "beta", kFloat}};
+constexpr Field kConcatenationOptions[] = {{0, "axis", kInt32},
+    {1, "fused_activation_function", named(kInt8, kActivationFunctionType)}};
+constexpr Field kAddOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {1, "pot_scale_int16", kBool, 1}};
+constexpr Field kL2NormOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)}};
+constexpr Field kLocalResponseNormalizationOptions[] = {{0, "radius", kInt32}, {1, "bias", kFloat},
+    {2, "alpha", kFloat}, {3, "beta", kFloat}};
+constexpr Field kLSTMOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {1, "cell_clip", kFloat}, {2, "proj_clip", kFloat}, {3, "kernel_type", named(kInt8, kLSTMKernelType)},
+    {4, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kResizeBilinearOptions[] = {{2, "align_corners", kBool}, {3, "half_pixel_centers", kBool}};
+constexpr Field kCallOptions[] = {{0, "subgraph", kUInt32}};
+constexpr Field kReshapeOptions[] = {{0, "new_shape", list(kInt32)}};
+constexpr Field kSkipGramOptions[] = {{0, "ngram_size", kInt32}, {1, "max_skip_size", kInt32},
+    {2, "include_all_ngrams", kBool}};
+constexpr Field kSpaceToDepthOptions[] = {{0, "block_size", kInt32}};
+constexpr Field kEmbeddingLookupSparseOptions[] = {{0, "combiner", named(kInt8, kCombinerType)}};
+constexpr Field kMulOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)}};
+constexpr Field kGatherOptions[] = {{0, "axis", kInt32}, {1, "batch_dims", kInt32}};
+constexpr Field kReducerOptions[] = {{0, "keep_dims", kBool}};
+constexpr Field kSubOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {1, "pot_scale_int16", kBool, 1}};
+constexpr Field kDivOptions[] = {{0, "fused_activation_function", named(kInt8, kActivationFunctionType)}};
+constexpr Field kSqueezeOptions[] = {{0, "squeeze_dims", list(kInt32)}};
+constexpr Field kSequenceRNNOptions[] = {{0, "time_major", kBool},
+    {1, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {2, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kStridedSliceOptions[] = {{0, "begin_mask", kInt32}, {1, "end_mask", kInt32},
+    {2, "ellipsis_mask", kInt32}, {3, "new_axis_mask", kInt32}, {4, "shrink_axis_mask", kInt32},
+    {5, "offset", kBool}};
+constexpr Field kSplitOptions[] = {{0, "num_splits", kInt32}};
+constexpr Field kCastOptions[] = {{0, "in_data_type", named(kInt8, kTensorType)},
+    {1, "out_data_type", named(kInt8, kTensorType)}};
+constexpr Field kArgMaxOptions[] = {{0, "output_type", named(kInt8, kTensorType)}};
+constexpr Field kTransposeConvOptions[] = {{0, "padding", named(kInt8, kPadding)}, {1, "stride_w", kInt32},
+    {2, "stride_h", kInt32}, {3, "fused_activation_function", named(kInt8, kActivationFunctionType)},
+    {4, "quantized_bias_type", named(kInt8, kTensorType)}};
+constexpr Field kSparseToDenseOptions[] = {{0, "validate_indices", kBool}};
+constexpr Field kShapeOptions[] = {{0, "out_type", named(kInt8, kTensorType)}};
+constexpr Field kArgMinOptions[] = {{0, "output_type", named(kInt8, kTensorType)}};
+constexpr Field kFakeQuantOptions[] = {{0, "min", kFloat}, {1, "max", kFloat}, {2, "num_bits", kInt32},
+    {3, "narrow_range", kBool}};
+constexpr Field kPackOptions[] = {{0, "values_count", kInt32}, {1, "axis", kInt32}};
+constexpr Field kOneHotOptions[] = {{0, "axis", kInt32}};
+constexpr Field kUnpackOptions[] = {{0, "num", kInt32}, {1, "axis", kInt32}};
+constexpr Field kBidirectionalSequenceLSTMOptions[] = {
+    {0, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {1, "cell_clip", kFloat},
+    {2, "proj_clip", kFloat}, {3, "merge_outputs", kBool}, {4, "time_major", kBool, 1},
+    {5, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kBidirectionalSequenceRNNOptions[] = {{0, "time_major", kBool},
+    {1, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {2, "merge_outputs", kBool},
+    {3, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kUnidirectionalSequenceLSTMOptions[] = {
+    {0, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {1, "cell_clip", kFloat},
+    {2, "proj_clip", kFloat}, {3, "time_major", kBool}, {4, "asymmetric_quantize_inputs", kBool},
+    {5, "diagonal_recurrent_tensors", kBool}};
+constexpr Field kResizeNearestNeighborOptions[] = {{0, "align_corners", kBool}, {1, "half_pixel_centers", kBool}};
+constexpr Field kLeakyReluOptions[] = {{0, "alpha", kFloat}};
+constexpr Field kMirrorPadOptions[] = {{0, "mode", named(kInt8, kMirrorPadMode)}};
+constexpr Field kSplitVOptions[] = {{0, "num_splits", kInt32}};
+constexpr Field kUniqueOptions[] = {{0, "idx_out_type", named(kInt8, kTensorType), 2}};
+constexpr Field kReverseSequenceOptions[] = {{0, "seq_dim", kInt32}, {1, "batch_dim", kInt32}};
+constexpr Field kIfOptions[] = {{0, "then_subgraph_index", kInt32}, {1, "else_subgraph_index", kInt32}};
+constexpr Field kWhileOptions[] = {{0, "cond_subgraph_index", kInt32}, {1, "body_subgraph_index", kInt32}};
+constexpr Field kDepthToSpaceOptions[] = {{0, "block_size", kInt32}};
+constexpr Field kBatchMatMulOptions[] = {{0, "adj_x", kBool}, {1, "adj_y", kBool},
+    {2, "asymmetric_quantize_inputs", kBool}};
+constexpr Field kCumsumOptions[] = {{0, "exclusive", kBool}, {1, "reverse", kBool}};
+constexpr Field kCallOnceOptions[] = {{0, "init_subgraph_index", kInt32}};
+constexpr Field kConv3DOptions[] = {{0, "padding", named(kInt8, kPadding)}, {1, "stride_d", kInt32},
+    {2, "stride_w", kInt32}, {3, "stride_h", kInt32},
+    {4, "fused_activation_function", named(kInt8, kActivationFunctionType)}, {5, "dilation_d_factor", kInt32, 1},
+    {6, "dilation_w_factor", kInt32, 1}, {7, "dilation_h_factor", kInt32, 1}};
+constexpr Field kHashtableOptions[] = {{0, "table_id", kInt32}, {1, "key_dtype", named(kInt8, kTensorType)},
+    {2, "value_dtype", named(kInt8, kTensorType)}};
+constexpr Field kVarHandleOptions[] = {{0, "container", kString}, {1, "shared_name", kString}};
+constexpr Field kRandomOptions[] = {{0, "seed", kInt64}, {1, "seed2", kInt64}};
+constexpr Field kBucketizeOptions[] = {{0, "boundaries", list(kFloat)}};
+constexpr Field kGeluOptions[] = {{0, "approximate", kBool}};
 
-constexpr TableSchema kBuiltinOptions2[] = {
-  {"StablehloConcatenateOptions", {{0, "dimension", kInt64}}},
-  {"StablehloBroadcastInDimOptions", {{0, "broadcast_dimensions", list(kInt64)}}},
-  {"StablehloSliceOptions", {{0, "start_indices", list(kInt64)}, {1, "limit_indices", list(kInt64)},
-      {2, "strides", list(kInt64)}}},
-  {"StablehloConvolutionOptions", {{0, "window_strides", list(kInt64)}, {1, "padding", list(kInt64)},
-      {2, "lhs_dilation", list(kInt64)}, {3, "rhs_dilation", list(kInt64)}, {4, "window_reversal", list(kBool)},
-      {5, "input_batch_dimension", kInt64}, {6, "input_feature_dimension", kInt64},
-      {7, "input_spatial_dimensions", list(kInt64)}, {8, "kernel_input_feature_dimension", kInt64},
-      {9, "kernel_output_feature_dimension", kInt64}, {10, "kernel_spatial_dimensions", list(kInt64)},
-      {11, "output_batch_dimension", kInt64}, {12, "output_feature_dimension", kInt64},
-      {13, "output_spatial_dimensions", list(kInt64)}, {14, "feature_group_count", kInt64},
-      {15, "batch_group_count", kInt64}, {16, "precision_config", list(named(kUInt32, kStablehloPrecisionConfig))}}},
-  {"StablehloCustomCallOptions", {{0, "call_target_name", kString}, {1, "has_side_effect", kBool},
-      {2, "backend_config", kString}, {3, "api_version", kInt32}, {4, "called_computations", list(kInt32)},
-      {5, "custom_attributes", list(kUInt8)}}},
-  {"StablehloReduceOptions", {{0, "dimensions", list(kInt64)}, {1, "body_subgraph_index", kInt32}}},
-  {"StablehloScatterOptions", {{0, "indices_are_sorted", kBool}, {1, "update_window_dims", list(kInt64)},
-      {2, "inserted_window_dims", list(kInt64)}, {3, "scatter_dims_to_operand_dims", list(kInt64)},
-      {4, "index_vector_dim", kInt64}, {5, "unique_indices", kBool},
-      {6, "update_computation_subgraph_index", kInt32}}},
-  {"StablehloCompareOptions", {{0, "comparison_direction", named(kUInt32, kStablehloComparisonDirection)},
-      {1, "compare_type", named(kUInt32, kStablehloComparisonType)}}},
-  {"StablehloDynamicSliceOptions", {{0, "slice_sizes", list(kInt64)}}},
-  {"StablehloPadOptions", {{0, "edge_padding_low", list(kInt64)}, {1, "edge_padding_high", list(kInt64)},
-      {2, "interior_padding", list(kInt64)}}},
-  {"StablehloIotaOptions", {{0, "iota_dimension", kInt64}}},
-  {"StablehloDotGeneralOptions", {{0, "lhs_batching_dimensions", list(kInt64)},
-      {1, "rhs_batching_dimensions", list(kInt64)}, {2, "lhs_contracting_dimensions", list(kInt64)},
-      {3, "rhs_contracting_dimensions", list(kInt64)},
-      {4, "precision_config", list(named(kUInt32, kStablehloPrecisionConfig))}}},
-  {"StablehloReduceWindowOptions", {{0, "window_dimensions", list(kInt64)}, {1, "window_strides", list(kInt64)},
-      {2, "base_dilations", list(kInt64)}, {3, "window_dilations", list(kInt64)}, {4, "padding", list(kInt64)},
-      {5, "body_subgraph_index", kInt32}}},
-  {"StablehloSortOptions", {{0, "dimension", kInt64}, {1, "is_stable", kBool},
-      {2, "comparator_subgraph_index", kInt32}}},
-  {"StablehloWhileOptions", {{0, "cond_subgraph_index", kInt32}, {1, "body_subgraph_index", kInt32}}},
-  {"StablehloGatherOptions", {{0, "offset_dims", list(kInt64)}, {1, "collapsed_slice_dims", list(kInt64)},
-      {2, "start_index_map", list(kInt64)}, {3, "index_vector_dim", kInt64}, {4, "slice_sizes", list(kInt64)},
-      {5, "indices_are_sorted", kBool}}},
-  {"StablehloTransposeOptions", {{0, "permutation", list(kInt64)}}},
-  {"DilateOptions", {}},
-  {"StablehloRngBitGeneratorOptions", {{0, "algorithm", named(kInt8, kRngAlgorithm)}}},
-  {"ReduceWindowOptions", {{0, "reduce_function", named(kInt32, kReduceWindowFunction)}}},
-  {"StableHLOCompositeOptions", {{0, "name", kString}, {1, "decomposition_subgraph_index", kInt32},
-      {2, "composite_attributes", list(kUInt8)},
-      {3, "composite_attributes_format", named(kInt8, kCustomOptionsFormat)}, {4, "version", kInt32}}},
-  {"StablehloShiftLeftOptions", {}},
-  {"StablehloCaseOptions", {{0, "branch_subgraph_indices", list(kInt32)}}},
-};
+constexpr TableSchema kBuiltinOptions[] = {{"Conv2DOptions", kConv2DOptions},
+    {"DepthwiseConv2DOptions", kDepthwiseConv2DOptions}, {"ConcatEmbeddingsOptions", kConcatEmbeddingsOptions},
+    {"LSHProjectionOptions", kLSHProjectionOptions}, {"Pool2DOptions", kPool2DOptions},
+    {"SVDFOptions", kSVDFOptions}, {"RNNOptions", kRNNOptions}, {"FullyConnectedOptions", kFullyConnectedOptions},
+    {"SoftmaxOptions", kSoftmaxOptions}, {"ConcatenationOptions", kConcatenationOptions},
+    {"AddOptions", kAddOptions}, {"L2NormOptions", kL2NormOptions},
+    {"LocalResponseNormalizationOptions", kLocalResponseNormalizationOptions}, {"LSTMOptions", kLSTMOptions},
+    {"ResizeBilinearOptions", kResizeBilinearOptions}, {"CallOptions", kCallOptions},
+    {"ReshapeOptions", kReshapeOptions}, {"SkipGramOptions", kSkipGramOptions},
+    {"SpaceToDepthOptions", kSpaceToDepthOptions}, {"EmbeddingLookupSparseOptions", kEmbeddingLookupSparseOptions},
+    {"MulOptions", kMulOptions}, {"PadOptions", {}}, {"GatherOptions", kGatherOptions},
+    {"BatchToSpaceNDOptions", {}}, {"SpaceToBatchNDOptions", {}}, {"TransposeOptions", {}},
+    {"ReducerOptions", kReducerOptions}, {"SubOptions", kSubOptions}, {"DivOptions", kDivOptions},
+    {"SqueezeOptions", kSqueezeOptions}, {"SequenceRNNOptions", kSequenceRNNOptions},
+    {"StridedSliceOptions", kStridedSliceOptions}, {"ExpOptions", {}}, {"TopKV2Options", {}},
+    {"SplitOptions", kSplitOptions}, {"LogSoftmaxOptions", {}}, {"CastOptions", kCastOptions},
+    {"DequantizeOptions", {}}, {"MaximumMinimumOptions", {}}, {"ArgMaxOptions", kArgMaxOptions},
+    {"LessOptions", {}}, {"NegOptions", {}}, {"PadV2Options", {}}, {"GreaterOptions", {}},
+    {"GreaterEqualOptions", {}}, {"LessEqualOptions", {}}, {"SelectOptions", {}}, {"SliceOptions", {}},
+    {"TransposeConvOptions", kTransposeConvOptions}, {"SparseToDenseOptions", kSparseToDenseOptions},
+    {"TileOptions", {}}, {"ExpandDimsOptions", {}}, {"EqualOptions", {}}, {"NotEqualOptions", {}},
+    {"ShapeOptions", kShapeOptions}, {"PowOptions", {}}, {"ArgMinOptions", kArgMinOptions},
+    {"FakeQuantOptions", kFakeQuantOptions}, {"PackOptions", kPackOptions}, {"LogicalOrOptions", {}},
+    {"OneHotOptions", kOneHotOptions}, {"LogicalAndOptions", {}}, {"LogicalNotOptions", {}},
+    {"UnpackOptions", kUnpackOptions}, {"FloorDivOptions", {}}, {"SquareOptions", {}}, {"ZerosLikeOptions", {}},
+    {"FillOptions", {}}, {"BidirectionalSequenceLSTMOptions", kBidirectionalSequenceLSTMOptions},
+    {"BidirectionalSequenceRNNOptions", kBidirectionalSequenceRNNOptions},
+    {"UnidirectionalSequenceLSTMOptions", kUnidirectionalSequenceLSTMOptions}, {"FloorModOptions", {}},
+    {"RangeOptions", {}}, {"ResizeNearestNeighborOptions", kResizeNearestNeighborOptions},
+    {"LeakyReluOptions", kLeakyReluOptions}, {"SquaredDifferenceOptions", {}},
+    {"MirrorPadOptions", kMirrorPadOptions}, {"AbsOptions", {}}, {"SplitVOptions", kSplitVOptions},
+    {"UniqueOptions", kUniqueOptions}, {"ReverseV2Options", {}}, {"AddNOptions", {}}, {"GatherNdOptions", {}},
+    {"CosOptions", {}}, {"WhereOptions", {}}, {"RankOptions", {}},
+    {"ReverseSequenceOptions", kReverseSequenceOptions}, {"MatrixDiagOptions", {}}, {"QuantizeOptions", {}},
+    {"MatrixSetDiagOptions", {}}, {"HardSwishOptions", {}}, {"IfOptions", kIfOptions},
+    {"WhileOptions", kWhileOptions}, {"DepthToSpaceOptions", kDepthToSpaceOptions},
+    {"NonMaxSuppressionV4Options", {}}, {"NonMaxSuppressionV5Options", {}}, {"ScatterNdOptions", {}},
+    {"SelectV2Options", {}}, {"DensifyOptions", {}}, {"SegmentSumOptions", {}},
+    {"BatchMatMulOptions", kBatchMatMulOptions}, {"CumsumOptions", kCumsumOptions},
+    {"CallOnceOptions", kCallOnceOptions}, {"BroadcastToOptions", {}}, {"Rfft2dOptions", {}},
+    {"Conv3DOptions", kConv3DOptions}, {"HashtableOptions", kHashtableOptions}, {"HashtableFindOptions", {}},
+    {"HashtableImportOptions", {}}, {"HashtableSizeOptions", {}}, {"VarHandleOptions", kVarHandleOptions},
+    {"ReadVariableOptions", {}}, {"AssignVariableOptions", {}}, {"RandomOptions", kRandomOptions},
+    {"BucketizeOptions", kBucketizeOptions}, {"GeluOptions", kGeluOptions}, {"DynamicUpdateSliceOptions", {}},
+    {"UnsortedSegmentProdOptions", {}}, {"UnsortedSegmentMaxOptions", {}}, {"UnsortedSegmentMinOptions", {}},
+    {"UnsortedSegmentSumOptions", {}}, {"ATan2Options", {}}, {"SignOptions", {}}, {"BitcastOptions", {}},
+    {"BitwiseXorOptions", {}}, {"RightShiftOptions", {}}};
 
-constexpr TableSchema kQuantizationDetails[] = {
-  {"CustomQuantization", {{0, "custom", list(kUInt8)}}},
-  {"BlockwiseQuantization", {{0, "scales", kInt32}, {1, "zero_points", kInt32}, {2, "block_size", kInt32},
-      {3, "block_shape", list(kInt32)}}},
-  {"MultiAxisQuantization", {{0, "scales", kInt32}, {1, "zero_points", kInt32}, {2, "block_size", kInt32},
-      {3, "quantized_dimensions", list(kInt32)}}},
-};
+constexpr Field kStablehloConcatenateOptions[] = {{0, "dimension", kInt64}};
+constexpr Field kStablehloBroadcastInDimOptions[] = {{0, "broadcast_dimensions", list(kInt64)}};
+constexpr Field kStablehloSliceOptions[] = {{0, "start_indices", list(kInt64)}, {1, "limit_indices", list(kInt64)},
+    {2, "strides", list(kInt64)}};
+constexpr Field kStablehloConvolutionOptions[] = {{0, "window_strides", list(kInt64)}, {1, "padding", list(kInt64)},
+    {2, "lhs_dilation", list(kInt64)}, {3, "rhs_dilation", list(kInt64)}, {4, "window_reversal", list(kBool)},
+    {5, "input_batch_dimension", kInt64}, {6, "input_feature_dimension", kInt64},
+    {7, "input_spatial_dimensions", list(kInt64)}, {8, "kernel_input_feature_dimension", kInt64},
+    {9, "kernel_output_feature_dimension", kInt64}, {10, "kernel_spatial_dimensions", list(kInt64)},
+    {11, "output_batch_dimension", kInt64}, {12, "output_feature_dimension", kInt64},
+    {13, "output_spatial_dimensions", list(kInt64)}, {14, "feature_group_count", kInt64},
+    {15, "batch_group_count", kInt64}, {16, "precision_config", list(named(kUInt32, kStablehloPrecisionConfig))}};
+constexpr Field kStablehloCustomCallOptions[] = {{0, "call_target_name", kString}, {1, "has_side_effect", kBool},
+    {2, "backend_config", kString}, {3, "api_version", kInt32}, {4, "called_computations", list(kInt32)},
+    {5, "custom_attributes", list(kUInt8)}};
+constexpr Field kStablehloReduceOptions[] = {{0, "dimensions", list(kInt64)}, {1, "body_subgraph_index", kInt32}};
+constexpr Field kStablehloScatterOptions[] = {{0, "indices_are_sorted", kBool},
+    {1, "update_window_dims", list(kInt64)}, {2, "inserted_window_dims", list(kInt64)},
+    {3, "scatter_dims_to_operand_dims", list(kInt64)}, {4, "index_vector_dim", kInt64},
+    {5, "unique_indices", kBool}, {6, "update_computation_subgraph_index", kInt32}};
+constexpr Field kStablehloCompareOptions[] = {
+    {0, "comparison_direction", named(kUInt32, kStablehloComparisonDirection)},
+    {1, "compare_type", named(kUInt32, kStablehloComparisonType)}};
+constexpr Field kStablehloDynamicSliceOptions[] = {{0, "slice_sizes", list(kInt64)}};
+constexpr Field kStablehloPadOptions[] = {{0, "edge_padding_low", list(kInt64)},
+    {1, "edge_padding_high", list(kInt64)}, {2, "interior_padding", list(kInt64)}};
+constexpr Field kStablehloIotaOptions[] = {{0, "iota_dimension", kInt64}};
+constexpr Field kStablehloDotGeneralOptions[] = {{0, "lhs_batching_dimensions", list(kInt64)},
+    {1, "rhs_batching_dimensions", list(kInt64)}, {2, "lhs_contracting_dimensions", list(kInt64)},
+    {3, "rhs_contracting_dimensions", list(kInt64)},
+    {4, "precision_config", list(named(kUInt32, kStablehloPrecisionConfig))}};
+constexpr Field kStablehloReduceWindowOptions[] = {{0, "window_dimensions", list(kInt64)},
+    {1, "window_strides", list(kInt64)}, {2, "base_dilations", list(kInt64)}, {3, "window_dilations", list(kInt64)},
+    {4, "padding", list(kInt64)}, {5, "body_subgraph_index", kInt32}};
+constexpr Field kStablehloSortOptions[] = {{0, "dimension", kInt64}, {1, "is_stable", kBool},
+    {2, "comparator_subgraph_index", kInt32}};
+constexpr Field kStablehloWhileOptions[] = {{0, "cond_subgraph_index", kInt32}, {1, "body_subgraph_index", kInt32}};
+constexpr Field kStablehloGatherOptions[] = {{0, "offset_dims", list(kInt64)},
+    {1, "collapsed_slice_dims", list(kInt64)}, {2, "start_index_map", list(kInt64)},
+    {3, "index_vector_dim", kInt64}, {4, "slice_sizes", list(kInt64)}, {5, "indices_are_sorted", kBool}};
+constexpr Field kStablehloTransposeOptions[] = {{0, "permutation", list(kInt64)}};
+constexpr Field kStablehloRngBitGeneratorOptions[] = {{0, "algorithm", named(kInt8, kRngAlgorithm)}};
+constexpr Field kReduceWindowOptions[] = {{0, "reduce_function", named(kInt32, kReduceWindowFunction)}};
+constexpr Field kStableHLOCompositeOptions[] = {{0, "name", kString}, {1, "decomposition_subgraph_index", kInt32},
+    {2, "composite_attributes", list(kUInt8)},
+    {3, "composite_attributes_format", named(kInt8, kCustomOptionsFormat)}, {4, "version", kInt32}};
+constexpr Field kStablehloCaseOptions[] = {{0, "branch_subgraph_indices", list(kInt32)}};
 
-constexpr TableSchema kSparseIndexVector[] = {
-  {"Int32Vector", {{0, "values", list(kInt32)}}},
-  {"Uint16Vector", {{0, "values", list(kUInt16)}}},
-  {"Uint8Vector", {{0, "values", list(kUInt8)}}},
-};
+constexpr TableSchema kBuiltinOptions2[] = {{"StablehloConcatenateOptions", kStablehloConcatenateOptions},
+    {"StablehloBroadcastInDimOptions", kStablehloBroadcastInDimOptions},
+    {"StablehloSliceOptions", kStablehloSliceOptions},
+    {"StablehloConvolutionOptions", kStablehloConvolutionOptions},
+    {"StablehloCustomCallOptions", kStablehloCustomCallOptions},
+    {"StablehloReduceOptions", kStablehloReduceOptions}, {"StablehloScatterOptions", kStablehloScatterOptions},
+    {"StablehloCompareOptions", kStablehloCompareOptions},
+    {"StablehloDynamicSliceOptions", kStablehloDynamicSliceOptions}, {"StablehloPadOptions", kStablehloPadOptions},
+    {"StablehloIotaOptions", kStablehloIotaOptions}, {"StablehloDotGeneralOptions", kStablehloDotGeneralOptions},
+    {"StablehloReduceWindowOptions", kStablehloReduceWindowOptions},
+    {"StablehloSortOptions", kStablehloSortOptions}, {"StablehloWhileOptions", kStablehloWhileOptions},
+    {"StablehloGatherOptions", kStablehloGatherOptions}, {"StablehloTransposeOptions", kStablehloTransposeOptions},
+    {"DilateOptions", {}}, {"StablehloRngBitGeneratorOptions", kStablehloRngBitGeneratorOptions},
+    {"ReduceWindowOptions", kReduceWindowOptions}, {"StableHLOCompositeOptions", kStableHLOCompositeOptions},
+    {"StablehloShiftLeftOptions", {}}, {"StablehloCaseOptions", kStablehloCaseOptions}};
 
-constexpr TableSchema kQuantizationParameters{"QuantizationParameters", {{0, "min", list(kFloat)},
-    {1, "max", list(kFloat)}, {2, "scale", list(kFloat)}, {3, "zero_point", list(kInt64)},
-    {5, "details", one_of(kQuantizationDetails)}, {6, "quantized_dimension", kInt32}}};
-constexpr TableSchema kDimensionMetadata{"DimensionMetadata", {{0, "format", named(kInt8, kDimensionType)},
+constexpr Field kCustomQuantization[] = {{0, "custom", list(kUInt8)}};
+constexpr Field kBlockwiseQuantization[] = {{0, "scales", kInt32}, {1, "zero_points", kInt32},
+    {2, "block_size", kInt32}, {3, "block_shape", list(kInt32)}};
+constexpr Field kMultiAxisQuantization[] = {{0, "scales", kInt32}, {1, "zero_points", kInt32},
+    {2, "block_size", kInt32}, {3, "quantized_dimensions", list(kInt32)}};
+constexpr TableSchema kQuantizationDetails[] = {{"CustomQuantization", kCustomQuantization},
+    {"BlockwiseQuantization", kBlockwiseQuantization}, {"MultiAxisQuantization", kMultiAxisQuantization}};
+
+constexpr Field kInt32Vector[] = {{0, "values", list(kInt32)}};
+constexpr Field kUint16Vector[] = {{0, "values", list(kUInt16)}};
+constexpr Field kUint8Vector[] = {{0, "values", list(kUInt8)}};
+constexpr TableSchema kSparseIndexVector[] = {{"Int32Vector", kInt32Vector}, {"Uint16Vector", kUint16Vector},
+    {"Uint8Vector", kUint8Vector}};
+
+constexpr Field kQuantizationParametersFields[] = {{0, "min", list(kFloat)}, {1, "max", list(kFloat)},
+    {2, "scale", list(kFloat)}, {3, "zero_point", list(kInt64)}, {5, "details", one_of(kQuantizationDetails)},
+    {6, "quantized_dimension", kInt32}};
+constexpr TableSchema kQuantizationParameters{"QuantizationParameters", kQuantizationParametersFields};
+constexpr Field kDimensionMetadataFields[] = {{0, "format", named(kInt8, kDimensionType)},
     {1, "dense_size", kInt32}, {3, "array_segments", one_of(kSparseIndexVector)},
-    {5, "array_indices", one_of(kSparseIndexVector)}}};
-constexpr TableSchema kSparsityParameters{"SparsityParameters", {{0, "traversal_order", list(kInt32)},
-    {1, "block_map", list(kInt32)}, {2, "dim_metadata", list(table(kDimensionMetadata))}}};
-constexpr TableSchema kVariantSubType{"VariantSubType", {{0, "shape", list(kInt32)},
-    {1, "type", named(kInt8, kTensorType)}, {2, "has_rank", kBool}}};
-constexpr TableSchema kTensor{"Tensor", {{0, "shape", list(kInt32)}, {1, "type", named(kInt8, kTensorType)},
+    {5, "array_indices", one_of(kSparseIndexVector)}};
+constexpr TableSchema kDimensionMetadata{"DimensionMetadata", kDimensionMetadataFields};
+constexpr Field kSparsityParametersFields[] = {{0, "traversal_order", list(kInt32)}, {1, "block_map", list(kInt32)},
+    {2, "dim_metadata", list(table(kDimensionMetadata))}};
+constexpr TableSchema kSparsityParameters{"SparsityParameters", kSparsityParametersFields};
+constexpr Field kVariantSubTypeFields[] = {{0, "shape", list(kInt32)}, {1, "type", named(kInt8, kTensorType)},
+    {2, "has_rank", kBool}};
+constexpr TableSchema kVariantSubType{"VariantSubType", kVariantSubTypeFields};
+constexpr Field kTensorFields[] = {{0, "shape", list(kInt32)}, {1, "type", named(kInt8, kTensorType)},
     {2, "buffer", kUInt32}, {3, "name", kString}, {4, "quantization", table(kQuantizationParameters)},
     {5, "is_variable", kBool}, {6, "sparsity", table(kSparsityParameters)}, {7, "shape_signature", list(kInt32)},
-    {8, "has_rank", kBool}, {9, "variant_tensors", list(table(kVariantSubType))}, {10, "external_buffer", kUInt32}}};
-constexpr TableSchema kOperatorCode{"OperatorCode", {{0, "deprecated_builtin_code", kInt8},
-    {1, "custom_code", kString}, {2, "version", kInt32, 1}, {3, "builtin_code", kInt32}}};
-constexpr TableSchema kOperator{"Operator", {{0, "opcode_index", kUInt32}, {1, "inputs", list(kInt32)},
+    {8, "has_rank", kBool}, {9, "variant_tensors", list(table(kVariantSubType))}, {10, "external_buffer", kUInt32}};
+constexpr TableSchema kTensor{"Tensor", kTensorFields};
+constexpr Field kOperatorCodeFields[] = {{0, "deprecated_builtin_code", kInt8}, {1, "custom_code", kString},
+    {2, "version", kInt32, 1}, {3, "builtin_code", kInt32}};
+constexpr TableSchema kOperatorCode{"OperatorCode", kOperatorCodeFields};
+constexpr Field kOperatorFields[] = {{0, "opcode_index", kUInt32}, {1, "inputs", list(kInt32)},
     {2, "outputs", list(kInt32)}, {4, "builtin_options", one_of(kBuiltinOptions)},
     {5, "custom_options", list(kUInt8)}, {6, "custom_options_format", named(kInt8, kCustomOptionsFormat)},
     {7, "mutating_variable_inputs", list(kBool)}, {8, "intermediates", list(kInt32)},
     {9, "large_custom_options_offset", kUInt64}, {10, "large_custom_options_size", kUInt64},
-    {12, "builtin_options_2", one_of(kBuiltinOptions2)}, {13, "debug_metadata_index", kInt32, -1}}};
-constexpr TableSchema kSubGraph{"SubGraph", {{0, "tensors", list(table(kTensor))}, {1, "inputs", list(kInt32)},
+    {12, "builtin_options_2", one_of(kBuiltinOptions2)}, {13, "debug_metadata_index", kInt32, -1}};
+constexpr TableSchema kOperator{"Operator", kOperatorFields};
+constexpr Field kSubGraphFields[] = {{0, "tensors", list(table(kTensor))}, {1, "inputs", list(kInt32)},
     {2, "outputs", list(kInt32)}, {3, "operators", list(table(kOperator))}, {4, "name", kString},
-    {5, "debug_metadata_index", kInt32, -1}}};
-constexpr TableSchema kBuffer{"Buffer", {{0, "data", list(kUInt8)}, {1, "offset", kUInt64}, {2, "size", kUInt64}}};
-constexpr TableSchema kExternalBufferGroup{"ExternalBufferGroup", {{0, "name", kString}}};
-constexpr TableSchema kExternalBuffer{"ExternalBuffer", {{0, "id", kUInt32}, {1, "group", kUInt32},
-    {2, "offset", kUInt64}, {3, "length", kUInt64}, {4, "packing", kString}}};
-constexpr TableSchema kMetadata{"Metadata", {{0, "name", kString}, {1, "buffer", kUInt32}}};
-constexpr TableSchema kTensorMap{"TensorMap", {{0, "name", kString}, {1, "tensor_index", kUInt32}}};
-constexpr TableSchema kSignatureDef{"SignatureDef", {{0, "inputs", list(table(kTensorMap))},
-    {1, "outputs", list(table(kTensorMap))}, {2, "signature_key", kString}, {4, "subgraph_index", kUInt32}}};
-constexpr TableSchema kModel{"Model", {{0, "version", kUInt32}, {1, "operator_codes", list(table(kOperatorCode))},
+    {5, "debug_metadata_index", kInt32, -1}};
+constexpr TableSchema kSubGraph{"SubGraph", kSubGraphFields};
+constexpr Field kBufferFields[] = {{0, "data", list(kUInt8)}, {1, "offset", kUInt64}, {2, "size", kUInt64}};
+constexpr TableSchema kBuffer{"Buffer", kBufferFields};
+constexpr Field kExternalBufferGroupFields[] = {{0, "name", kString}};
+constexpr TableSchema kExternalBufferGroup{"ExternalBufferGroup", kExternalBufferGroupFields};
+constexpr Field kExternalBufferFields[] = {{0, "id", kUInt32}, {1, "group", kUInt32}, {2, "offset", kUInt64},
+    {3, "length", kUInt64}, {4, "packing", kString}};
+constexpr TableSchema kExternalBuffer{"ExternalBuffer", kExternalBufferFields};
+constexpr Field kMetadataFields[] = {{0, "name", kString}, {1, "buffer", kUInt32}};
+constexpr TableSchema kMetadata{"Metadata", kMetadataFields};
+constexpr Field kTensorMapFields[] = {{0, "name", kString}, {1, "tensor_index", kUInt32}};
+constexpr TableSchema kTensorMap{"TensorMap", kTensorMapFields};
+constexpr Field kSignatureDefFields[] = {{0, "inputs", list(table(kTensorMap))},
+    {1, "outputs", list(table(kTensorMap))}, {2, "signature_key", kString}, {4, "subgraph_index", kUInt32}};
+constexpr TableSchema kSignatureDef{"SignatureDef", kSignatureDefFields};
+constexpr Field kModelFields[] = {{0, "version", kUInt32}, {1, "operator_codes", list(table(kOperatorCode))},
     {2, "subgraphs", list(table(kSubGraph))}, {3, "description", kString}, {4, "buffers", list(table(kBuffer))},
     {5, "metadata_buffer", list(kInt32)}, {6, "metadata", list(table(kMetadata))},
     {7, "signature_defs", list(table(kSignatureDef))},
     {8, "external_buffer_groups", list(table(kExternalBufferGroup))},
-    {9, "external_buffers", list(table(kExternalBuffer))}}};
+    {9, "external_buffers", list(table(kExternalBuffer))}};
+constexpr TableSchema kModel{"Model", kModelFields};
 // clang-format on
 
 consteval OperatorSchema op(std::string_view name, std::string_view options = {}) {
@@ -378,7 +422,7 @@ constexpr OperatorSchema kOperators[] = {
 
 const Field& TableSchema::field(std::string_view field_name) const {
   for (const Field& candidate : fields) {
-    if (candidate.name[0] == field_name[0] && candidate.name == field_name) return candidate;
+    if (candidate.name == field_name) return candidate;
   }
   fail(name, " has no field ", field_name);
 }

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -52,32 +51,30 @@ inline size_t stored_size(Kind kind) {
   return visit_stored(kind, [](auto zero) { return sizeof zero; });
 }
 
-// What the lists below hold has no constructors, or GCC 12 would not take them as constants.
-struct EnumSchema {
-  std::string_view name;
-  std::initializer_list<const char*> values;  // numbered from 0
-};
-
 struct TableSchema;
 
 struct Type {
+  constexpr Type(Kind kind, std::span<const std::string_view> values = {}, const TableSchema* tables = nullptr,
+                 size_t count = 0)
+      : kind(kind), table_count(static_cast<uint8_t>(count)), enumerators(values), tables(tables) {}
+
   Kind kind;
   bool is_list = false;
-  uint8_t table_count = 0;
-  const EnumSchema* enumeration = nullptr;
-  const TableSchema* tables = nullptr;  // a table's one schema, or a union's members
+  uint8_t table_count;
+  std::span<const std::string_view> enumerators;  // numbered from 0; empty unless it is an enum
+  const TableSchema* tables;                      // a table's one schema, or a union's members
 };
 
 struct Field {
   int number;
-  const char* name;
+  std::string_view name;
   Type type;
   int default_value = 0;
 };
 
 struct TableSchema {
   std::string_view name;
-  std::initializer_list<Field> fields;
+  std::span<const Field> fields;
 
   // Throws if there is none.
   const Field& field(std::string_view field_name) const;
