@@ -11,10 +11,12 @@ void bind_calls(py::module_& module);
 void bind_delegates(py::module_& module);
 void bind_details(py::module_& module);
 void bind_errors(py::module_& module);
+void bind_graph(py::module_& module);
 void bind_lifetime(py::module_& module);
 void bind_profile(py::module_& module);
 void bind_registry(py::module_& module);
 void bind_schema(py::module_& module);
 void bind_state(py::module_& module);
+void bind_tables(py::module_& module);
 
 }  // namespace fastlite::bindings

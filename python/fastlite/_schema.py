@@ -50,9 +50,9 @@ def _write_list(builder: flatbuffers.Builder, field: Field, values: Any) -> Any:
         for offset in reversed(offsets):
             builder.PrependUOffsetTRelative(offset)
         return builder.EndVector()
-    if isinstance(values, bytes):
+    if isinstance(values, bytes | memoryview):
         builder.Prep(_DATA_ALIGNMENT, len(values))
-        return builder.CreateByteVector(values)
+        return builder.CreateByteVector(bytes(values))
     return builder.CreateNumpyVector(np.array([_number(field, value) for value in values], field.kind))
 
 
