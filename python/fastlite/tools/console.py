@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +18,17 @@ from rich.text import Text
 
 from fastlite.debug import _escape as escape
 
-__all__ = ["Parser", "Table", "escape", "print_facts", "print_heading", "print_json", "print_table", "run_command"]
+__all__ = [
+    "Parser",
+    "Table",
+    "escape",
+    "print_facts",
+    "print_heading",
+    "print_json",
+    "print_table",
+    "run_command",
+    "size",
+]
 
 T = TypeVar("T")
 
@@ -54,6 +65,10 @@ class Table:
         """A row for each item. The columns that are not text are aligned as numbers."""
         rows = [[cell(item) for cell in columns.values()] for item in items]
         return Table(list(columns), columns.keys() - text_columns, rows)
+
+
+def size(count: int) -> str:
+    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:,.1f} KiB"
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -98,5 +113,18 @@ def print_facts(facts: Iterable[tuple[str, str]]) -> None:
     Console().print(grid)
 
 
+def _json_value(value: Any) -> Any:
+    """What JSON has no form for becomes a string: bytes, complex numbers, "inf" and "nan"."""
+    if isinstance(value, dict):
+        return {key: _json_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json_value(item) for item in value]
+    if isinstance(value, bytes | memoryview):
+        return bytes(value).decode(errors="backslashreplace")
+    return (
+        str(value) if isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)) else value
+    )
+
+
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    print(json.dumps(_json_value(value), indent=2))

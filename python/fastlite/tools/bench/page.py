@@ -10,7 +10,7 @@ from fastlite.tools.bench import tables
 from fastlite.tools.bench.profile import Layer
 from fastlite.tools.bench.results import Report, Result
 from fastlite.tools.bench.timing import Latency
-from fastlite.tools.console import Table, escape
+from fastlite.tools.console import Table, escape, size
 
 _BACKEND_STYLES = ("fused", "xnnpack", "builtin", "litert")
 
@@ -67,15 +67,13 @@ def _layer_charts(layers: Sequence[Layer]) -> list[Element]:
         return f"{layer.name}, nodes {tables.ranges(layer.nodes)}: {value}"
 
     times = [(layer.ms, _style(layer.backend), tip(layer, f"{tables.figure(layer.ms)} ms")) for layer in layers]
-    sizes = [
-        (layer.output_bytes, _style(layer.backend), tip(layer, tables.size(layer.output_bytes))) for layer in layers
-    ]
+    sizes = [(layer.output_bytes, _style(layer.backend), tip(layer, size(layer.output_bytes))) for layer in layers]
     backends = dict.fromkeys(layer.backend for layer in layers)
     legend = [_tag("span", [_tag("i", class_=_style(name)), _tag("span", name)]) for name in backends]
     axis = ["first layer", "last layer"]
     return [
         _columns("Time by layer", f"{tables.figure(max(layer.ms for layer in layers))} ms", times, axis),
-        _columns("Memory by layer (output)", tables.size(max(layer.output_bytes for layer in layers)), sizes, axis),
+        _columns("Memory by layer (output)", size(max(layer.output_bytes for layer in layers)), sizes, axis),
         _tag("p", legend, class_="legend"),
     ]
 
@@ -83,9 +81,9 @@ def _layer_charts(layers: Sequence[Layer]) -> list[Element]:
 def _memory(results: Sequence[Result]) -> Element:
     highest = max(max(result.peak_memory_bytes, result.model_bytes) for result in results)
 
-    def bar(label: str, size: int, style: str) -> list[Element]:
-        drawn = _tag("i", class_=style, style=f"width:{size / highest:.1%}")
-        return [_tag("span", label), _tag("div", [drawn]), _tag("span", tables.size(size), class_="number")]
+    def bar(label: str, count: int, style: str) -> list[Element]:
+        drawn = _tag("i", class_=style, style=f"width:{count / highest:.1%}")
+        return [_tag("span", label), _tag("div", [drawn]), _tag("span", size(count), class_="number")]
 
     cells = bar("the model's file", results[0].model_bytes, "file")
     for result in results:

@@ -10,17 +10,13 @@ from collections.abc import Callable, Iterable, Sequence
 from fastlite.tools.bench.device import Cores, Device
 from fastlite.tools.bench.profile import Layer, Profile
 from fastlite.tools.bench.results import Comparison, Result
-from fastlite.tools.console import Table
+from fastlite.tools.console import Table, size
 
 
 def figure(value: float) -> str:
     """At least three significant digits, and no exponent."""
     decimals = max(2 - math.floor(math.log10(value)), 0) if value > 0 else 0
     return f"{value:,.{decimals}f}"
-
-
-def size(count: int) -> str:
-    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:,.1f} KiB"
 
 
 def ranges(indices: Iterable[int]) -> str:
