@@ -66,7 +66,8 @@ class Binary final : public LoweredKernel {
     const Tensor& b = node.input(1);
     Tensor& output = node.output();
     expect_listed_type(a, row_.types, "the first input");
-    expect_same_type(a, b);
+    // Like weights, the slopes of 16-bit activations have 8 bits.
+    if (row_.kind != kPRelu || a.type != DType::kInt16 || b.type != DType::kInt8) expect_same_type(a, b);
     if (compute::is_comparison(row_.kind)) {
       expect_type(output, {DType::kBool}, "the output");
       expect_all_or_none_quantized({&a, &b});

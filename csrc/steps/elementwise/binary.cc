@@ -41,8 +41,8 @@ bool align_by_shifts(const ir::Op& op, compute::FixedBinary& fixed) {
 compute::FixedBinary fixed_parameters(const ir::Op& op) {
   const ir::Binary& binary = *op.as<ir::Binary>();
   const ir::Tensor& output = op.output();
-  const float a = op.input(0).scale();
-  const float b = op.input(1).scale();
+  const double a = op.input(0).scale();
+  const double b = op.input(1).scale();
   const bool wide = output.type == DType::kInt16;
   compute::FixedBinary fixed{{op.input(0).zero_point(), 0, {}},
                              {op.input(1).zero_point(), 0, {}},

@@ -60,12 +60,12 @@ Map real_function(UnaryKind kind, const ir::Tensor& input, const ir::Tensor& out
 
 // The operators that are linear on each side of zero.
 Map rescaled(const ir::Unary& unary, const ir::Tensor& input, const ir::Tensor& output) {
-  const double ratio = unary.kind == kConvert ? double{input.scale()} / output.scale() : input.scale() / output.scale();
+  const double ratio = double{input.scale()} / output.scale();
   const Multiplier positive = to_multiplier(unary.kind == kNeg ? -ratio : ratio);
   const compute::Rescaling rescaling{
       .zero_point = input.zero_point(),
       .negative_factor =
-          unary.kind == kLeakyRelu ? to_multiplier(input.scale() * unary.slope / output.scale()) : positive,
+          unary.kind == kLeakyRelu ? to_multiplier(double{input.scale()} * unary.slope / output.scale()) : positive,
       .absolute = unary.kind == kAbs,
       .result = {positive, output.zero_point(), stored_range(unary.clamp, output)}};
   return compute::working_in(DType::kInt32, compute::rescale(rescaling), {input.type}, output.type);

@@ -1,0 +1,135 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import Input, Output, assert_close, check, noise, one_op, run
+from support.strategies import quantization, rngs, shapes
+
+QUANTIZED_TYPES = {
+    "ABS": "int8 int16",
+    "ELU": "int8",
+    "EXP": "int8 int16",
+    "GELU": "int8 uint8 int16",
+    "HARD_SWISH": "int8 uint8",
+    "LEAKY_RELU": "int8 uint8 int16",
+    "LOG": "int8 int16",
+    "LOGISTIC": "int8 uint8 int16",
+    "RELU": "int8 uint8 int16",
+    "RELU6": "int8 uint8 int16",
+    "RELU_0_TO_1": "int8 uint8",
+    "RELU_N1_TO_1": "int8 uint8",
+    "RSQRT": "int8 int16",
+    "SQRT": "int8 int16",
+    "TANH": "int8 uint8 int16",
+}
+FLOAT_OPERATORS = [*QUANTIZED_TYPES, "CEIL", "COS", "FLOOR", "NEG", "ROUND", "SIGN", "SIN", "SQUARE"]
+NOT_NEGATIVE = ("LOG", "RSQRT", "SQRT")
+SPECIAL_VALUES = np.float32([np.nan, np.inf, -np.inf, 0, 1e30, -1e30, 1e-30, 0.5, 1.5, -2.5, 88.7, -87, 1e5, 2**23 + 1])
+
+FORMULAS = {
+    "CEIL": np.ceil,
+    "COS": np.cos,
+    "ELU": lambda x: np.where(x < 0, np.expm1(x), x),
+    "EXP": np.exp,
+    "FLOOR": np.floor,
+    "GELU": lambda x: np.where(x == -np.inf, 0, x * np.vectorize(math.erfc)(-x / 2**0.5) / 2),
+    "LOG": np.log,
+    "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
+    "RELU": lambda x: np.maximum(x, 0),
+    "ROUND": np.round,
+    "RSQRT": lambda x: 1 / np.sqrt(x),
+    "SIGN": np.sign,
+    "SIN": np.sin,
+    "TANH": np.tanh,
+}
+
+
+def options_for(name, rng):
+    if name == "GELU":
+        return {"approximate": bool(rng.integers(2))}
+    return {"alpha": rng.uniform(-1, 2)} if name == "LEAKY_RELU" else {}
+
+
+def every_value(dtype):
+    limits = np.iinfo(dtype)
+    return np.arange(limits.min, limits.max + 1).astype(dtype)
+
+
+@pytest.mark.parametrize("name", FLOAT_OPERATORS)
+@given(rngs, shapes(max_size=9))
+def test_float(name, rng, shape):
+    x = noise(rng, shape, low=0.01 if name in NOT_NEGATIVE else -8, high=8)
+    check(one_op(name, [x], **options_for(name, rng)))
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_float_is_accurate_and_right_at_the_extremes(name):
+    x = np.concatenate([SPECIAL_VALUES, np.linspace(-3, 12, 4001, dtype=np.float32)])
+    with np.errstate(all="ignore"):
+        expected = FORMULAS[name](x.astype(np.float64)).astype(np.float32)
+    near_zeros = 2e-7 if name in ("SIN", "COS") else 0
+    np.testing.assert_allclose(run(one_op(name, [x]), "builtin")[0], expected, rtol=1.5e-6, atol=near_zeros)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [(n, t) for n, types in QUANTIZED_TYPES.items() for t in types.split()])
+def test_quantized_on_every_value(name, dtype):
+    rng = np.random.default_rng(0)
+    for span in (0.5, 8, 20) if dtype == "int16" else (0.5, 2, 4, 8, 20, 60):
+        details = quantization(rng, dtype, span)
+        result = quantization(rng, dtype, span if name != "EXP" else math.exp(span / 2))
+        if name in ("LOGISTIC", "TANH"):
+            lowest = np.iinfo(dtype).min
+            bytes_ = {"LOGISTIC": (1 / 256, lowest), "TANH": (1 / 128, lowest + 128)}[name]
+            result["scale"], result["zero_point"] = (2**-15, 0) if dtype == "int16" else bytes_
+        if name == "EXP" and span > 20:
+            continue
+        x = every_value(dtype)
+        x = x[x >= details["zero_point"]] if name in NOT_NEGATIVE else x
+        check(one_op(name, [Input(x, **details)], Output(dtype, **result), **options_for(name, rng)))
+
+
+@pytest.mark.parametrize("name", ["LOGISTIC", "TANH"])
+@pytest.mark.parametrize("scale", [2**-12, 2**-11])
+def test_int16_sigmoids_with_a_power_of_two(name, scale):
+    check(one_op(name, [Input(every_value("int16"), scale=scale)], Output("int16", scale=2**-15)))
+
+
+@pytest.mark.parametrize(
+    ("name", "types"),
+    [
+        ("ABS", "int16 int32"),
+        ("NEG", "int8 int16 int32 int64 float16"),
+        ("SIGN", "int32 float64"),
+        ("LOGICAL_NOT", "bool"),
+        *[(name, "float16") for name in ("COS", "SIN", "FLOOR", "ROUND", "GELU", "LOGISTIC", "TANH")],
+    ],
+)
+def test_other_types(name, types):
+    for dtype in types.split():
+        check(one_op(name, [noise(np.random.default_rng(0), (3, 67), dtype, -4, 4)], dtype))
+
+
+def test_quantized_negation_goes_by_real_values():
+    """LiteRT negates the stored integers, whatever the zero points and scales."""
+    x = Input(np.int8([-97, 3, 13]), scale=0.1, zero_point=3)
+    assert_close(run(one_op("NEG", [x], Output("int8", scale=0.2, zero_point=-5))), [np.int8([45, -5, -10])])
+
+
+@given(st.sampled_from(["TANH", "RELU"]), st.sampled_from([(0,), (2, 0, 3), (1, 150, 151, 3)]), rngs)
+def test_empty_and_large(name, shape, rng):
+    x = noise(rng, shape)
+    assert_close(run(one_op(name, [x]), num_threads=2), [FORMULAS[name](x)])
+
+
+@pytest.mark.parametrize("name", ["SQRT", "RSQRT"])
+def test_root_of_a_negative_quantized_value(name):
+    with pytest.raises(RuntimeError, match=rf"{name}.*must not be negative, but its element 1 is -1\.5"):
+        run(one_op(name, [Input(np.int8([4, -3]), scale=0.5)], Output("int8", scale=0.5)))
+
+
+def test_wrong_type():
+    with pytest.raises(RuntimeError, match=r"SIN.*type int32; expected one of: float32"):
+        run(one_op("SIN", [np.int32([1])], "int32"))
