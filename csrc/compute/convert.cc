@@ -13,25 +13,6 @@ FL_SIMD_BEGIN
 namespace {
 
 template <typename From>
-void to_int32(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
-  const void* input = inputs[0];
-  for (size_t i = 0; i < count; i += kLanes) store_as<int32_t>(load_as<From>(kI32, input, i), output, i, count);
-}
-
-template <typename To>
-void from_int32(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
-  const void* input = inputs[0];
-  for (size_t i = 0; i < count; i += kLanes) {
-    const U32 bits = load_as<uint32_t>(kU32, input, i);
-    if constexpr (hwy::IsSame<To, bool>()) {
-      store_bools(kU32, bits != hn::Zero(kU32), output, i, count);
-    } else {
-      store_as<To>(hn::TruncateTo(Narrow<To>(), bits), output, i, count);
-    }
-  }
-}
-
-template <typename From>
 void to_float(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
   const void* input = inputs[0];
   for (size_t i = 0; i < count; i += kLanes) store_as<float>(load_as<From>(kF32, input, i), output, i, count);
@@ -116,7 +97,7 @@ Map::Function quantize(DType to, bool exact) {
   return to == DType::kInt16 ? quantize_to<int16_t, true> : nullptr;
 }
 
-// The casts from and to the two types of the vector lanes, but for integers to float32.
+// The casts from float32 to the types that are no wider, and to it from the floats of 16 bits.
 Map::Function direct_cast(DType from, DType to) {
   using enum DType;
   if (from == kFloat32) {
@@ -128,15 +109,6 @@ Map::Function direct_cast(DType from, DType to) {
     if (to == kUInt16) return from_float<uint16_t>;
     if (to == kInt32) return from_float<int32_t>;
     if (to == kBool) return from_float<bool>;
-  } else if (from == kInt32) {
-    if (is_8bit(to)) return from_int32<uint8_t>;
-    if (to == kInt16 || to == kUInt16) return from_int32<uint16_t>;
-    if (to == kBool) return from_int32<bool>;
-  } else if (to == kInt32) {
-    if (from == kInt8) return to_int32<int8_t>;
-    if (from == kUInt8 || from == kBool) return to_int32<uint8_t>;
-    if (from == kInt16) return to_int32<int16_t>;
-    if (from == kUInt16) return to_int32<uint16_t>;
   } else if (to == kFloat32) {
     if (from == kFloat16) return to_float<hwy::float16_t>;
     if (from == kBFloat16) return to_float<hwy::bfloat16_t>;
@@ -156,12 +128,11 @@ Map copy(size_t size) {
   });
 }
 
-Map cast_through(DType from, DType middle, DType to) {
-  if (from == middle || to == middle) return {};
-  const Map first = cast(from, middle);
-  const Map second = cast(middle, to);
-  if (!first || !second) return {};
-  return with_conversions(second, {{first, element_size(from)}}, {{}, element_size(to)});
+Map cast_through_float(DType from, DType to) {
+  if (from == DType::kFloat32 || to == DType::kFloat32) return {};
+  const Conversion first = conversion_from(from, DType::kFloat32);
+  const Map second = cast(DType::kFloat32, to);
+  return first.map && second ? with_conversions(second, {first}, {{}, element_size(to)}) : Map();
 }
 
 }  // namespace
@@ -169,14 +140,13 @@ Map cast_through(DType from, DType middle, DType to) {
 Map cast(DType from, DType to) {
   using enum DType;
   const auto is_integer = [](DType type) { return is_one_of(type, kInt8, kUInt8, kInt16, kUInt16, kInt32, kUInt32); };
-  if (from == to || (is_integer(from) && is_integer(to) && element_bits(from) == element_bits(to))) {
+  if (from == to || ((is_integer(from) || from == kBool) && is_integer(to) && element_bits(from) == element_bits(to))) {
     return copy(element_size(from));
   }
   if (const Map::Function function = FL_DISPATCH(direct_cast)(from, to)) return function;
   if (Map map = to == kFloat32 ? dequantize(from, 1, 0) : Map()) return map;
-  if (Map map = wide_cast(from, to)) return map;
-  const bool integers = (is_integer(from) || from == kBool) && (is_integer(to) || to == kBool);
-  return cast_through(from, integers ? kInt32 : kFloat32, to);
+  if (Map map = plain_cast(from, to)) return map;
+  return cast_through_float(from, to);
 }
 
 Conversion conversion_from(DType stored, DType working) {

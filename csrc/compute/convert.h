@@ -22,8 +22,8 @@ constexpr Integer saturating_cast(Real value) {
 // Between bool, the integers of whole bytes, the floats of 16 bits or more, and complex64. Integers wrap, floats become
 // integers as in `saturating_cast`, and a complex number gives its real part.
 Map cast(DType from, DType to);
-// The part of `cast` that involves uint32 or a type of 8 bytes, but no float of 16 bits.
-Map wide_cast(DType from, DType to);
+// The part of `cast` between integers, and where uint32 or a type of 8 bytes meets float32 or float64.
+Map plain_cast(DType from, DType to);
 Conversion conversion_from(DType stored, DType working);
 Conversion conversion_to(DType stored, DType working);
 // `map`, which works in one type, on arrays of others. A bool result is stored as it is.

@@ -26,7 +26,10 @@ struct IntegerOptions {
   FloatRange range;
   int bits = 0;  // of the stored type, which bounds a shift
 };
-// For int32 and int64; arithmetic wraps. kLogicalNot is for bools.
+// For float16 and bfloat16.
+Map negate_halves();
+
+// For the signed types; arithmetic wraps. kLogicalNot is for bools.
 Map integer_unary(UnaryKind kind, DType type, FloatRange range = {});
 // For every integer type and bool. Arithmetic wraps, and no divisor may be zero.
 Map integer_binary(BinaryKind kind, DType type, FloatRange range = {});
@@ -39,7 +42,7 @@ Map scalar_binary(BinaryKind kind, DType type, FloatRange range = {});
 constexpr bool is_comparison(BinaryKind kind) {
   return kind >= BinaryKind::kEqual && kind <= BinaryKind::kGreaterEqual;
 }
-// For float32, int32 and int64.
+// For float32, int16, int32 and int64.
 Map comparison(BinaryKind kind, DType type);
 
 // {bools, values where true, values where false}, for elements of 1, 2, 4 or 8 bytes.

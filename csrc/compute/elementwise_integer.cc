@@ -73,8 +73,17 @@ Map::Function choose(BinaryKind kind) {
 
 }  // namespace
 
+void negate_halves(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
+  const void* input = inputs[0];
+  for (size_t i = 0; i < count; i += hn::Lanes(kU16)) {
+    store_as<uint16_t>(load_as<uint16_t>(kU16, input, i) ^ hn::Set(kU16, 0x8000), output, i, count);
+  }
+}
+
 Map::Function integer_unary(UnaryKind kind, DType type) {
   if (kind == UnaryKind::kLogicalNot) return unary<uint8_t, UnaryKind::kLogicalNot>;
+  if (type == DType::kInt8) return unary_of<int8_t>(kind);
+  if (type == DType::kInt16) return unary_of<int16_t>(kind);
   return type == DType::kInt32 ? unary_of<int32_t>(kind) : unary_of<int64_t>(kind);
 }
 
@@ -113,12 +122,14 @@ Map bitwise(BinaryKind kind, size_t size) {
 }
 
 Map on_stored_type(BinaryKind kind, DType type, const IntegerOptions& options) {
-  if (is_comparison(kind)) return is_one_of(type, DType::kInt32, DType::kInt64) ? comparison(kind, type) : Map();
+  if (is_comparison(kind)) return comparison(kind, type);
   const Map::Function function = FL_DISPATCH(integer_binary)(kind, type);
   return function != nullptr ? Map(function, options) : scalar_binary(kind, type, options.range);
 }
 
 }  // namespace
+
+Map negate_halves() { return FL_DISPATCH(negate_halves); }
 
 Map integer_unary(UnaryKind kind, DType type, FloatRange range) {
   return {FL_DISPATCH(integer_unary)(kind, type), range};
@@ -132,8 +143,9 @@ Map integer_binary(BinaryKind kind, DType type, FloatRange range) {
 
   const IntegerOptions options{range, element_bits(type)};
   if (Map map = on_stored_type(kind, type, options); map || options.bits >= 32) return map;
-  const Map widened = on_stored_type(kind, DType::kInt32, options);
-  return working_in(DType::kInt32, widened, {type, type}, is_comparison(kind) ? DType::kBool : type);
+  const DType wider = is_comparison(kind) ? DType::kInt16 : DType::kInt32;
+  return working_in(wider, on_stored_type(kind, wider, options), {type, type},
+                    is_comparison(kind) ? DType::kBool : type);
 }
 
 }  // namespace fastlite::compute

@@ -48,7 +48,9 @@ void select_bits(Map::Inputs inputs, void* output, size_t count, const void* /*o
 
 Map::Function comparison(BinaryKind kind, DType type) {
   if (type == DType::kFloat32) return comparison_of<float>(kind);
-  return type == DType::kInt32 ? comparison_of<int32_t>(kind) : comparison_of<int64_t>(kind);
+  if (type == DType::kInt16) return comparison_of<int16_t>(kind);
+  if (type == DType::kInt32) return comparison_of<int32_t>(kind);
+  return type == DType::kInt64 ? comparison_of<int64_t>(kind) : nullptr;
 }
 
 Map::Function select(size_t element_size) {
@@ -65,7 +67,7 @@ namespace fastlite::compute {
 
 Map comparison(BinaryKind kind, DType type) {
   const Map map = FL_DISPATCH(comparison)(kind, type);
-  return kind == BinaryKind::kGreater || kind == BinaryKind::kGreaterEqual ? swapped(map) : map;
+  return map && (kind == BinaryKind::kGreater || kind == BinaryKind::kGreaterEqual) ? swapped(map) : map;
 }
 
 Map select(size_t element_size) { return FL_DISPATCH(select)(element_size); }

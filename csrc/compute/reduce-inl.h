@@ -6,6 +6,7 @@
 #define FASTLITE_REDUCE_INL_H
 #endif
 
+#include <cstring>
 #include <limits>
 
 #include "base/operations.h"
@@ -102,8 +103,38 @@ struct Fold {
   }
 };
 
+// Such rows would leave most lanes empty.
+constexpr bool is_short_row(size_t depth) { return depth >= 2 && depth <= 4; }
+
+// Calls body(columns, first, count) for up to kLanes rows of kDepth floats at a time, with a vector for each column.
+template <size_t kDepth, typename Body>
+HWY_INLINE void by_columns(const float* input, size_t rows, const Body& body) {
+  for (size_t first = 0; first < rows; first += kLanes) {
+    const size_t count = HWY_MIN(size_t{kLanes}, rows - first);
+    const float* from = input + first * kDepth;
+    float padded[kDepth * kLanes];
+    if (count < kLanes) {
+      std::memset(padded, 0, sizeof(padded));
+      from = static_cast<const float*>(std::memcpy(padded, from, count * kDepth * sizeof(float)));
+    }
+    F32 x[kDepth];
+    if constexpr (kDepth == 2) hn::LoadInterleaved2(kF32, from, x[0], x[1]);
+    if constexpr (kDepth == 3) hn::LoadInterleaved3(kF32, from, x[0], x[1], x[2]);
+    if constexpr (kDepth == 4) hn::LoadInterleaved4(kF32, from, x[0], x[1], x[2], x[3]);
+    body(x, first, count);
+  }
+}
+
+template <typename Body>
+HWY_INLINE void by_columns(const float* input, size_t rows, size_t depth, const Body& body) {
+  if (depth == 2) return by_columns<2>(input, rows, body);
+  depth == 3 ? by_columns<3>(input, rows, body) : by_columns<4>(input, rows, body);
+}
+
+inline constexpr size_t kFloatsInCache = 4096;
+
 // How many rows of floats to take through several passes together, so that they stay in the cache.
-HWY_INLINE size_t rows_in_cache(size_t depth) { return HWY_MAX(1, HWY_MIN(size_t{kLanes}, 4096 / depth)); }
+HWY_INLINE size_t rows_in_cache(size_t depth) { return HWY_MAX(1, HWY_MIN(size_t{kLanes}, kFloatsInCache / depth)); }
 
 FL_SIMD_END
 

@@ -89,6 +89,28 @@ void index_in_rows(const T* input, int32_t* output, size_t rows, size_t length) 
   }
 }
 
+// In each lane, the index of the first extreme among `at(0)`, `at(1)` and so on.
+template <ReduceKind kKind, typename Lane, typename At>
+HWY_INLINE I32 first_extreme(size_t count, const At& at) {
+  auto best = Fold<kKind, Lane>::start();
+  I32 index = hn::Zero(kI32);
+  for (size_t i = 0; i < count; ++i) {
+    const auto x = at(i);
+    const auto better = hn::RebindMask(kI32, kKind == ReduceKind::kMax ? x > best : x < best);
+    index = hn::IfThenElse(better, hn::Set(kI32, static_cast<int32_t>(i)), index);
+    best = Fold<kKind, Lane>::combine(best, x);
+  }
+  return index;
+}
+
+template <ReduceKind kKind>
+void index_in_short_rows(const float* input, int32_t* output, size_t rows, size_t length) {
+  by_columns(input, rows, length, [&](auto& x, size_t first, size_t /*count*/) HWY_ATTR {
+    const I32 index = first_extreme<kKind, float>(std::size(x), [&](size_t i) HWY_ATTR { return x[i]; });
+    store_as<int32_t>(index, output, first, rows);
+  });
+}
+
 // In short rows of bytes, each value and its index make one 16-bit key, whose minimum is the answer.
 HWY_NOINLINE void index_in_byte_rows(const uint8_t* input, int32_t* output, size_t rows, size_t length, uint8_t flip) {
   using Least = Fold<ReduceKind::kMin, uint16_t>;
@@ -120,18 +142,15 @@ void find_index(const void* erased_input, void* erased_output, const Reduction& 
     const uint8_t flip = (hwy::IsSigned<T>() ? 0x80 : 0) ^ (kKind == ReduceKind::kMax ? 0xFF : 0);
     return index_in_byte_rows(static_cast<const uint8_t*>(erased_input), output, outer, length, flip);
   }
+  if (hwy::IsFloat<T>() && inner == 1 && is_short_row(length)) {
+    return index_in_short_rows<kKind>(static_cast<const float*>(erased_input), output, outer, length);
+  }
   if (inner == 1) return index_in_rows<kKind, T, Lane>(input, output, outer, length);
   const hn::ScalableTag<Lane> tag;
   for (size_t i = 0; i < outer; ++i, input += length * inner, output += inner) {
     for (size_t column = 0; column < columns; column += kLanes) {
-      auto best = Fold<kKind, Lane>::start();
-      I32 index = hn::Zero(kI32);
-      for (size_t row = 0; row < length; ++row) {
-        const auto x = load_as<T>(tag, input, row * inner + column);
-        const auto better = hn::RebindMask(kI32, kKind == ReduceKind::kMax ? x > best : x < best);
-        index = hn::IfThenElse(better, hn::Set(kI32, static_cast<int32_t>(row)), index);
-        best = Fold<kKind, Lane>::combine(best, x);
-      }
+      const I32 index = first_extreme<kKind, Lane>(
+          length, [&](size_t row) HWY_ATTR { return load_as<T>(tag, input, row * inner + column); });
       store_as<int32_t>(index, output, column, columns);
     }
   }

@@ -38,8 +38,9 @@ class CumulativeSum final : public Kernel {
     const int64_t length = shape[axis];
     const int64_t inner = shape.elements(axis + 1, shape.rank());
     const int64_t step = reverse_ ? -inner : inner;
+    const int64_t start = reverse_ ? (length - 1) * inner : 0;
     for (int64_t slab = 0, count = shape.elements(); slab < count; slab += length * inner) {
-      const int64_t first = slab + (reverse_ ? (length - 1) * inner : 0);
+      const int64_t first = slab + start;
       const T* input = node.input().as<T>() + first;
       T* output = node.output().as<T>() + first;
       if (inner >= kShortestVectorRow) {
@@ -52,12 +53,12 @@ class CumulativeSum final : public Kernel {
 
   template <typename T>
   void sum_column(const T* input, T* output, int64_t length, int64_t step) const {
-    T total = 0;
-    for (int64_t i = 0; i < length; ++i) {
-      const T before = total;
-      total += input[i * step];
-      output[i * step] = exclusive_ ? before : total;
+    const T* end = output + length * step;
+    if (exclusive_) {
+      *output = 0;
+      output += step;
     }
+    for (T total = 0; output != end; input += step, output += step) *output = total += *input;
   }
 
   template <typename T>

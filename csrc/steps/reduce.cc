@@ -207,8 +207,7 @@ class QuantizedProduct final : public Step {
     const int64_t count = shape_.elements() / outputs_;
     const Multiplier factor =
         to_multiplier(op.input().scale() / std::pow(double{op.output().scale()}, 1 / static_cast<double>(count)));
-    mantissa_ = saturate<int16_t>((int64_t{factor.mantissa} + (1 << 15)) >> 16);
-    shift_ = std::max(15 - factor.shift, 1);
+    rescale_ = {saturate<int16_t>((int64_t{factor.mantissa} + (1 << 15)) >> 16), std::max(15 - factor.shift, 1)};
     if (shape_.rank() == 0) shape_ = {1};
   }
 
@@ -217,9 +216,14 @@ class QuantizedProduct final : public Step {
   void run(const ir::Arguments& arguments) override { wide_ ? run_as<int16_t>(arguments) : run_as<int8_t>(arguments); }
 
  private:
-  int32_t rescale(int64_t value) const {
-    return saturate<int32_t>((value * mantissa_ + (int64_t{1} << (shift_ - 1))) >> shift_);
-  }
+  // With a mantissa of 16 bits. A product beyond 32 bits wraps.
+  struct Rescale {
+    int64_t mantissa = 0;
+    int shift = 1;
+    int32_t operator()(int64_t value) const {
+      return static_cast<int32_t>((value * mantissa + (int64_t{1} << (shift - 1))) >> shift);
+    }
+  };
 
   template <typename T>
   void run_as(const ir::Arguments& arguments) const {
@@ -227,7 +231,7 @@ class QuantizedProduct final : public Step {
     const T* input = arguments.input<T>();
     visit(0, input, products, outputs_, true);
     for (int64_t i = 0; i < outputs_; ++i) {
-      arguments.output<T>()[i] = saturate<T>(int64_t{rescale(products[i])} + output_zero_point_);
+      arguments.output<T>()[i] = saturate<T>(int64_t{rescale_(products[i])} + output_zero_point_);
     }
   }
 
@@ -235,14 +239,24 @@ class QuantizedProduct final : public Step {
   template <typename T>
   void visit(int axis, const T*& input, int32_t* products, int64_t count, bool starts) const {
     const bool reduced = is_reduced(axes_, axis);
-    const int64_t later = reduced ? count : count / shape_[axis];
-    for (int i = 0; i < shape_[axis]; ++i, products += reduced ? 0 : later, starts = starts && !reduced) {
-      if (axis + 1 < shape_.rank()) {
-        visit(axis + 1, input, products, later, starts);
-      } else {
-        const int32_t value = *input++ - input_zero_point_;
-        *products = starts ? value : rescale(int64_t{*products} * value);
+    const int length = shape_[axis];
+    if (axis + 1 < shape_.rank()) {
+      const int64_t later = reduced ? count : count / length;
+      for (int i = 0; i < length; ++i) {
+        visit(axis + 1, input, products + (reduced ? 0 : i * later), later, starts && (!reduced || i == 0));
       }
+      return;
+    }
+    const T* row = std::exchange(input, input + length);
+    const auto times = [rescale = rescale_, zero = input_zero_point_](int32_t product, T value, bool first) {
+      return first ? value - zero : rescale(int64_t{product} * (value - zero));
+    };
+    if (reduced) {
+      int32_t product = times(*products, row[0], starts);
+      for (int i = 1; i < length; ++i) product = times(product, row[i], false);
+      *products = product;
+    } else {
+      for (int i = 0; i < length; ++i) products[i] = times(products[i], row[i], starts);
     }
   }
 
@@ -251,8 +265,7 @@ class QuantizedProduct final : public Step {
   int64_t outputs_;
   int32_t input_zero_point_;
   int32_t output_zero_point_;
-  int64_t mantissa_ = 0;
-  int shift_ = 0;
+  Rescale rescale_;
   bool wide_;
 };
 

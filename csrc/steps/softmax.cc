@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fixed_functions.h"
+#include "compute/convert.h"
 #include "compute/reduce.h"
 #include "steps/elementwise/maps.h"
 
@@ -97,52 +98,85 @@ class ByteSoftmax final : public SoftmaxStep {
       terms_[reach_] = rounding_shift_right(powers_[reach_], 12);
     }
     to_steps_ = to_multiplier(std::ldexp(1, 31 - factor.shift) / factor.mantissa);
+    if (depth() != 2 || op.input().elements() < 512) return;
+    for (const int32_t term : terms_) pairs_.push_back(normalizer_of(terms_[0] + term));
   }
 
  private:
   static constexpr int32_t kLowest = std::numeric_limits<Out>::min();
   static constexpr int32_t kHighest = std::numeric_limits<Out>::max();
 
+  // A row's results depend on its sum through these two numbers.
+  struct Normalizer {
+    int32_t factor;
+    int32_t bound;
+  };
+
   void normalize(const void* input, void* output, size_t rows, std::byte* /*scratch*/) const override {
     constexpr size_t kGroup = 64;
     const size_t length = depth();
-    const auto* x = static_cast<const In*>(input);
-    auto* y = static_cast<Out*>(output);
     std::array<int32_t, kGroup> peaks;
-    for (size_t row = 0; row < rows; ++row, x += length, y += length) {
-      if (row % kGroup == 0) find_peaks_(x, peaks.data(), {std::min(kGroup, rows - row), length});
-      const int32_t peak = peaks[row % kGroup];
-      int64_t sum = 0;  // in Q12
-      for (size_t i = 0; i < length; ++i) sum += terms_[peak - x[i]];
-      const int excess_bits = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
-      const auto fitted = static_cast<int32_t>(sum >> excess_bits);
-      log_ ? write_logs(x, y, peak, fitted, excess_bits) : write_shares(x, y, peak, fitted, excess_bits);
+    std::array<Normalizer, kGroup> normalizers;
+    for (size_t first = 0; first < rows; first += kGroup) {
+      const size_t count = std::min(kGroup, rows - first);
+      const In* x = static_cast<const In*>(input) + first * length;
+      Out* y = static_cast<Out*>(output) + first * length;
+      find_peaks_(x, peaks.data(), {count, length});
+      for (size_t r = 0; r < count; ++r) normalizers[r] = normalizer_of(x + r * length, peaks[r]);
+      for (size_t r = 0; r < count; ++r, x += length, y += length) {
+        log_ ? write_logs(x, y, peaks[r], normalizers[r]) : write_shares(x, y, peaks[r], normalizers[r]);
+      }
     }
   }
 
-  void write_shares(const In* x, Out* y, int32_t peak, int32_t sum, int excess_bits) const {
-    const Multiplier inverse = reciprocal(sum);
-    const int shift = 12 + excess_bits - inverse.shift - 8 * static_cast<int>(sizeof(Out));
+  Normalizer normalizer_of(const In* x, int32_t peak) const {
+    if (!pairs_.empty()) return pairs_[std::abs(x[0] - x[1])];
+    int64_t sum = 0;
+    _Pragma("GCC unroll 4") for (size_t i = 0, length = depth(); i < length; ++i) sum += terms_[peak - x[i]];
+    return normalizer_of(sum);
+  }
+
+  // For shares, the sum's reciprocal and its shift. For logarithms, the sum's own, and the steps that stay in range.
+  Normalizer normalizer_of(int64_t sum) const {
+    constexpr int32_t kLogOfTwo = 46516320;  // in Q5
+    const int excess_bits = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
+    const auto fitted = static_cast<int32_t>(sum >> excess_bits);
+    if (log_) {
+      const int32_t log = log_of_sum(fitted) + excess_bits * kLogOfTwo;
+      return {log, std::min(reach_, -apply_multiplier(log + std::numeric_limits<int32_t>::min(), to_steps_))};
+    }
+    const Multiplier inverse = reciprocal(fitted);
+    return {inverse.mantissa, 12 + excess_bits - inverse.shift - 8 * static_cast<int>(sizeof(Out))};
+  }
+
+  void write_shares(const In* x, Out* y, int32_t peak, Normalizer normalizer) const {
+    const auto [inverse, shift] = normalizer;
     // Both roundings in one step, which is the same for values that are not negative.
     const int64_t half = (int64_t{1} << 30) + (int64_t{1} << std::min(30 + shift, 61));
     const int bits = std::min(31 + shift, 63);
     for (size_t i = 0, length = depth(); i < length; ++i) {
-      const int64_t share = (int64_t{powers_[peak - x[i]]} * inverse.mantissa + half) >> bits;
+      const int64_t share = (int64_t{powers_[peak - x[i]]} * inverse + half) >> bits;
       y[i] = static_cast<Out>(std::min<int64_t>(share + kLowest, kHighest));
     }
   }
 
-  void write_logs(const In* x, Out* y, int32_t peak, int32_t sum, int excess_bits) const {
-    constexpr int32_t kLogOfTwo = 46516320;  // in Q5
-    const int32_t log_sum = log_of_sum(sum) + excess_bits * kLogOfTwo;
-    const int32_t reach = std::min(reach_, -apply_multiplier(log_sum + std::numeric_limits<int32_t>::min(), to_steps_));
-    for (size_t i = 0, length = depth(); i < length; ++i) {
-      const int32_t steps = peak - x[i];
-      const int64_t distance = (int64_t{log_sum} - exponents_[steps] + (1 << 21)) >> 22;
-      y[i] = static_cast<Out>(steps < reach ? std::clamp<int64_t>(kHighest - distance, kLowest, kHighest) : kLowest);
+  void write_logs(const In* x, Out* y, int32_t peak, Normalizer normalizer) const {
+    const auto [log, reach] = normalizer;
+    const auto write = [&, offset = int64_t{log} + (1 << 21), reach = reach](int32_t steps) {
+      const int64_t distance = std::min<int64_t>((offset - exponents_[steps]) >> 22, kHighest - kLowest);
+      return static_cast<Out>(steps < reach ? kHighest - distance : kLowest);
+    };
+    const size_t length = depth();
+    if (length < 512) {
+      for (size_t i = 0; i < length; ++i) y[i] = write(peak - x[i]);
+      return;
     }
+    std::array<Out, 256> results;
+    for (int steps = 0; steps < 256; ++steps) results[steps] = write(steps);
+    for (size_t i = 0; i < length; ++i) y[i] = results[peak - x[i]];
   }
 
+  std::vector<Normalizer> pairs_;  // for many rows of two values, by their distance
   compute::Reducer find_peaks_ =
       compute::reducer(ReduceKind::kMax, std::is_signed_v<In> ? DType::kInt8 : DType::kUInt8, DType::kInt32);
   std::array<int32_t, 256> exponents_{};  // Q5
@@ -158,41 +192,52 @@ class WideSoftmax final : public SoftmaxStep {
  public:
   WideSoftmax(const ir::Op& op, const Setup& setup) : SoftmaxStep(op, setup) {
     const Multiplier factor = to_multiplier(op.input().scale() * op.as<ir::Softmax>()->beta / (10.0 / 65535));
-    to_exponents_ = compute::rescale({0, 0, factor, false, {factor, 32767, {-32768, 32767}}});
+    static const auto kExp =
+        make_polyline<double>(10.0 / 65535, 32767, 2.0 / 65535, [](double x) { return std::exp(x); });
+    const compute::Map rescale = compute::rescale({0, 0, factor, false, {factor, 32767, {-32768, 32767}}});
+    const compute::Map narrowed = compute::working_in(DType::kInt32, rescale, {DType::kInt32}, DType::kInt16);
+    to_powers_ =
+        compute::with_conversions(compute::interpolate(kExp), {{narrowed, sizeof(int32_t)}}, {{}, sizeof(int16_t)});
+  }
+
+  size_t row_scratch_bytes(int /*rows*/) const override {
+    return round_up(std::max(depth(), kBlock) * sizeof(int32_t) + kReadSlack, kAlignment);
   }
 
  private:
-  void normalize(const void* input, void* output, size_t rows, std::byte* /*scratch*/) const override {
-    static const auto kExp =
-        make_polyline<double>(10.0 / 65535, 32767, 2.0 / 65535, [](double x) { return std::exp(x); });
-    static const auto kInverse =
-        make_polyline<double>(1.0 / 65535, -32768, 2.0 / 65535, [](double x) { return 1 / (1 + x); });
-    constexpr size_t kBlock = 256;
+  void normalize(const void* input, void* output, size_t rows, std::byte* scratch) const override {
     const size_t length = depth();
-    const auto* x = static_cast<const int16_t*>(input);
-    auto* y = static_cast<int16_t*>(output);
-    std::array<int32_t, kBlock + kReadSlack> block;
-    for (size_t row = 0; row < rows; ++row, x += length, y += length) {
-      const int32_t peak = *std::max_element(x, x + length);
-      int64_t sum = 0;
-      for (size_t first = 0; first < length; first += kBlock) {
-        const size_t count = std::min(kBlock, length - first);
-        for (size_t i = 0; i < count; ++i) block[i] = x[first + i] - peak;
-        to_exponents_.apply(block.data(), block.data(), count);
-        for (size_t i = 0; i < count; ++i) sum += y[first + i] = kExp(static_cast<int16_t>(block[i]));
+    const size_t group = std::max<size_t>(kBlock / length, 1);
+    auto* exponents = reinterpret_cast<int32_t*>(scratch);
+    for (size_t first = 0; first < rows; first += group) {
+      const size_t count = std::min(group, rows - first) * length;
+      const int16_t* x = static_cast<const int16_t*>(input) + first * length;
+      int16_t* y = static_cast<int16_t*>(output) + first * length;
+      for (size_t row = 0; row < count; row += length) {
+        int32_t peak = x[row];
+        for (size_t i = row; i < row + length; ++i) peak = std::max<int32_t>(peak, x[i]);
+        for (size_t i = row; i < row + length; ++i) exponents[i] = x[i] - peak;
       }
-      // The sum is 2^bits times a number in [1, 2).
-      const int bits = 63 - std::countl_zero(static_cast<uint64_t>(sum));
-      const int64_t fraction = (((sum << 30 >> bits) + (1 << 13)) >> 14) - (1 << 16);
-      const int64_t inverse = kInverse(saturate<int16_t>(fraction - 32768));
-      for (size_t i = 0; i < length; ++i) {
-        y[i] =
-            static_cast<int16_t>(std::clamp<int64_t>((y[i] * inverse + (int64_t{1} << (bits - 1))) >> bits, 0, 32767));
-      }
+      to_powers_.apply(exponents, y, count);
+      for (size_t row = 0; row < count; row += length) divide_by_sum(std::span(y + row, length));
     }
   }
 
-  compute::Map to_exponents_;
+  void divide_by_sum(std::span<int16_t> powers) const {
+    int64_t sum = 0;
+    for (const int16_t power : powers) sum += power;
+    // The sum is 2^bits times a number in [1, 2).
+    const int bits = 63 - std::countl_zero(static_cast<uint64_t>(sum));
+    const int64_t fraction = (((sum << 17 >> bits) + 1) >> 1) - (1 << 16);
+    const int64_t inverse = inverse_(saturate<int16_t>(fraction - 32768));
+    const int64_t half = int64_t{1} << (bits - 1);
+    for (int16_t& power : powers) power = saturate<int16_t>((power * inverse + half) >> bits);
+  }
+
+  static constexpr size_t kBlock = 1024;
+  compute::Polyline inverse_ =
+      make_polyline<double>(1.0 / 65535, -32768, 2.0 / 65535, [](double x) { return 1 / (1 + x); });
+  compute::Map to_powers_;
 };
 
 template <typename In>

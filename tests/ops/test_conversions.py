@@ -9,19 +9,6 @@ from support.strategies import quantization, rngs, shapes
 
 INTEGRAL = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
 CAST_TYPES = [*INTEGRAL, "float16", "float32", "float64", "complex64"]
-    "bool",
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "int32",
-    "uint32",
-    "int64",
-    "float16",
-    "float32",
-    "float64",
-    "complex64",
-]
 NARROW = ["int8", "uint8", "int16"]
 PACKED_RANGES = {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1)}
 

@@ -8,7 +8,7 @@ from support.strategies import quantization, rngs, shapes
 
 FORMULAS = {"MEAN": np.mean, "SUM": np.sum, "REDUCE_MAX": np.max, "REDUCE_MIN": np.min, "REDUCE_PROD": np.prod}
 NARROW = ["int8", "uint8", "int16"]
-depths = st.sampled_from([1, 2, 5, 16, 21, 33, 100, 300])
+depths = st.sampled_from([1, 2, 3, 4, 5, 16, 21, 33, 100, 300, 520])
 
 
 def some_axes(rng, shape):
@@ -90,6 +90,10 @@ def test_softmax(name, rng, leading, depth):
     check(one_op(name, [noise(rng, (*leading, depth), low=-20, high=20)], **options))
 
 
+def test_softmax_of_long_rows():
+    check(one_op("SOFTMAX", [noise(np.random.default_rng(0), (3, 5001), low=-9, high=9)], beta=1.0))
+
+
 def test_softmax_with_masks():
     x = np.float32([[0, -np.inf, 0, -1e30], [-3e38] * 4, [1e30, 0, 0, 0]])
     assert_close(run(one_op("SOFTMAX", [x], beta=1.0)), [np.float32([[0.5, 0, 0.5, 0], [0.25] * 4, [1, 0, 0, 0]])])
@@ -108,7 +112,7 @@ def test_softmax_with_masks():
 )
 @given(rngs, depths, st.sampled_from([1, 8, 30, 200]))
 def test_quantized_softmax(name, dtype, output, rng, depth, span):
-    x = Input(noise(rng, (70, depth), dtype), **quantization(rng, dtype, span))
+    x = Input(noise(rng, (300 if depth < 9 else 9, depth), dtype), **quantization(rng, dtype, span))
     check(one_op(name, [x], output, **({"beta": rng.choice([1, 0.6])} if name == "SOFTMAX" else {})))
 
 

@@ -62,13 +62,14 @@ Elementwise unary_map(const ir::Op& op, Rounding rounding) {
   }
   if (kind == UnaryKind::kConvert || is_scaled(input)) return quantized_unary_map(op, rounding);
 
+  if (is_half(type) && kind == UnaryKind::kNeg) return {compute::negate_halves()};
   const compute::FloatRange range{clamp.min, clamp.max};
   if (is_float(type)) {
     return {compute::working_in(DType::kFloat32, compute::float_unary(kind, {range, slope}), {type}, type),
             grain_of(kind)};
   }
   if (type == DType::kFloat64) return {compute::double_unary(kind)};
-  const DType working = is_one_of(type, DType::kInt64, DType::kBool) ? type : DType::kInt32;
+  const DType working = type == DType::kUInt8 ? DType::kInt16 : type;
   return {compute::working_in(working, compute::integer_unary(kind, working, range), {type}, type)};
 }
 
