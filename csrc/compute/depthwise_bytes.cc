@@ -16,8 +16,8 @@
 FL_SIMD_BEGIN
 namespace {
 
-// Writes the quads of a vector's worth of elements, in order.
-HWY_INLINE void store_quads(const U8 (&rows)[4], int32_t* quads) {
+// The quads of a vector's worth of elements, in order.
+HWY_INLINE void make_quads(const U8 (&rows)[4], I32 (&quads)[4]) {
   U8 spread[4];
   FL_UNROLL for (int r = 0; r < 4; ++r) {
     spread[r] = rows[r];
@@ -29,8 +29,12 @@ HWY_INLINE void store_quads(const U8 (&rows)[4], int32_t* quads) {
       spread[r] = hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, rows[r]), hn::IndicesFromVec(kI32, source)));
     }
   }
+  zip_quads(spread, quads);
+}
+
+HWY_INLINE void store_quads(const U8 (&rows)[4], int32_t* quads) {
   I32 zipped[4];
-  zip_quads(spread, zipped);
+  make_quads(rows, zipped);
   FL_UNROLL for (int v = 0; v < 4; ++v) hn::StoreU(zipped[v], kI32, quads + v * kLanes);
 }
 
@@ -211,9 +215,61 @@ void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, con
   }
 }
 
+// A streaming model's window covers its whole input. No quad is used twice, so none is stored.
+bool is_one_window(const Depthwise& depthwise) {
+  const auto covers = [](const Sliding& axis) {
+    return axis.outputs == 1 && axis.dilation == 1 && axis.first(0) == 0 && axis.size <= axis.inputs;
+  };
+  return covers(depthwise.y) && covers(depthwise.x) && depthwise.parts == 1;
+}
+
+template <int kVectors, typename Dot>
+HWY_INLINE void sum_window(const Depthwise& depthwise, const DepthwiseOperands& operands, int channel, int channels) {
+  const QuadLayout layout(depthwise.y.size);
+  const ptrdiff_t block_size = block_vectors(depthwise) * kLanes;
+  const ptrdiff_t row_bytes = depthwise.x.inputs * depthwise.pitch;
+  const int32_t* weights = reinterpret_cast<const int32_t*>(operands.weights) + channel * block_vectors(depthwise);
+  I32 sums[1][kVectors];
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = hn::LoadU(kI32, weights + v * block_size);
+  weights += kByteBlockHeader * kLanes;
+  for (int quad = 0; quad < layout.count; ++quad) {
+    for (int column = 0; column < depthwise.x.size; ++column, weights += kLanes) {
+      const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.pitch + channel;
+      U8 rows[4];
+      FL_UNROLL for (int r = 0; r < 4; ++r) {
+        // Rows past the window have no weight.
+        const int row = std::min(quad * layout.step + r, depthwise.y.size - 1);
+        rows[r] = hn::LoadU(kU8, input + row * row_bytes) ^ hn::Set(kU8, depthwise.flip);
+      }
+      I32 quads[4];
+      make_quads(rows, quads);
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[0][v] = Dot::quads(sums[0][v], quads[v], hn::LoadU(kI32, weights + v * block_size));
+      }
+    }
+  }
+  finish_tile(*operands.epilogue, sums, 1, channel, channels, operands.to);
+}
+
+template <typename Dot>
+void convolve_one_window(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
+  if (region.rows.size() == 0) return;
+  for (int channel = region.channels.begin; channel < region.channels.end;) {
+    const int left = region.channels.end - channel;
+    const int vectors = left > 3 * kLanes ? 4 : left > kLanes ? 2 : 1;
+    const int channels = std::min(left, vectors * kLanes);
+    if (vectors == 4) sum_window<4, Dot>(depthwise, operands, channel, channels);
+    if (vectors == 2) sum_window<2, Dot>(depthwise, operands, channel, channels);
+    if (vectors == 1) sum_window<1, Dot>(depthwise, operands, channel, channels);
+    channel += channels;
+  }
+}
+
 }  // namespace
 
 DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise) {
+  if (is_one_window(depthwise))
+    return cpu().byte_dot ? convolve_one_window<NativeDot> : convolve_one_window<PortableDot>;
   return choose_tile_shape(depthwise.x, []<typename Shape>(Shape) -> DepthwiseKernel {
     return cpu().byte_dot ? convolve<Shape, NativeDot> : convolve<Shape, PortableDot>;
   });

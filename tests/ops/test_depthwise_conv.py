@@ -59,6 +59,12 @@ def test_sequences(kind, rng, taps, outputs, upright, padding):
     check(depthwise(rng, kind, shape, size, padding=padding))
 
 
+@pytest.mark.parametrize("kind", ["hybrid", "int8", "uint8"])
+@given(rng=rngs, size=st.tuples(st.integers(1, 17), st.integers(1, 3)), channels=st.integers(1, 210))
+def test_one_window_over_the_whole_input(kind, rng, size, channels):
+    check(depthwise(rng, kind, (2, *size, channels), size, padding="VALID"))
+
+
 @pytest.mark.parametrize("zero_point", [0, 1, 127, 128, 129, 255])
 @pytest.mark.parametrize("taps", [3, 5])
 def test_weights_far_from_their_zero_point(zero_point, taps):
