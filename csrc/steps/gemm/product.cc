@@ -111,7 +111,8 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   for (int first = 0; first < pixels; first += chunk) {
     gemm.pixel_offsets = block.pixel_offsets.data() + first;
     gemm.pixels = std::min(pixels - first, chunk);
-    for (const Panel& panel : panels) {
+    for (size_t i = 0; i < panels.size(); ++i) {
+      const Panel& panel = panels[share.backward ? panels.size() - 1 - i : i];
       if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
       gemm.weights = operands.weights + panel.offset;
       gemm.channel = panel.channel;

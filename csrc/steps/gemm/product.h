@@ -40,6 +40,7 @@ struct Block {
 struct Share {
   int index = 0;
   int count = 1;
+  bool backward = false;  // its panels run last to first
 };
 
 // A filter and its bias, ready to multiply pixels. What is constant is packed once, and the rest at each run.

@@ -11,6 +11,7 @@ namespace {
 
 using Taps = std::vector<Axis::Tap>;
 
+constexpr int64_t kMostRowsBoundByWeights = 4;
 // Fewer multiplications of vectors than this are not worth waking a thread.
 constexpr int64_t kWorkPerThread = 12'000;
 
@@ -175,17 +176,20 @@ void ProductStep::run(const ir::Arguments& arguments) {
     return {band * band_rows_, std::min((band + 1) * band_rows_, geometry_.y.outputs)};
   };
   std::byte* scratch = arguments.scratch + shared_bytes_;
+  // A recurrent layer's product is bound by reading its weights, so each run starts on those still in the cache.
+  backward_ = !backward_ && geometry_.y.outputs * geometry_.x.outputs <= kMostRowsBoundByWeights;
   if (threads_ == 1) {
     for (int64_t image = 0; image < geometry_.batch; ++image) {
-      for (int64_t band = 0; band < bands_; ++band) run_band(arguments, image, band_rows(band), {}, scratch);
+      for (int64_t band = 0; band < bands_; ++band)
+        run_band(arguments, image, band_rows(band), {.backward = backward_}, scratch);
     }
     return;
   }
   // Each thread starts on consecutive tasks, and so on one share of the weights.
   const int64_t bands = geometry_.batch * bands_;
   arguments.pool.run(shares_ * bands, [&](int64_t task, int thread) {
-    run_band(arguments, task % bands / bands_, band_rows(task % bands_), {static_cast<int>(task / bands), shares_},
-             scratch + thread * band_bytes_);
+    run_band(arguments, task % bands / bands_, band_rows(task % bands_),
+             {static_cast<int>(task / bands), shares_, backward_}, scratch + thread * band_bytes_);
   });
 }
 

@@ -46,6 +46,7 @@ class ProductStep final : public Step {
   int chunk_ = 0;
   int shares_ = 1;
   int threads_ = 1;
+  bool backward_ = false;  // the panels' order in the last run
 
   // The scratch holds the images' quantizations and what the products prepare, then a band's for each thread: its
   // staged rows, and a term or a quantization for each pixel.
