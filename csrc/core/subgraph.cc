@@ -176,8 +176,9 @@ void Subgraph::reset_variables() {
 void Subgraph::invoke() {
   FL_CHECK(allocated_, "Invoke called on a model that is not ready: call allocate_tensors() first");
   const Entered entered(context_, index_, busy_);
+  const bool interruptible = plan_->dynamic || plan_->arena.size() >= kSmallestInterruptibleBytes;
   for (const std::unique_ptr<PlanStep>& step : plan_->steps) {
-    check_interrupt();
+    if (interruptible) check_interrupt();
     try {
       if (context_.profiler == nullptr) [[likely]] {
         step->run();

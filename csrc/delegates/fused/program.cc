@@ -52,7 +52,7 @@ class Program final : public ir::Executable {
   void run(const ir::Arguments& arguments) override {
     if (has_moved(arguments)) bind(arguments);
     for (const Call& call : calls_) {
-      check_interrupt();
+      if (arena_.bytes >= kSmallestInterruptibleBytes) check_interrupt();
       void* const* pointers = pointers_.data() + call.first;
       const ir::Arguments own{{pointers, call.inputs},
                               {pointers + call.inputs, call.outputs},
