@@ -1,3 +1,5 @@
+#include "kernels/attention.h"
+
 #include <cmath>
 
 #include "kernels/checks.h"
@@ -12,11 +14,9 @@ enum Input { kQuery, kKey, kValue, kMask };
 // Queries, keys and values are [batch, positions, heads, depth]. Consecutive query heads may share a key head.
 class Attention final : public Kernel {
  public:
-  explicit Attention(const Node& node) {
-    const model::CustomOptions options(node.source().custom_options);
-    scale_ = static_cast<float>(options.real("scale", 0));
-    logit_cap_ = static_cast<float>(options.real("logit_cap", 0));
-  }
+  explicit Attention(const model::CustomOptions& options)
+      : scale_(static_cast<float>(options.real("scale", 0))),
+        logit_cap_(static_cast<float>(options.real("logit_cap", 0))) {}
 
   void infer(Node& node) override {
     node.expect_counts(4, 1);
@@ -77,7 +77,13 @@ class Attention final : public Kernel {
 };
 
 const bool kRegistered =
-    register_kernel<Attention>("odml.scaled_dot_product_attention", {.types = "float32", .custom = true});
+    add_kernel(kAttentionName, [](const Node& node) { return make_attention(node.source().custom_options); },
+               {.types = "float32", .custom = true});
 
 }  // namespace
+
+std::unique_ptr<Kernel> make_attention(std::span<const uint8_t> options) {
+  return std::make_unique<Attention>(model::CustomOptions(options));
+}
+
 }  // namespace fastlite::kernels

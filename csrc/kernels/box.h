@@ -15,9 +15,9 @@ struct Box {
 
 // 0 where either box has no area.
 inline float intersection_over_union(const Box& a, const Box& b) {
-  if (a.area() <= 0 || b.area() <= 0) return 0;
-  const float height = std::max(std::min(a.bottom, b.bottom) - std::max(a.top, b.top), 0.0F);
-  const float width = std::max(std::min(a.right, b.right) - std::max(a.left, b.left), 0.0F);
+  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
+  if (std::min(height, width) <= 0) return 0;
   return height * width / (a.area() + b.area() - height * width);
 }
 

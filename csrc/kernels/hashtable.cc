@@ -26,6 +26,17 @@ std::vector<std::string_view> entries(const Tensor& tensor) {
   return views;
 }
 
+// Eight bytes, as all numbers have, need no mixing: the table's size is a prime.
+struct EntryHash {
+  size_t operator()(std::string_view entry) const {
+    uint64_t number = 0;
+    if (entry.size() != sizeof number) return std::hash<std::string_view>()(entry);
+    std::memcpy(&number, entry.data(), sizeof number);
+    return static_cast<size_t>(number ^ (number >> 32));
+  }
+};
+using Index = std::unordered_map<std::string_view, std::string_view, EntryHash>;
+
 void store(Tensor& tensor, const Shape& shape, std::span<const std::string_view> views) {
   if (tensor.type == DType::kString) return tensor.assign_strings(shape, views);
   tensor.resize(shape);
@@ -52,7 +63,7 @@ class Import final : public Kernel {
     if (keys_of(node).assigned) return;
     std::vector<std::string_view> keys = entries(node.input(1));
     std::vector<std::string_view> values = entries(node.input(2));
-    std::unordered_map<std::string_view, std::string_view> seen(keys.size());
+    Index seen(keys.size());
     size_t count = 0;
     for (size_t i = 0; i < keys.size(); ++i) {
       if (!seen.emplace(keys[i], values[i]).second) continue;
@@ -109,7 +120,7 @@ class Find final : public Kernel {
   }
 
   // Views into these slots, as they were when their versions had this sum.
-  std::unordered_map<std::string_view, std::string_view> index_;
+  Index index_;
   const State::Slot* keys_ = nullptr;
   const State::Slot* values_ = nullptr;
   uint64_t version_ = 0;

@@ -64,6 +64,7 @@ class NonMaxSuppression final : public Kernel {
     const float lowest_score = *node.input(kScoreThreshold).as<float>();
     const float sigma = soft_ ? *node.input(kSigma).as<float>() : 0;
     FL_CHECK(sigma >= 0, "soft_nms_sigma is ", sigma, "; expected at least 0");
+    const float decay = sigma > 0 ? -0.5F / sigma : 0;
     for (Tensor* output : node.outputs()) std::memset(output->data, 0, output->bytes);
 
     auto* const heap = area<Candidate>(node.scratch(), heap_);
@@ -87,7 +88,7 @@ class NonMaxSuppression final : public Kernel {
       bool suppressed = false;
       for (int other = count - 1; other >= next.compared && !suppressed; --other) {
         const float overlap = intersection_over_union(box, selected[other]);
-        if (sigma > 0 && overlap > 0) next.score *= std::exp(-0.5F / sigma * overlap * overlap);
+        if (sigma > 0 && overlap > 0) next.score *= std::exp(decay * overlap * overlap);
         suppressed = overlap >= most_overlap || next.score <= lowest_score;
       }
       if (suppressed) continue;

@@ -8,6 +8,9 @@
 namespace fastlite::kernels {
 namespace {
 
+constexpr int64_t kVisitsPerCheck = 4096;
+constexpr size_t kMostBytes = size_t{1} << 28;
+
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
 // As in LiteRT, a space at the very start belongs to the first word, and drops it unless it is also the last.
@@ -41,39 +44,43 @@ class SkipGram final : public Kernel {
   void eval(Node& node) override {
     const std::vector<std::string_view> sentences = node.input().strings();
     FL_CHECK(!sentences.empty(), "the input has shape ", node.input().shape, "; expected a sentence");
-    const std::vector<std::string> grams = list_grams(split_words(sentences[0]));
-    const std::vector<std::string_view> views(grams.begin(), grams.end());
-    node.output().assign_strings({std::ssize(views)}, views);
+    list_grams(split_words(sentences[0]));
+    std::vector<std::string_view> grams(ends_.size());
+    for (size_t i = 0, start = 0; i < grams.size(); start = ends_[i++]) grams[i] = {&text_[start], ends_[i] - start};
+    node.output().assign_strings({std::ssize(grams)}, grams);
   }
 
  private:
-  std::vector<std::string> list_grams(const std::vector<std::string_view>& words) const {
-    std::vector<std::string> grams;
-    if (std::ssize(words) < size_) return grams;
+  void list_grams(const std::vector<std::string_view>& words) {
+    text_.clear();
+    ends_.clear();
+    if (std::ssize(words) < size_) return;
     std::vector<int64_t> chosen;
-    int64_t bytes = 0;
+    int64_t visits = 0;
     for (int64_t next = 0; next < std::ssize(words) || !chosen.empty(); ++next) {
       const bool in_reach = next < std::ssize(words) && (chosen.empty() || next - chosen.back() <= most_skipped_ + 1);
       if (in_reach && std::ssize(chosen) < size_) {
+        if (++visits % kVisitsPerCheck == 0) check_interrupt();
         chosen.push_back(next);
         continue;
       }
-      check_interrupt();
       if (with_shorter_ || std::ssize(chosen) == size_) {
-        std::string& gram = grams.emplace_back();
-        for (const int64_t word : chosen) gram.append(word == chosen[0] ? "" : " ").append(words[word]);
-        bytes += std::ssize(gram) + sizeof gram;
-        FL_CHECK(bytes <= INT32_MAX, "its ", words.size(), " words make more n-grams than a tensor can hold");
+        for (const int64_t word : chosen) text_.append(words[word]).push_back(' ');
+        text_.pop_back();
+        ends_.push_back(text_.size());
+        FL_CHECK(text_.size() <= kMostBytes, "its ", words.size(), " words make over ", kMostBytes,
+                 " bytes of n-grams");
       }
       next = chosen.back();
       chosen.pop_back();
     }
-    return grams;
   }
 
   int64_t size_;
   int64_t most_skipped_;
   bool with_shorter_;
+  std::string text_;  // the n-grams, end to end
+  std::vector<size_t> ends_;
 };
 
 const bool kRegistered = register_kernel<SkipGram>("SKIP_GRAM", {.types = "string"});

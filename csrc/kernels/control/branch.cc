@@ -1,5 +1,7 @@
+#include <memory>
 #include <vector>
 
+#include "kernels/attention.h"
 #include "kernels/checks.h"
 #include "kernels/control/callee.h"
 
@@ -52,6 +54,37 @@ class Branch final : public Kernel {
   std::vector<Callee> branches_;
 };
 
+// Where LiteRT leaves attention to its default delegate, this skips the decomposition too, which copies shared keys.
+class Composite final : public Kernel {
+ public:
+  void infer(Node& node) override {
+    if (infer_attention(node)) return;
+    chosen_ = std::make_unique<Branch>(node, Kind::kComposite);
+    chosen_->infer(node);
+  }
+  void prepare(Node& node) override { chosen_->prepare(node); }
+  void eval(Node& node) override { chosen_->eval(node); }
+
+ private:
+  bool infer_attention(Node& node) {
+    const Settings& settings = node.context().settings;
+    if (node.options().string("name") != kAttentionName || settings.default_delegates.empty() ||
+        !settings.delegates.empty() || settings.preserve_all_tensors) {
+      return false;
+    }
+    try {
+      chosen_ = make_attention(node.options().bytes("composite_attributes"));
+      chosen_->infer(node);
+      return true;
+    } catch (const Error&) {
+      // The decomposition covers other types and layouts.
+      return false;
+    }
+  }
+
+  std::unique_ptr<Kernel> chosen_;
+};
+
 // Runs the subgraph that initializes a model's variables and tables, the first time that any node asks.
 class CallOnce final : public Kernel {
  public:
@@ -82,7 +115,7 @@ class CallOnce final : public Kernel {
 constexpr KernelTraits kTraits{.types = "any", .stateful = true};
 const bool kRegistered = register_kernel<Branch, Kind::kIf>("IF", kTraits) &&
                          register_kernel<Branch, Kind::kCase>("STABLEHLO_CASE", kTraits) &&
-                         register_kernel<Branch, Kind::kComposite>("STABLEHLO_COMPOSITE", kTraits) &&
+                         register_kernel<Composite>("STABLEHLO_COMPOSITE", kTraits) &&
                          register_kernel<CallOnce>("CALL_ONCE", kTraits);
 
 }  // namespace
