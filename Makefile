@@ -2,7 +2,8 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-DEVELOP ?= OFF
+# Stays as it was last set, because a change recompiles everything.
+DEVELOP := $(if $(wildcard $(VENV)/installed-develop-ON),ON,OFF)
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 BUILD := build/editable$(if $(SANITIZE),-$(SANITIZE))

@@ -25,7 +25,8 @@ HWY_INLINE int64_t spin(Tag tag, int rounds, Accumulate accumulate) {
 
 // The sums stand in for inputs too, so that no product can be hoisted out of the loop.
 int64_t spin_multiply_adds(bool bytes, int rounds) {
-  if (!bytes) return spin(kF32, rounds, [](F32 sum, F32 weights) HWY_ATTR { return hn::MulAdd(sum, weights, weights); });
+  if (!bytes)
+    return spin(kF32, rounds, [](F32 sum, F32 weights) HWY_ATTR { return hn::MulAdd(sum, weights, weights); });
   if (cpu().byte_dot) {
     return 4 * spin(kI32, rounds, [](I32 sum, I32 weights) HWY_ATTR { return NativeDot::quads(sum, sum, weights); });
   }
