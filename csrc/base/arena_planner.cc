@@ -69,4 +69,21 @@ ArenaLayout plan_arena(std::span<const Lifetime> blocks) {
   return layout;
 }
 
+ArenaLayout plan_arena_by_size(std::span<const Lifetime> blocks, size_t small_bytes) {
+  std::map<size_t, std::vector<size_t>> classes;
+  for (size_t block = 0; block < blocks.size(); ++block) {
+    classes[std::min(blocks[block].bytes, small_bytes + 1)].push_back(block);
+  }
+  ArenaLayout layout{std::vector<size_t>(blocks.size()), 0};
+  for (const auto& [size, members] : classes) {
+    std::vector<Lifetime> alike;
+    for (const size_t block : members) alike.push_back(blocks[block]);
+    const ArenaLayout part = plan_arena(alike);
+    const size_t start = layout.bytes;
+    for (size_t i = 0; i < members.size(); ++i)
+      place(layout, members[i], start + part.offsets[i], padded_size(alike[i]));
+  }
+  return layout;
+}
+
 }  // namespace fastlite

@@ -21,4 +21,7 @@ struct ArenaLayout {
 // Places the blocks so that two in use at the same step never overlap.
 ArenaLayout plan_arena(std::span<const Lifetime> blocks);
 
+// The same, but a block of at most `small_bytes` shares memory only with blocks of its own size.
+ArenaLayout plan_arena_by_size(std::span<const Lifetime> blocks, size_t small_bytes);
+
 }  // namespace fastlite

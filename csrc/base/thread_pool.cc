@@ -4,14 +4,19 @@
 #include <pthreadpool.h>
 
 #include <algorithm>
+#include <exception>
 #include <new>
+#include <utility>
 
 #include "base/denormals.h"
+#include "base/team.h"
 
 namespace fastlite {
 namespace {
 
 constexpr int64_t kRangesPerThread = 4;
+constexpr int64_t kGrainsPerRange = 8;
+constexpr int64_t kSpreadDiscount = 4;
 
 int fork_generation() {
   static int generation = 0;
@@ -20,10 +25,20 @@ int fork_generation() {
   return generation;
 }
 
+void parallelize(pthreadpool* pool, int64_t tasks, Team::Body body) {
+  const auto call = [](void* context, size_t thread, size_t task) {
+    (*static_cast<Team::Body*>(context))(static_cast<int64_t>(task), static_cast<int>(thread));
+  };
+  // Workers round as the caller does, so that results do not depend on who ran a task.
+  pthreadpool_parallelize_1d_with_thread(pool, call, &body, static_cast<size_t>(tasks),
+                                         FlushDenormals::active() ? PTHREADPOOL_FLAG_DISABLE_DENORMALS : 0);
+}
+
 }  // namespace
 
 // A pool inherited through fork is abandoned: its threads do not exist here, so it cannot be joined.
 ThreadPool::~ThreadPool() {
+  delete team_;
   if (pool_ != nullptr && fork_generation_ == fork_generation()) pthreadpool_destroy(pool_);
 }
 
@@ -37,22 +52,51 @@ pthreadpool* ThreadPool::handle() {
 }
 
 void ThreadPool::run(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
-  if (threads_ == 1 || tasks <= 1) {
+  last_was_spread_ = threads_ > 1 && tasks > 1;
+  if (!last_was_spread_) {
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  const auto call = [](void* context, size_t thread, size_t task) {
-    (*static_cast<decltype(body)*>(context))(static_cast<int64_t>(task), static_cast<int>(thread));
-  };
-  // Workers round as the caller does, so that results do not depend on who ran a task.
-  pthreadpool_parallelize_1d_with_thread(handle(), call, &body, static_cast<size_t>(tasks),
-                                         FlushDenormals::active() ? PTHREADPOOL_FLAG_DISABLE_DENORMALS : 0);
+  ++spread_calls_;
+  if (team_ready_) {
+    team_->lead(tasks, body);
+  } else {
+    parallelize(handle(), tasks, body);
+  }
 }
 
 void ThreadPool::split_among_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
-  int64_t ranges = std::min(count / std::max<int64_t>(grain, 1), threads_ * kRangesPerThread);
-  if (ranges > threads_) ranges -= ranges % threads_;
-  run(ranges, [&](int64_t range, int thread) { body(count * range / ranges, count * (range + 1) / ranges, thread); });
+  // After a spread call the data is in several caches, and gathering it in one costs more than a small task does.
+  const int64_t shortest = std::max<int64_t>(team_ready_ && last_was_spread_ ? grain / kSpreadDiscount : grain, 1);
+  int64_t ranges = std::min<int64_t>(count / shortest, threads_);
+  if (ranges == threads_)
+    ranges *= std::clamp<int64_t>(count / shortest / (threads_ * kGrainsPerRange), 1, kRangesPerThread);
+  if (count > 0) ranges = std::max<int64_t>(ranges, 1);
+  run(ranges, [body, count, ranges](int64_t range, int thread) {
+    body(count * range / ranges, count * (range + 1) / ranges, thread);
+  });
+}
+
+void ThreadPool::with_threads_ready(FunctionRef<void()> work) {
+  if (threads_ == 1 || team_ready_) return work();
+  if (team_ == nullptr) team_ = new Team(threads_);
+  team_->reset();
+  std::exception_ptr failure;
+  bool started = false;
+  // Each other thread stays in its first task until dismissed, so one is always left for the caller.
+  parallelize(handle(), threads_, [&](int64_t /*task*/, int thread) {
+    if (thread != 0) return team_->serve(thread);
+    if (std::exchange(started, true)) return;
+    team_ready_ = true;
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    team_ready_ = false;
+    team_->dismiss();
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace fastlite

@@ -8,6 +8,8 @@ struct pthreadpool;
 
 namespace fastlite {
 
+class Team;
+
 // An interpreter's threads, shared by its kernels and delegates. They start on first use, and again after fork.
 class ThreadPool {
  public:
@@ -27,12 +29,18 @@ class ThreadPool {
   // Calls body(begin, end, thread) on ranges that cover [0, count), none much shorter than `grain`: choose it so that
   // a range is worth a few microseconds. Small counts run on the caller.
   void split(int64_t count, int64_t grain, FunctionRef<void(int64_t begin, int64_t end, int thread)> body) {
-    if (threads_ > 1 && count >= 2 * grain) {
+    if (threads_ > 1) {
       split_among_threads(count, grain, body);
     } else if (count > 0) {
       body(0, count, 0);
     }
   }
+
+  // Calls `work` on this thread with the others standing by, which makes each `run` and `split` inside it cheaper. It
+  // must not use `handle`.
+  void with_threads_ready(FunctionRef<void()> work);
+  // How many calls have been spread over threads.
+  int64_t spread_calls() const { return spread_calls_; }
 
  private:
   void split_among_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body);
@@ -40,6 +48,10 @@ class ThreadPool {
   int threads_;
   pthreadpool* pool_ = nullptr;
   int fork_generation_ = 0;
+  Team* team_ = nullptr;  // owned; a plain pointer keeps pools of one thread free to make
+  bool team_ready_ = false;
+  bool last_was_spread_ = false;
+  int64_t spread_calls_ = 0;
 };
 
 }  // namespace fastlite

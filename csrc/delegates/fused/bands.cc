@@ -15,8 +15,10 @@ namespace {
 using steps::Rows;
 
 constexpr size_t kMostTasksInGroup = 10;
-constexpr int kFewestBandPixels = 128;      // fewer leave register tiles part empty
-constexpr double kMostRepeatedWork = 0.06;  // of rows that two threads both compute
+constexpr int kFewestBandPixels = 128;  // fewer leave register tiles part empty
+// With threads, groups pay for small images too: rows that stay with one thread need no barrier and no transfer.
+constexpr size_t kFewestBytesForThreads = 16 << 10;
+constexpr double kMostRepeatedWork = 0.12;  // of rows that two threads both compute
 
 struct Banding {
   size_t tasks = 0;
@@ -86,7 +88,9 @@ class Grouper {
     return task.step->splits_by_rows() && task.outputs[0]->elements() > 0 && last_read_.contains(task.outputs[0]);
   }
 
-  bool is_large(const Task& task) const { return bytes_of(*task.outputs[0]) > cache_bytes_ / 2; }
+  bool is_large(const Task& task) const {
+    return bytes_of(*task.outputs[0]) > (threads_ > 1 ? kFewestBytesForThreads : cache_bytes_ / 2);
+  }
 
   std::optional<Banding> plan(const BandGroup& group) const {
     const Shape& output = group.tasks.back().outputs[0]->shape;

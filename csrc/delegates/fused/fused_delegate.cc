@@ -63,7 +63,8 @@ class FusedDelegate final : public ir::Delegate {
     fused::match_dot_signedness(graph);
     fused::fuse_elementwise(graph);
     std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
-    return fused::make_program(site.graph, graph, fused::group_into_bands(graph, std::move(tasks), setup.threads));
+    tasks = fused::group_into_bands(graph, std::move(tasks), setup.threads);
+    return fused::make_program(site.graph, graph, std::move(tasks), setup.threads);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "base/arena_planner.h"
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "compute/cpu.h"
 #include "delegates/fused/fused_delegate.h"
 #include "delegates/fused/views.h"
 
@@ -31,7 +32,7 @@ struct Call {
 
 class Program final : public ir::Executable {
  public:
-  Program(const ir::Graph& source, const Graph& graph, std::vector<Task> tasks) : source_(source) {
+  Program(const ir::Graph& source, const Graph& graph, std::vector<Task> tasks, int threads) : source_(source) {
     const Views views(graph, tasks);
     Layout layout;
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
@@ -41,7 +42,9 @@ class Program final : public ir::Executable {
     }
     for (size_t i = 0; i < graph.outputs().size(); ++i) layout.wholes[graph.outputs()[i]] = {Address::Base::kOutput, i};
     for (Task& task : tasks) add_call(std::move(task), views, layout);
-    arena_ = plan_arena(layout.blocks);
+    // Threads divide a tensor in proportion, so memory that always holds one size stays with one core.
+    arena_ =
+        threads > 1 ? plan_arena_by_size(layout.blocks, threads * compute::cpu().l2_bytes) : plan_arena(layout.blocks);
     pointers_.resize(addresses_.size());
   }
 
@@ -51,6 +54,17 @@ class Program final : public ir::Executable {
 
   void run(const ir::Arguments& arguments) override {
     if (has_moved(arguments)) bind(arguments);
+    const int64_t spread_before = arguments.pool.spread_calls();
+    if (spreads_often_) {
+      arguments.pool.with_threads_ready([&] { run_calls(arguments); });
+    } else {
+      run_calls(arguments);
+    }
+    spreads_often_ = arguments.pool.spread_calls() > spread_before + 1;
+  }
+
+ private:
+  void run_calls(const ir::Arguments& arguments) const {
     for (const Call& call : calls_) {
       if (arena_.bytes >= kSmallestInterruptibleBytes) check_interrupt();
       void* const* pointers = pointers_.data() + call.first;
@@ -72,7 +86,6 @@ class Program final : public ir::Executable {
     }
   }
 
- private:
   struct Layout {
     std::unordered_map<const Tensor*, Address> wholes;
     std::vector<Lifetime> blocks;
@@ -146,6 +159,7 @@ class Program final : public ir::Executable {
   std::vector<Address> addresses_;
   std::vector<Constant::Bytes> constants_;
   ArenaLayout arena_;
+  bool spreads_often_ = false;  // as the last run did
 
   // The addresses as pointers, and the arguments that they were worked out for.
   std::vector<void*> pointers_;
@@ -156,8 +170,9 @@ class Program final : public ir::Executable {
 
 }  // namespace
 
-std::unique_ptr<ir::Executable> make_program(const ir::Graph& source, const Graph& graph, std::vector<Task> tasks) {
-  return std::make_unique<Program>(source, graph, std::move(tasks));
+std::unique_ptr<ir::Executable> make_program(const ir::Graph& source, const Graph& graph, std::vector<Task> tasks,
+                                             int threads) {
+  return std::make_unique<Program>(source, graph, std::move(tasks), threads);
 }
 
 }  // namespace fastlite::fused
