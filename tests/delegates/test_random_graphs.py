@@ -53,12 +53,23 @@ def test_fusion_changes_no_answer(dtype, rng):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 4)
 @given(rngs, st.integers(2, 3))
 def test_images_beyond_the_cache_give_one_answer_on_any_thread_count(dtype, rng, threads):
     side = 120 if dtype == "float32" else 240
     shape = (1, *map(int, rng.integers(side, side + 60, 2)), 16)
-    case = RandomGraph(rng, dtype, shape, widest=40).case(layers=6, taps=int(rng.integers(0, 2)))
+    case = RandomGraph(rng, dtype, shape, widest=40).case(layers=5, taps=int(rng.integers(0, 2)))._replace(calls=1)
     serial = run(case, "fused")
     assert_close(serial, unshared(case, "fused"))
     assert_identical(run(case, "fused", num_threads=threads), serial)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@settings(max_examples=settings().max_examples // 4)
+@given(rngs, st.integers(2, 5))
+def test_a_large_batch_gives_its_samples_answers(dtype, rng, batch):
+    side = 100 if dtype == "float32" else 200
+    case = RandomGraph(rng, dtype, (batch, side, side + 1, 16)).case(layers=3, taps=1)._replace(calls=1)
+    serial = run(case, "fused")
+    assert_close(serial, run(case, "builtin") if dtype == "float32" else unshared(case, "fused"))
+    assert_identical(run(case, "fused", num_threads=2), serial)

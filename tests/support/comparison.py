@@ -15,7 +15,8 @@ def error_of(ours, theirs):
     if ours.dtype.kind not in "fciu":
         return 0 if np.array_equal(ours, theirs) else np.inf
     if ours.dtype.kind in "iu":
-        return np.abs(ours.ravel().astype(object) - theirs.ravel().astype(object)).max(initial=0)
+        differ = ours != theirs
+        return np.abs(ours[differ].astype(object) - theirs[differ].astype(object)).max(initial=0)
     finite = np.isfinite(theirs)
     if not np.isfinite(ours[finite]).all() or not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
         return np.inf

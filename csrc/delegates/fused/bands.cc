@@ -1,7 +1,6 @@
 #include "delegates/fused/bands.h"
 
 #include <algorithm>
-#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -15,15 +14,23 @@ namespace {
 using steps::Rows;
 
 constexpr size_t kMostTasksInGroup = 10;
+constexpr int kLongestOverflowingChain = 3;
 constexpr int kFewestBandPixels = 128;  // fewer leave register tiles part empty
-// With threads, groups pay for small images too: rows that stay with one thread need no barrier and no transfer.
-constexpr size_t kFewestBytesForThreads = 16 << 10;
-constexpr double kMostRepeatedWork = 0.12;  // of rows that two threads both compute
+
+// Rough costs in nanoseconds, to choose between groupings.
+constexpr double kPerFloatMultiplyAdd = 1.0 / 120;
+constexpr double kPerByteMultiplyAdd = 1.0 / 450;
+constexpr double kPerByteWritten = 1.0 / 80;
+constexpr double kPerByteBeyondCache = 1.0 / 40;  // written, and read again
+constexpr double kPerBarrier = 2000;
+constexpr double kPerByteBetweenCores = 1.0 / 50;
+constexpr double kPerTaskInBand = 150;
 
 struct Banding {
-  size_t tasks = 0;
+  size_t tasks = 1;
   std::vector<Rows> shares;
   int band_rows = 0;
+  double saving = 0;  // over running the tasks apart
 };
 
 size_t constant_bytes(const Task& task) {
@@ -43,42 +50,36 @@ std::vector<Rows> share_rows(const BandGroup& group, int threads) {
   return shares;
 }
 
-// How much longer the busiest thread takes than with an even part of the work, counting work in bytes written.
-double excess_work(const BandGroup& group, const std::vector<Rows>& shares, int threads) {
-  const auto work = [&](Rows output) {
-    const std::vector<Rows> needed = rows_needed(group, output);
-    double bytes = 0;
-    for (int task = 0; task < group.size(); ++task) {
-      bytes += static_cast<double>(group.row_bytes(task)) * (needed[task].end - needed[task].begin);
-    }
-    return bytes;
-  };
-  double most = 0;
-  for (const Rows share : shares) most = std::max(most, work(share));
-  return most * threads / work({0, shares.back().end}) - 1;
+double estimate_time(const ir::Graph& source, const Task& task) {
+  double time = static_cast<double>(bytes_of(*task.outputs[0])) * kPerByteWritten;
+  for (const int node : task.nodes) {
+    const ir::Op& op = *source.nodes[node].lowered;
+    time += static_cast<double>(ir::multiply_adds(op)) *
+            (is_8bit(op.output().type) ? kPerByteMultiplyAdd : kPerFloatMultiplyAdd);
+  }
+  return time;
 }
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, std::span<const Task> tasks, int threads) : tasks_(tasks), threads_(threads) {
+  Grouper(const ir::Graph& source, const Graph& graph, std::span<const Task> tasks, int threads)
+      : tasks_(tasks), threads_(threads) {
     for (size_t task = 0; task < tasks.size(); ++task) {
       for (const Tensor* input : tasks[task].inputs) last_read_[input] = task;
     }
     for (const Tensor* output : graph.outputs()) last_read_[output] = tasks.size();
+    for (const Task& task : tasks) times_.push_back(can_join(task) ? estimate_time(source, task) : 0);
   }
 
-  // The longest worthwhile group that starts at a task.
-  std::optional<Banding> starting_at(size_t first) const {
-    if (!can_join(tasks_[first]) || !is_large(tasks_[first])) return std::nullopt;
-    std::optional<Banding> best;
-    size_t needed_until = 0;
-    size_t weights = constant_bytes(tasks_[first]);
-    for (size_t last = first + 1; last < std::min(tasks_.size(), first + kMostTasksInGroup); ++last) {
-      weights += constant_bytes(tasks_[last]);
-      if (!can_join(tasks_[last]) || weights > cache_bytes_ / 2) break;
-      needed_until = std::max(needed_until, last_read_.at(tasks_[last - 1].outputs[0]));
-      if (needed_until > last || !is_large(tasks_[last - 1])) continue;
-      if (auto banding = plan(BandGroup(tasks_.subspan(first, last + 1 - first)))) best = std::move(banding);
+  // For each task, the group to start there that saves most, counting those after it.
+  std::vector<Banding> choose() const {
+    std::vector<Banding> best(tasks_.size() + 1);
+    for (size_t first = tasks_.size(); first-- > 0;) {
+      best[first].saving = best[first + 1].saving;
+      for_each_group(first, [&](Banding banding) {
+        banding.saving += best[first + banding.tasks].saving;
+        if (banding.saving > best[first].saving) best[first] = std::move(banding);
+      });
     }
     return best;
   }
@@ -88,11 +89,36 @@ class Grouper {
     return task.step->splits_by_rows() && task.outputs[0]->elements() > 0 && last_read_.contains(task.outputs[0]);
   }
 
-  bool is_large(const Task& task) const {
-    return bytes_of(*task.outputs[0]) > (threads_ > 1 ? kFewestBytesForThreads : cache_bytes_ / 2);
+  // Of storing a task's whole output before the next task starts.
+  double cost_of_cut(size_t task) const {
+    const size_t bytes = bytes_of(*tasks_[task].outputs[0]);
+    const double spill = bytes / threads_ > cache_bytes_ / 2 ? kPerByteBeyondCache / threads_ : 0;
+    if (threads_ == 1 || times_[task] < kPerBarrier) return static_cast<double>(bytes) * spill;
+    return kPerBarrier + static_cast<double>(bytes) * std::max(spill, kPerByteBetweenCores / threads_);
   }
 
-  std::optional<Banding> plan(const BandGroup& group) const {
+  void for_each_group(size_t first, FunctionRef<void(Banding)> offer) const {
+    if (!can_join(tasks_[first])) return;
+    size_t needed_until = 0;
+    size_t weights = constant_bytes(tasks_[first]);
+    double cuts = 0;
+    for (size_t last = first + 1; last < std::min(tasks_.size(), first + kMostTasksInGroup); ++last) {
+      weights += constant_bytes(tasks_[last]);
+      if (!can_join(tasks_[last]) || weights > cache_bytes_ * 3 / 4) break;
+      needed_until = std::max(needed_until, last_read_.at(tasks_[last - 1].outputs[0]));
+      cuts += cost_of_cut(last - 1);
+      if (needed_until > last || cuts == 0) continue;
+      const BandGroup group(tasks_.subspan(first, last + 1 - first));
+      if (const int rows = band_rows(group); rows > 0) {
+        Banding banding{group.tasks.size(), share_rows(group, threads_), rows};
+        banding.saving = cuts - overhead(group, first, banding);
+        offer(std::move(banding));
+      }
+    }
+  }
+
+  // As many as the cache holds; 0 if that is too few.
+  int band_rows(const BandGroup& group) const {
     const Shape& output = group.tasks.back().outputs[0]->shape;
     size_t image_bytes = 0;
     int multiple = 1;
@@ -103,32 +129,45 @@ class Grouper {
     const auto fitting =
         static_cast<int>(std::min<uint64_t>(uint64_t{cache_bytes_} / 2 * output[1] / image_bytes, output[1]));
     const int fewest = round_up(std::max(divide_up(kFewestBandPixels, output[2]), 2), multiple);
-    // A pair is worth it even where its smallest band overflows: the image between them need never exist.
-    if (fitting < fewest && group.size() > 2) return std::nullopt;
-    Banding banding{group.tasks.size(), share_rows(group, threads_), std::max(fitting / multiple * multiple, fewest)};
-    if (excess_work(group, banding.shares, threads_) > kMostRepeatedWork) return std::nullopt;
-    return banding;
+    const int rows = std::max(fitting / multiple * multiple, fewest);
+    // A short chain is worth it even where its smallest band overflows: the images between need never exist.
+    return fitting >= std::min(fewest, divide_up(output[1], threads_)) || group.size() <= kLongestOverflowingChain
+               ? rows
+               : 0;
+  }
+
+  // The busiest thread's calls, and the work that it does beyond an even part.
+  double overhead(const BandGroup& group, size_t first, const Banding& banding) const {
+    double most = 0;
+    for (const Rows share : banding.shares) {
+      const std::vector<Rows> needed = rows_needed(group, share);
+      double time = kPerTaskInBand * group.size() * divide_up(share.end - share.begin, banding.band_rows);
+      for (int task = 0; task < group.size(); ++task) {
+        const double rows = needed[task].end - needed[task].begin;
+        time += times_[first + task] * (rows / group.height(task) - 1.0 / threads_);
+      }
+      most = std::max(most, time);
+    }
+    return most;
   }
 
   std::span<const Task> tasks_;
   int threads_;
   size_t cache_bytes_ = compute::cpu().l2_bytes;
   std::unordered_map<const Tensor*, size_t> last_read_;
+  std::vector<double> times_;  // of each task, on one thread
 };
 
 }  // namespace
 
-std::vector<Task> group_into_bands(const Graph& graph, std::vector<Task> tasks, int threads) {
-  const Grouper grouper(graph, tasks, threads);
+std::vector<Task> group_into_bands(const ir::Graph& source, const Graph& graph, std::vector<Task> tasks, int threads) {
+  const std::vector<Banding> bandings = Grouper(source, graph, tasks, threads).choose();
   std::vector<Task> grouped;
-  for (size_t next = 0; next < tasks.size();) {
-    if (const std::optional<Banding> banding = grouper.starting_at(next)) {
-      grouped.push_back(
-          make_banded_task(std::span(tasks).subspan(next, banding->tasks), banding->shares, banding->band_rows));
-      next += banding->tasks;
-    } else {
-      grouped.push_back(std::move(tasks[next++]));
-    }
+  for (size_t next = 0; next < tasks.size(); next += bandings[next].tasks) {
+    const Banding& banding = bandings[next];
+    grouped.push_back(banding.tasks == 1 ? std::move(tasks[next])
+                                         : make_banded_task(std::span(tasks).subspan(next, banding.tasks),
+                                                            banding.shares, banding.band_rows));
   }
   return grouped;
 }

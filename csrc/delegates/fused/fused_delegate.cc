@@ -6,6 +6,7 @@
 #include "delegates/fused/bands.h"
 #include "delegates/fused/passes.h"
 #include "delegates/fused/program.h"
+#include "delegates/fused/samples.h"
 
 namespace fastlite {
 namespace {
@@ -31,6 +32,23 @@ std::string why_xnnpack_may_win(const ir::Op& op) {
   return untuned ? "" : "XNNPACK is tuned for this CPU, and no gain has been measured on it";
 }
 
+std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const ir::Partition& partition,
+                                                  const steps::Setup& setup) {
+  fused::Graph graph(source, partition);
+  fused::simplify_layout(graph);
+  fused::cancel_transposes(graph);
+  fused::fold_into_windows(graph);
+  fused::defer_upsampling(graph);
+  fused::fuse_moments(graph);
+  fused::fuse_epilogues(graph);
+  fused::tabulate_byte_chains(graph);
+  fused::match_dot_signedness(graph);
+  fused::fuse_elementwise(graph);
+  std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
+  tasks = fused::group_into_bands(source, graph, std::move(tasks), setup.threads);
+  return fused::make_program(source, graph, std::move(tasks), setup.threads);
+}
+
 class FusedDelegate final : public ir::Delegate {
  public:
   explicit FusedDelegate(const FusedOptions& options) : options_(options) {}
@@ -51,20 +69,11 @@ class FusedDelegate final : public ir::Delegate {
   }
 
   std::unique_ptr<ir::Executable> compile(const ir::Site& site, const ir::Partition& partition) override {
-    const steps::Setup setup{steps::Rounding::kFloat, site.pool.threads(), options_.bfloat16};
-    fused::Graph graph(site.graph, partition);
-    fused::simplify_layout(graph);
-    fused::cancel_transposes(graph);
-    fused::fold_into_windows(graph);
-    fused::defer_upsampling(graph);
-    fused::fuse_moments(graph);
-    fused::fuse_epilogues(graph);
-    fused::tabulate_byte_chains(graph);
-    fused::match_dot_signedness(graph);
-    fused::fuse_elementwise(graph);
-    std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
-    tasks = fused::group_into_bands(graph, std::move(tasks), setup.threads);
-    return fused::make_program(site.graph, graph, std::move(tasks), setup.threads);
+    const auto compile_graph = [&](const ir::Graph& graph, int threads) {
+      return compile_partition(graph, partition, {steps::Rounding::kFloat, threads, options_.bfloat16});
+    };
+    auto by_samples = fused::compile_by_samples(site.graph, partition, site.pool.threads(), compile_graph);
+    return by_samples ? std::move(by_samples) : compile_graph(site.graph, site.pool.threads());
   }
 
  private:
