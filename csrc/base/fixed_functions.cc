@@ -1,33 +1,11 @@
 #include "base/fixed_functions.h"
 
 #include <array>
-#include <bit>
 
 namespace fastlite {
 namespace {
 
-constexpr int32_t kLargest = std::numeric_limits<int32_t>::max();
-
-constexpr int32_t fixed(double value, int integer_bits = 0) {
-  return static_cast<int32_t>(value * static_cast<double>(int64_t{1} << (31 - integer_bits)) + 0.5);
-}
-
-constexpr double kRoot2 = 1.4142135623730951;
-constexpr double kFourthRoot2 = 1.189207115002721;
-constexpr int32_t kRootHalf = fixed(kRoot2 / 2);
-
-int32_t times(int32_t a, int32_t b) { return doubling_high_multiply(a, b); }
-int32_t shift_left(int32_t value, int bits) { return saturate<int32_t>(int64_t{value} << bits); }
-int32_t midpoint(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} + b + 1) / 2); }
-int leading_zeros(int32_t value) { return std::countl_zero(static_cast<uint32_t>(value)); }
-
-// 1 / (1 + x) in Q0 for x in [0, 1), by Newton's method in Q2.
-int32_t inverse_of_one_plus(int32_t x) {
-  const int32_t half_divisor = midpoint(x, kLargest);
-  int32_t estimate = fixed(48.0 / 17, 2) + times(half_divisor, -fixed(32.0 / 17, 2));
-  for (int i = 0; i < 3; ++i) estimate += shift_left(times(estimate, fixed(1, 2) - times(half_divisor, estimate)), 2);
-  return shift_left(estimate, 1);
-}
+using namespace fixed_math;
 
 // In Q0 for x in [-1/4, 0): Taylor's series around -1/8.
 int32_t exp_of_fraction(int32_t x) {
@@ -56,31 +34,6 @@ int32_t exp_of_negative(int32_t x) {
     quarters >>= 1;
   }
   return result;
-}
-
-int32_t log_of_sum(int32_t x) {
-  // x = r * 2^power with r near 2^(-1/4). Of the two candidates, half an octave apart, the smaller r has not saturated.
-  constexpr int kWorkingBits = 6;
-  constexpr int32_t kOne = fixed(1, kWorkingBits);
-  const int zeros = leading_zeros(x);
-  const int other_zeros = leading_zeros(times(x, kRootHalf)) - 1;
-  const int32_t r = std::min(shift_left(times(shift_left(x, zeros - 1), kRootHalf), 1), shift_left(x, other_zeros));
-  const int32_t power = std::max((12 - zeros) * kOne + kOne / 4, (12 - other_zeros) * kOne - kOne / 4);
-
-  // A rational function of the distance from that centre.
-  constexpr int32_t kCentre = fixed(1 / kFourthRoot2);
-  const int32_t q = 2 * (r - kCentre);
-  const int32_t square = times(q, q);
-  const int32_t numerator = times(q, r) + times(times(q, square), fixed(11.0 / 240 * kFourthRoot2));
-  const int32_t inner = fixed(2 / kFourthRoot2 - kFourthRoot2) + q + times(fixed(kFourthRoot2 / 20), square);
-  const int32_t excess = times(midpoint(r, kCentre), inner) + times(fixed(kFourthRoot2 / 4), q);
-  const int32_t log_r = times(rounding_shift_right(numerator, kWorkingBits), inverse_of_one_plus(excess));
-  return shift_left(times(power, fixed(0.6931471805599453)) + log_r, 1);
-}
-
-Multiplier reciprocal(int32_t x) {
-  const int zeros = leading_zeros(x);
-  return {inverse_of_one_plus(static_cast<int32_t>(static_cast<uint32_t>(x) << zeros) & kLargest), zeros - 31};
 }
 
 Multiplier inverse_sqrt(int32_t x) {

@@ -92,9 +92,9 @@ Map::Function integer_binary(BinaryKind kind, DType type) {
   using enum BinaryKind;
   switch (type) {
     case DType::kInt8:
-      return choose<int8_t, kMaximum, kMinimum>(kind);
+      return choose<int8_t, kAdd, kMul, kMaximum, kMinimum>(kind);
     case DType::kUInt8:
-      return choose<uint8_t, kMaximum, kMinimum, kAnd, kOr, kXor>(kind);
+      return choose<uint8_t, kAdd, kMul, kMaximum, kMinimum, kAnd, kOr, kXor>(kind);
     case DType::kInt16:
       return choose<int16_t, kAdd, kMul, kMaximum, kMinimum>(kind);
     case DType::kInt32:

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "kernels/checks.h"
 
@@ -30,7 +31,18 @@ class Bucketize final : public Kernel {
   template <typename T, typename Real>
   void place(Node& node) const {
     int32_t* bucket = node.output().as<int32_t>();
-    for (const T stored : node.input().values<T>()) {
+    std::span<const T> values = node.input().values<T>();
+    // With few boundaries, it is quicker to count those below each of a vector of values.
+    constexpr size_t kGroup = 8;
+    for (; boundaries_.size() <= 16 && values.size() >= kGroup; values = values.subspan(kGroup)) {
+      std::array<int32_t, kGroup> counts{};
+      for (const float boundary : boundaries_) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < kGroup; ++i) counts[i] += !(static_cast<Real>(values[i]) < boundary);
+      }
+      bucket = std::ranges::copy(counts, bucket).out;
+    }
+    for (const T stored : values) {
       const auto value = static_cast<Real>(stored);
       size_t first = 0;
       for (size_t candidates = boundaries_.size() + 1; candidates > 1; candidates -= candidates / 2) {

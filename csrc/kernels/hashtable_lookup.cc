@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compute/copy.h"
 #include "kernels/checks.h"
 #include "kernels/elements.h"
 
@@ -25,27 +26,38 @@ class HashtableLookup final : public Kernel {
     node.output(1).shape = node.input(0).shape;
   }
 
+  void prepare(Node& node) override { node.request_scratch(byte_size(DType::kInt64, node.input(0).shape)); }
+
   void eval(Node& node) override {
     // Beside a string output, this one is dynamic too.
     if (node.output(1).storage == Storage::kDynamic) node.output(1).resize(node.input(0).shape);
+    const auto queries = node.input(0).values<const int32_t>();
     const auto keys = node.input(1).values<const int32_t>();
-    const std::byte* const table = table_.read(node.input(2));
-    std::byte* row = output_.room(node.output(0));
-    auto* hit = node.output(1).as<uint8_t>();
-    for (const int32_t query : node.input(0).values<const int32_t>()) {
-      const auto found = std::ranges::lower_bound(keys, query);
-      *hit = found != keys.end() && *found == query ? 1 : 0;
-      if (*hit++ != 0) {
-        std::copy_n(table + (found - keys.begin()) * row_bytes_, row_bytes_, row);
-      } else {
-        std::fill_n(row, row_bytes_, std::byte{0});
-      }
-      row += row_bytes_;
+    auto* rows = reinterpret_cast<int64_t*>(node.scratch());
+    std::byte* const output = output_.room(node.output(0));
+    if (!keys.empty()) {
+      search(keys, queries, rows);
+      compute::gather_runs(table_.read(node.input(2)), output, {}, rows, std::ssize(queries), row_bytes_);
+    }
+    auto* hits = node.output(1).as<uint8_t>();
+    for (size_t i = 0; i < queries.size(); ++i) {
+      hits[i] = !keys.empty() && keys[rows[i]] == queries[i] ? 1 : 0;
+      if (hits[i] == 0) std::fill_n(output + i * row_bytes_, row_bytes_, std::byte{0});
     }
     output_.store(node.output(0));
   }
 
  private:
+  // Finds the last key that is not above each query. The searches advance together, without branches, and so overlap.
+  static void search(std::span<const int32_t> keys, std::span<const int32_t> queries, int64_t* rows) {
+    std::fill_n(rows, queries.size(), 0);
+    for (int64_t candidates = std::ssize(keys); candidates > 1; candidates -= candidates / 2) {
+      const int64_t half = candidates / 2;
+      for (size_t i = 0; i < queries.size(); ++i)
+        rows[i] += half & -static_cast<int64_t>(keys[rows[i] + half] <= queries[i]);
+    }
+  }
+
   size_t row_bytes_ = 0;
   Elements table_;
   Elements output_;

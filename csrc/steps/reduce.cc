@@ -205,8 +205,8 @@ class QuantizedProduct final : public Step {
         output_zero_point_(op.output().zero_point()),
         wide_(op.input().type == DType::kInt16) {
     const int64_t count = shape_.elements() / outputs_;
-    const Multiplier factor =
-        to_multiplier(op.input().scale() / std::pow(double{op.output().scale()}, 1 / static_cast<double>(count)));
+    const Multiplier factor = to_multiplier(
+        static_cast<float>(op.input().scale() / std::pow(double{op.output().scale()}, 1 / static_cast<double>(count))));
     rescale_ = {saturate<int16_t>((int64_t{factor.mantissa} + (1 << 15)) >> 16), std::max(15 - factor.shift, 1)};
     if (shape_.rank() == 0) shape_ = {1};
   }

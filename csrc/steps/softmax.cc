@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "base/fixed_functions.h"
+#include "compute/byte_softmax.h"
 #include "compute/convert.h"
 #include "compute/reduce.h"
 #include "steps/elementwise/maps.h"
@@ -84,107 +84,19 @@ class RealSoftmax final : public SoftmaxStep {
   size_t block_rows_;
 };
 
-// The reference's fixed point for 8-bit inputs. Each table is indexed by the steps below the row's largest value.
-template <typename In, typename Out>
 class ByteSoftmax final : public SoftmaxStep {
  public:
-  ByteSoftmax(const ir::Op& op, const Setup& setup) : SoftmaxStep(op, setup), log_(op.as<ir::Softmax>()->log) {
-    const Multiplier factor =
-        to_multiplier(std::min(op.as<ir::Softmax>()->beta * (op.input().scale() * 0x1p26), 0x1p31 - 1));
-    const double radius = std::ldexp(31, 26 - factor.shift);
-    for (; reach_ < 256 && reach_ <= radius; ++reach_) {
-      exponents_[reach_] = apply_multiplier(-reach_, factor);
-      powers_[reach_] = exp_of_negative(exponents_[reach_]);
-      terms_[reach_] = rounding_shift_right(powers_[reach_], 12);
-    }
-    to_steps_ = to_multiplier(std::ldexp(1, 31 - factor.shift) / factor.mantissa);
-    if (depth() != 2 || op.input().elements() < 512) return;
-    for (const int32_t term : terms_) pairs_.push_back(normalizer_of(terms_[0] + term));
-  }
+  ByteSoftmax(const ir::Op& op, const Setup& setup)
+      : SoftmaxStep(op, setup),
+        softmax_(op.input().type, op.output().type, double{op.as<ir::Softmax>()->beta} * op.input().scale(),
+                 op.as<ir::Softmax>()->log) {}
 
  private:
-  static constexpr int32_t kLowest = std::numeric_limits<Out>::min();
-  static constexpr int32_t kHighest = std::numeric_limits<Out>::max();
-
-  // A row's results depend on its sum through these two numbers.
-  struct Normalizer {
-    int32_t factor;
-    int32_t bound;
-  };
-
   void normalize(const void* input, void* output, size_t rows, std::byte* /*scratch*/) const override {
-    constexpr size_t kGroup = 64;
-    const size_t length = depth();
-    std::array<int32_t, kGroup> peaks;
-    std::array<Normalizer, kGroup> normalizers;
-    for (size_t first = 0; first < rows; first += kGroup) {
-      const size_t count = std::min(kGroup, rows - first);
-      const In* x = static_cast<const In*>(input) + first * length;
-      Out* y = static_cast<Out*>(output) + first * length;
-      find_peaks_(x, peaks.data(), {count, length});
-      for (size_t r = 0; r < count; ++r) normalizers[r] = normalizer_of(x + r * length, peaks[r]);
-      for (size_t r = 0; r < count; ++r, x += length, y += length) {
-        log_ ? write_logs(x, y, peaks[r], normalizers[r]) : write_shares(x, y, peaks[r], normalizers[r]);
-      }
-    }
+    softmax_.run(input, output, rows, depth());
   }
 
-  Normalizer normalizer_of(const In* x, int32_t peak) const {
-    if (!pairs_.empty()) return pairs_[std::abs(x[0] - x[1])];
-    int64_t sum = 0;
-    _Pragma("GCC unroll 4") for (size_t i = 0, length = depth(); i < length; ++i) sum += terms_[peak - x[i]];
-    return normalizer_of(sum);
-  }
-
-  // For shares, the sum's reciprocal and its shift. For logarithms, the sum's own, and the steps that stay in range.
-  Normalizer normalizer_of(int64_t sum) const {
-    constexpr int32_t kLogOfTwo = 46516320;  // in Q5
-    const int excess_bits = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
-    const auto fitted = static_cast<int32_t>(sum >> excess_bits);
-    if (log_) {
-      const int32_t log = log_of_sum(fitted) + excess_bits * kLogOfTwo;
-      return {log, std::min(reach_, -apply_multiplier(log + std::numeric_limits<int32_t>::min(), to_steps_))};
-    }
-    const Multiplier inverse = reciprocal(fitted);
-    return {inverse.mantissa, 12 + excess_bits - inverse.shift - 8 * static_cast<int>(sizeof(Out))};
-  }
-
-  void write_shares(const In* x, Out* y, int32_t peak, Normalizer normalizer) const {
-    const auto [inverse, shift] = normalizer;
-    // Both roundings in one step, which is the same for values that are not negative.
-    const int64_t half = (int64_t{1} << 30) + (int64_t{1} << std::min(30 + shift, 61));
-    const int bits = std::min(31 + shift, 63);
-    for (size_t i = 0, length = depth(); i < length; ++i) {
-      const int64_t share = (int64_t{powers_[peak - x[i]]} * inverse + half) >> bits;
-      y[i] = static_cast<Out>(std::min<int64_t>(share + kLowest, kHighest));
-    }
-  }
-
-  void write_logs(const In* x, Out* y, int32_t peak, Normalizer normalizer) const {
-    const auto [log, reach] = normalizer;
-    const auto write = [&, offset = int64_t{log} + (1 << 21), reach = reach](int32_t steps) {
-      const int64_t distance = std::min<int64_t>((offset - exponents_[steps]) >> 22, kHighest - kLowest);
-      return static_cast<Out>(steps < reach ? kHighest - distance : kLowest);
-    };
-    const size_t length = depth();
-    if (length < 512) {
-      for (size_t i = 0; i < length; ++i) y[i] = write(peak - x[i]);
-      return;
-    }
-    std::array<Out, 256> results;
-    for (int steps = 0; steps < 256; ++steps) results[steps] = write(steps);
-    for (size_t i = 0; i < length; ++i) y[i] = results[peak - x[i]];
-  }
-
-  std::vector<Normalizer> pairs_;  // for many rows of two values, by their distance
-  compute::Reducer find_peaks_ =
-      compute::reducer(ReduceKind::kMax, std::is_signed_v<In> ? DType::kInt8 : DType::kUInt8, DType::kInt32);
-  std::array<int32_t, 256> exponents_{};  // Q5
-  std::array<int32_t, 256> powers_{};     // Q0
-  std::array<int32_t, 256> terms_{};      // Q12
-  int32_t reach_ = 0;                     // values this far below the peak count for nothing
-  Multiplier to_steps_;
-  bool log_;
+  compute::ByteSoftmax softmax_;
 };
 
 // The reference's fixed point for int16, with e^x on [-10, 0] and 1 / (1 + x) on [0, 1] interpolated.
@@ -240,12 +152,6 @@ class WideSoftmax final : public SoftmaxStep {
   compute::Map to_powers_;
 };
 
-template <typename In>
-std::unique_ptr<Step> byte_softmax(const ir::Op& op, const Setup& setup) {
-  if (op.output().type == DType::kInt16) return std::make_unique<ByteSoftmax<In, int16_t>>(op, setup);
-  return std::make_unique<ByteSoftmax<In, In>>(op, setup);
-}
-
 // The fixed-point rules assume that the output's whole range is [0, 1), or (-16, 0] for logarithms.
 bool has_standard_output(const ir::Op& op) {
   const ir::Tensor& output = op.output();
@@ -262,9 +168,7 @@ std::unique_ptr<Step> compile_softmax(const ir::Op& op, const Setup& setup) {
   const DType type = op.input().type;
   if (is_scaled(op.input()) && has_standard_output(op) && op.as<ir::Softmax>()->beta > 0) {
     if (type == DType::kInt16) return std::make_unique<WideSoftmax>(op, setup);
-    if (setup.rounding == Rounding::kReference) {
-      return type == DType::kInt8 ? byte_softmax<int8_t>(op, setup) : byte_softmax<uint8_t>(op, setup);
-    }
+    if (setup.rounding == Rounding::kReference) return std::make_unique<ByteSoftmax>(op, setup);
   }
   return std::make_unique<RealSoftmax>(op, setup);
 }

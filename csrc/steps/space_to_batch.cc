@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "compute/copy.h"
 #include "steps/movement.h"
@@ -38,21 +39,26 @@ class BlocksStep final : public Step {
         spatial_(spatial.shape, pixel_bytes_),
         blocked_(blocked.shape, pixel_bytes_),
         zero_(zero_pattern(blocked)),
-        to_batch_(to_batch) {}
+        to_batch_(to_batch),
+        grain_(copy_grain(blocked_.height * blocked_.row_bytes)) {
+    for (int phase = 0; phase < blocks.y.block; ++phase)
+      rows_.emplace_back(blocks.y, phase, blocked_.height, spatial_.height);
+    for (int phase = 0; phase < blocks.x.block; ++phase)
+      columns_.emplace_back(blocks.x, phase, blocked_.width, spatial_.width);
+  }
 
   void run(const ir::Arguments& arguments) override {
-    arguments.pool.split(blocked_.batches, copy_grain(blocked_.height * blocked_.row_bytes),
-                         [&](int64_t begin, int64_t end, int) {
-                           for (int64_t grid = begin; grid < end; ++grid)
-                             move_grid(grid, arguments.input<std::byte>(), arguments.output<std::byte>());
-                         });
+    arguments.pool.split(blocked_.batches, grain_, [&](int64_t begin, int64_t end, int) {
+      for (int64_t grid = begin; grid < end; ++grid)
+        move_grid(grid, arguments.input<std::byte>(), arguments.output<std::byte>());
+    });
   }
 
  private:
   void move_grid(int64_t grid, const std::byte* from, std::byte* to) const {
     const int64_t phase = grid / spatial_.batches;
-    const Overlap y(blocks_.y, phase / blocks_.x.block, blocked_.height, spatial_.height);
-    const Overlap x(blocks_.x, phase % blocks_.x.block, blocked_.width, spatial_.width);
+    const Overlap& y = rows_[phase / blocks_.x.block];
+    const Overlap& x = columns_[phase % blocks_.x.block];
     const int64_t grid_start = grid * blocked_.height * blocked_.row_bytes;
     if (to_batch_) fill_margins(y, x, to + grid_start);
     if (y.size() == 0 || x.size() == 0) return;
@@ -71,10 +77,13 @@ class BlocksStep final : public Step {
   void fill_margins(const Overlap& y, const Overlap& x, std::byte* grid) const {
     const int64_t pitch = blocked_.row_bytes;
     std::byte* const inside = grid + y.begin * pitch;
-    compute::fill(zero_, grid, y.begin * pitch);
-    compute::fill_runs(zero_, inside, y.size(), pitch, x.begin * pixel_bytes_);
-    compute::fill_runs(zero_, inside + x.end * pixel_bytes_, y.size(), pitch, pitch - x.end * pixel_bytes_);
-    compute::fill(zero_, grid + y.end * pitch, (blocked_.height - y.end) * pitch);
+    const auto fill = [&](std::byte* start, int64_t rows, int64_t bytes) {
+      if (bytes > 0) compute::fill_runs(zero_, start, rows, pitch, bytes);
+    };
+    fill(grid, 1, y.begin * pitch);
+    fill(inside, y.size(), x.begin * pixel_bytes_);
+    fill(inside + x.end * pixel_bytes_, y.size(), pitch - x.end * pixel_bytes_);
+    fill(grid + y.end * pitch, 1, (blocked_.height - y.end) * pitch);
   }
 
   ir::SpatialBlocks blocks_;
@@ -83,6 +92,9 @@ class BlocksStep final : public Step {
   Image blocked_;
   compute::Pattern zero_;
   bool to_batch_;
+  int64_t grain_;
+  std::vector<Overlap> rows_;  // for each position in a block
+  std::vector<Overlap> columns_;
 };
 
 std::unique_ptr<Step> compile_space_to_batch(const ir::Op& op, const Setup& /*setup*/) {

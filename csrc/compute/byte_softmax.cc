@@ -1,0 +1,156 @@
+#include "compute/byte_softmax.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/fixed_functions.h"
+
+#define HWY_TARGET_INCLUDE "compute/byte_softmax.cc"
+#include "compute/foreach_target.h"
+
+#include "compute/fixed_point-inl.h"
+#include "compute/map-inl.h"
+
+FL_SIMD_BEGIN
+namespace {
+
+// A few rows, side by side, so that the compiler takes their logarithms or reciprocals in vectors.
+struct Group {
+  static constexpr size_t kRows = 16;
+  size_t rows;
+  size_t depth;
+  std::array<int32_t, kRows> peaks;
+  std::array<int32_t, kRows> sums;  // Q12, shifted right until they fit
+  std::array<int32_t, kRows> excess_bits;
+};
+
+template <typename In>
+HWY_INLINE void sum_terms(const ByteSoftmax& softmax, const In* x, Group& group) {
+  for (size_t row = 0; row < group.rows; ++row, x += group.depth) {
+    const int32_t* terms = softmax.terms.data();
+    const ptrdiff_t peak = group.peaks[row];
+    int64_t sum = 0;
+    size_t i = 0;
+    for (; i + 4 <= group.depth; i += 4) {
+      sum += terms[peak - x[i]] + terms[peak - x[i + 1]] + terms[peak - x[i + 2]] + terms[peak - x[i + 3]];
+    }
+    for (; i < group.depth; ++i) sum += terms[peak - x[i]];
+    group.excess_bits[row] = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
+    group.sums[row] = static_cast<int32_t>(sum >> group.excess_bits[row]);
+  }
+}
+
+template <typename In, typename Out>
+HWY_FLATTEN void write_shares(const ByteSoftmax& softmax, const In* x, Out* y, const Group& group) {
+  std::array<int32_t, Group::kRows> mantissas;
+  std::array<int32_t, Group::kRows> shifts;
+  for (size_t row = 0; row < Group::kRows; ++row) {
+    const Multiplier inverse = reciprocal(group.sums[row]);
+    const int shift = 12 + group.excess_bits[row] - inverse.shift - 8 * static_cast<int>(sizeof(Out));
+    mantissas[row] = shift > 31 ? 0 : inverse.mantissa;
+    shifts[row] = -std::min(shift, 31);
+  }
+  const size_t depth = group.depth;
+  for (size_t row = 0; row < group.rows; ++row, x += depth, y += depth) {
+    // A gather costs the same however few of its lanes count.
+    if (depth <= 8) {
+      // Both roundings in one step, which is the same for values that are not negative.
+      const int64_t mantissa = mantissas[row];
+      const int bits = 31 - shifts[row];
+      const int64_t half = (int64_t{1} << 30) + (int64_t{1} << (bits - 1));
+      const int32_t* powers = softmax.powers.data();
+      for (size_t i = 0; i < depth; ++i) {
+        const int64_t share = (powers[group.peaks[row] - x[i]] * mantissa + half) >> bits;
+        y[i] = static_cast<Out>(
+            std::min<int64_t>(share + std::numeric_limits<Out>::min(), std::numeric_limits<Out>::max()));
+      }
+      continue;
+    }
+    const VectorMultiplier to_share(Multiplier{mantissas[row], shifts[row]});
+    const I32 peak = hn::Set(kI32, group.peaks[row]);
+    for (size_t i = 0; i < depth; i += kLanes) {
+      // The lanes past the row may lie above its peak.
+      const I32 steps = hn::Max(peak - load_as<In>(kI32, x, i), hn::Zero(kI32));
+      const I32 share = to_share(hn::GatherIndex(kI32, softmax.powers.data(), steps));
+      store_as<Out>(share + hn::Set(kI32, std::numeric_limits<Out>::min()), y, i, depth);
+    }
+  }
+}
+
+template <typename T>
+HWY_FLATTEN void write_logs(const ByteSoftmax& softmax, const T* x, T* y, const Group& group) {
+  constexpr int32_t kLogOfTwo = 46516320;  // in Q5
+  std::array<int32_t, Group::kRows> logs;
+  std::array<int32_t, Group::kRows> reaches;
+  for (size_t row = 0; row < Group::kRows; ++row)
+    logs[row] = log_of_sum(group.sums[row]) + group.excess_bits[row] * kLogOfTwo;
+  const VectorMultiplier to_steps(softmax.to_steps);
+  for (size_t row = 0; row < Group::kRows; row += kLanes) {
+    const I32 lowest_exponent = hn::LoadU(kI32, &logs[row]) + hn::Set(kI32, std::numeric_limits<int32_t>::min());
+    hn::StoreU(hn::Min(hn::Neg(to_steps(lowest_exponent)), hn::Set(kI32, softmax.reach)), kI32, &reaches[row]);
+  }
+  const VectorMultiplier to_exponent(softmax.to_exponent);
+  const size_t depth = group.depth;
+  for (size_t row = 0; row < group.rows; ++row, x += depth, y += depth) {
+    const I32 peak = hn::Set(kI32, group.peaks[row]);
+    const I32 log_and_half = hn::Set(kI32, logs[row] + (1 << 21));
+    const I32 floor = hn::Set(kI32, -reaches[row]);
+    for (size_t i = 0; i < depth; i += kLanes) {
+      const I32 below = load_as<T>(kI32, x, i) - peak;
+      const I32 distance = hn::BitCast(kI32, hn::ShiftRight<22>(hn::BitCast(kU32, log_and_half - to_exponent(below))));
+      const I32 stored = hn::Set(kI32, std::numeric_limits<T>::max()) - distance;
+      store_as<T>(hn::IfThenElse(below > floor, stored, hn::Set(kI32, std::numeric_limits<T>::min())), y, i, depth);
+    }
+  }
+}
+
+}  // namespace
+
+template <typename In>
+void byte_softmax(const ByteSoftmax& softmax, const void* input, void* output, size_t rows, size_t depth) {
+  Group group{};
+  group.depth = depth;
+  group.sums.fill(1 << 19);
+  for (size_t first = 0; first < rows; first += Group::kRows) {
+    const In* x = static_cast<const In*>(input) + first * depth;
+    group.rows = std::min(Group::kRows, rows - first);
+    softmax.find_peaks(x, group.peaks.data(), {group.rows, depth});
+    sum_terms(softmax, x, group);
+    if (softmax.log) {
+      write_logs(softmax, x, static_cast<In*>(output) + first * depth, group);
+    } else if (softmax.output == DType::kInt16) {
+      write_shares(softmax, x, static_cast<int16_t*>(output) + first * depth, group);
+    } else {
+      write_shares(softmax, x, static_cast<In*>(output) + first * depth, group);
+    }
+  }
+}
+
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+
+ByteSoftmax::ByteSoftmax(DType input_type, DType output_type, double step, bool takes_log)
+    : input(input_type),
+      output(output_type),
+      log(takes_log),
+      find_peaks(reducer(ReduceKind::kMax, input_type, DType::kInt32)),
+      to_exponent(to_multiplier(std::min(step * 0x1p26, 0x1p31 - 1))),
+      to_steps(to_multiplier(std::ldexp(1, 31 - to_exponent.shift) / to_exponent.mantissa)) {
+  const double radius = std::ldexp(31, 26 - to_exponent.shift);
+  for (; reach < 256 && reach <= radius; ++reach) {
+    powers[reach] = exp_of_negative(apply_multiplier(-reach, to_exponent));
+    terms[reach] = rounding_shift_right(powers[reach], 12);
+  }
+}
+
+void ByteSoftmax::run(const void* from, void* to, size_t rows, size_t depth) const {
+  (input == DType::kInt8 ? FL_DISPATCH(byte_softmax<int8_t>) : FL_DISPATCH(byte_softmax<uint8_t>))(*this, from, to,
+                                                                                                   rows, depth);
+}
+
+}  // namespace fastlite::compute
+#endif
