@@ -37,7 +37,7 @@ class BatchMatMul final : public LoweredKernel {
   ir::BatchMatMul product_;
 };
 
-const bool kRegistered = register_kernel<BatchMatMul>("BATCH_MATMUL", {.types = "float32 int8 int16"});
+const bool kRegistered = register_kernel<BatchMatMul>("BATCH_MATMUL", {.types = "float32 hybrid int8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

@@ -68,6 +68,8 @@ class Binary final : public LoweredKernel {
     expect_listed_type(a, row_.types, "the first input");
     // Like weights, the slopes of 16-bit activations have 8 bits.
     if (row_.kind != kPRelu || a.type != DType::kInt16 || b.type != DType::kInt8) expect_same_type(a, b);
+    // Some old files leave a quantized result labelled as float32.
+    if (output.type == DType::kFloat32 && output.quantized() && a.quantized()) output.type = a.type;
     if (compute::is_comparison(row_.kind)) {
       expect_type(output, {DType::kBool}, "the output");
       expect_all_or_none_quantized({&a, &b});

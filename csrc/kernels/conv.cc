@@ -38,7 +38,7 @@ class Conv final : public LoweredKernel {
   ir::Conv conv_;
 };
 
-const bool kRegistered = register_kernel<Conv>("CONV_2D", {.types = "float32 int8 uint8 int16"});
+const bool kRegistered = register_kernel<Conv>("CONV_2D", {.types = "float32 hybrid int8 uint8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

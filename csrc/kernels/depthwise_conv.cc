@@ -56,7 +56,8 @@ class DepthwiseConv final : public LoweredKernel {
   ir::DepthwiseConv attributes_;
 };
 
-const bool kRegistered = register_kernel<DepthwiseConv>("DEPTHWISE_CONV_2D", {.types = "float32 int8 uint8 int16"});
+const bool kRegistered =
+    register_kernel<DepthwiseConv>("DEPTHWISE_CONV_2D", {.types = "float32 hybrid int8 uint8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

@@ -100,7 +100,8 @@ class FullyConnected final : public LoweredKernel {
   size_t weights_bytes_ = 0;
 };
 
-const bool kRegistered = register_kernel<FullyConnected>("FULLY_CONNECTED", {.types = "float32 int8 uint8 int16"});
+const bool kRegistered =
+    register_kernel<FullyConnected>("FULLY_CONNECTED", {.types = "float32 hybrid int8 uint8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

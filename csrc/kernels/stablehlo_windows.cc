@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "compute/convert.h"
 #include "kernels/checks.h"
 #include "kernels/elements.h"
 #include "kernels/region.h"
@@ -175,20 +176,41 @@ class Scatter final : public Kernel {
     node.expect_counts(3, 1);
     expect_same_type(node.input(), node.output());
     expect_same_type(node.input(2), node.output());
-    accumulator_ = compute::Accumulator(node.input().type, region_combine(node, "update_computation_subgraph_index"));
+    working_type_ = node.input().type == DType::kFloat16 ? DType::kFloat32 : node.input().type;
+    accumulator_ = compute::Accumulator(working_type_, region_combine(node, "update_computation_subgraph_index"));
     windows_ = IndexedWindows(node, {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims"});
     window_ = windows_.window_of(node.input(2).shape);
     expect_shape(node.input(2), windows_.pack(window_), "the tensor of updates");
     node.output().shape = node.input().shape;
   }
 
+  void prepare(Node& node) override {
+    if (working_type_ == node.output().type) return;
+    widen_ = compute::cast(node.output().type, working_type_);
+    narrow_ = compute::cast(working_type_, node.output().type);
+    node.request_scratch(byte_size(working_type_, node.input(0).shape) + byte_size(working_type_, node.input(2).shape));
+  }
+
   void eval(Node& node) override {
     Tensor& output = node.output();
-    compute::copy_bytes(node.input().data, output.data, byte_size(output.type, output.shape), node.pool());
+    if (!widen_) {
+      compute::copy_bytes(node.input().data, output.data, byte_size(output.type, output.shape), node.pool());
+      return apply_updates(node, node.input(2).data, output.data);
+    }
+    std::byte* const values = node.scratch();
+    std::byte* const updates = values + byte_size(working_type_, output.shape);
+    widen_.apply(node.input(0).data, values, output.elements());
+    widen_.apply(node.input(2).data, updates, node.input(2).elements());
+    apply_updates(node, updates, values);
+    narrow_.apply(values, output.data, output.elements());
+  }
+
+ private:
+  void apply_updates(const Node& node, const std::byte* updates, std::byte* values) const {
     if (node.input(2).elements() == 0) return;
-    const std::byte* const updates = node.input(2).data;
-    const compute::Strides strides = compute::dense_strides(output.shape);
-    const size_t bytes = element_size(output.type);
+    const Shape& shape = node.output().shape;
+    const compute::Strides strides = compute::dense_strides(shape);
+    const size_t bytes = element_size(working_type_);
     compute::CopyAxes inside;
     for (int axis = 0; axis < window_.rank(); ++axis)
       inside.push_back({window_[axis], windows_.window_strides()[axis], strides[axis]});
@@ -197,26 +219,31 @@ class Scatter final : public Kernel {
       int64_t to = 0;
       bool clipped = false;
       for (int axis = 0; axis < window_.rank(); ++axis) {
-        if (corner[axis] <= -window_[axis] || corner[axis] >= output.shape[axis]) return;
+        if (corner[axis] <= -window_[axis] || corner[axis] >= shape[axis]) return;
         const int64_t first = std::max<int64_t>(corner[axis], 0);
-        inside[axis].size = std::min<int64_t>(corner[axis] + window_[axis], output.shape[axis]) - first;
+        inside[axis].size = std::min<int64_t>(corner[axis] + window_[axis], shape[axis]) - first;
         clipped = clipped || inside[axis].size != window_[axis];
         from += (first - corner[axis]) * inside[axis].from;
         to += first * strides[axis];
       }
-      if (clipped) return accumulator_.run(updates + from * bytes, output.data + to * bytes, inside.merged(bytes));
-      accumulator_.run(updates + from * bytes, output.data + to * bytes, whole);
+      if (clipped) return accumulator_.run(updates + from * bytes, values + to * bytes, inside.merged(bytes));
+      accumulator_.run(updates + from * bytes, values + to * bytes, whole);
     });
   }
 
- private:
   IndexedWindows windows_;
   Shape window_;
+  DType working_type_ = DType::kFloat32;
   compute::Accumulator accumulator_;
+  compute::Map widen_;
+  compute::Map narrow_;
 };
 
-const bool kRegistered = register_kernel<Gather>("STABLEHLO_GATHER", {.types = kWholeByteTypes}) &&
-                         register_kernel<Scatter>("STABLEHLO_SCATTER", {.types = kAccumulatedTypes});
+const bool kRegistered =
+    register_kernel<Gather>("STABLEHLO_GATHER", {.types = kWholeByteTypes}) &&
+    register_kernel<Scatter>(
+        "STABLEHLO_SCATTER",
+        {.types = "float32 float64 float16 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool"});
 
 }  // namespace
 }  // namespace fastlite::kernels

@@ -91,7 +91,7 @@ class TransposeConvWithBias final : public LoweredKernel {
 };
 
 const bool kRegistered =
-    register_kernel<TransposeConv>("TRANSPOSE_CONV", {.types = "float32 int8 uint8 int16"}) &&
+    register_kernel<TransposeConv>("TRANSPOSE_CONV", {.types = "float32 hybrid int8 uint8 int16"}) &&
     register_kernel<TransposeConvWithBias>("Convolution2DTransposeBias", {.types = "float32", .custom = true});
 
 }  // namespace

@@ -16,7 +16,11 @@ using Rule = compute::Epilogue::Rule;
 Rule choose_rule(const ir::Op& op, Rounding rounding) {
   if (op.output().type == DType::kInt32) return Rule::kExact;
   const bool wide = op.input().type == DType::kInt16;
-  if (rounding == Rounding::kFloat && !wide) return Rule::kScale;
+  // LiteRT keeps these from XNNPACK, so its users get the reference's rounding under any resolver.
+  const auto* transposed = op.as<ir::TransposeConv>();
+  const bool leaves_gaps =
+      transposed != nullptr && (transposed->y.stride > transposed->y.size || transposed->x.stride > transposed->x.size);
+  if (rounding == Rounding::kFloat && !wide && !leaves_gaps) return Rule::kScale;
   if (op.as<ir::FullyConnected>() != nullptr && op.input(1).type != DType::kInt16) return Rule::kDouble;
   const ir::Tensor* bias = optional_bias(op);
   const bool narrow_bias = bias != nullptr && bias->type == DType::kInt32;
