@@ -17,7 +17,7 @@ class FullyConnected final : public LoweredKernel {
     const Shape& input = node.input(0).shape;
     const Tensor& weights = node.input(1);
     expect_rank(weights, 2, "the weight tensor");
-    expect_weighted({node.input(0), weights, node.optional_input(2), node.output()}, 0);
+    expect_weighted({node.input(0), weights, node.optional_input(2), node.output(), true}, 0);
     const model::Options& options = node.options();
     product_ = {fused_clamp(node), options.boolean("asymmetric_quantize_inputs")};
 
@@ -101,7 +101,7 @@ class FullyConnected final : public LoweredKernel {
 };
 
 const bool kRegistered =
-    register_kernel<FullyConnected>("FULLY_CONNECTED", {.types = "float32 hybrid int8 uint8 int16"});
+    register_kernel<FullyConnected>("FULLY_CONNECTED", {.types = "float32 float16 hybrid int8 uint8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

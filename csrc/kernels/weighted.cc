@@ -39,14 +39,16 @@ void expect_weight_scales(const Tensor& weights, int channel_axis, bool hybrid) 
 }  // namespace
 
 void expect_weighted(const WeightedTensors& tensors, int channel_axis) {
-  const auto& [input, weights, given_bias, output] = tensors;
+  const auto& [input, weights, given_bias, output, allows_float16] = tensors;
   const Tensor* bias = given_bias != nullptr && given_bias->elements() > 0 ? given_bias : nullptr;
-  expect_type(input, {kFloat32, kInt8, kUInt8, kInt16}, "the input");
+  const bool half = input.type == kFloat16 && allows_float16;
+  if (!half) expect_type(input, {kFloat32, kInt8, kUInt8, kInt16}, "the input");
   FL_CHECK(bias == nullptr || bias->elements() == weights.shape[channel_axis], "the bias has shape ", bias->shape,
            "; expected ", weights.shape[channel_axis], " elements, one for each output channel");
-  if (input.type == kFloat32) {
+  if (input.type == kFloat32 || half) {
+    if (half) expect_same_type(input, weights);
     expect_type(weights, {kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt4, kInt2}, "the weight tensor");
-    expect_type(output, {kFloat32}, "the output");
+    expect_type(output, {input.type}, "the output");
     if (bias != nullptr) expect_type(*bias, {kFloat32, kFloat16, kBFloat16}, "the bias");
     if (element_bits(weights.type) <= 8) expect_weight_scales(weights, channel_axis, true);
     return;

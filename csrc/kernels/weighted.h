@@ -10,6 +10,7 @@ struct WeightedTensors {
   const Tensor& weights;
   const Tensor* bias;  // may be null
   const Tensor& output;
+  bool allows_float16 = false;  // for all of them
 };
 
 // Checks that the types go together, and the quantization and the bias. `channel_axis` is the weights' axis of output

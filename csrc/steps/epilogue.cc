@@ -43,6 +43,23 @@ bool scaled_sums_fit(const ir::Op& op, std::span<const float> scales) {
   return true;
 }
 
+// In LiteRT's builtin kernels.
+bool has_asymmetric_inputs(const ir::Op& op) {
+  const Quantization& weights = *op.input(1).quantization;
+  if (const auto* product = op.as<ir::FullyConnected>()) return product->asymmetric_inputs || weights.block_size > 0;
+  if (const auto* product = op.as<ir::BatchMatMul>()) return product->asymmetric_inputs;
+  return op.as<ir::Conv>() == nullptr ||
+         std::ranges::any_of(weights.scales, [&](float scale) { return scale != weights.scale(); });
+}
+
+// Those that LiteRT gives to XNNPACK, whose inputs are asymmetric whatever the options say.
+bool is_matrix_product_for_xnnpack(const ir::Op& op) {
+  const ir::Tensor& weights = op.input(1);
+  if (op.as<ir::Conv>() != nullptr || !weights.constant || weights.type == DType::kUInt8) return false;
+  return weights.shape.from_end(0) * int64_t{element_bits(weights.type)} % 8 == 0 &&
+         !(weights.type == DType::kInt2 && weights.quantization->per_tensor());
+}
+
 template <typename T>
 T* allocate(std::vector<T>& values, size_t channels) {
   values.resize(channels + compute::kEpilogueSlack);
@@ -166,18 +183,11 @@ void Epilogue::set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusio
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {
-  using compute::DynamicRule;
-  const Quantization& weights = *op.input(1).quantization;
-  if (rounding == Rounding::kFloat) return DynamicRule::kXnnpack;
-  bool asymmetric = true;
-  if (const auto* product = op.as<ir::FullyConnected>()) {
-    asymmetric = product->asymmetric_inputs;
-  } else if (const auto* batched = op.as<ir::BatchMatMul>()) {
-    asymmetric = batched->asymmetric_inputs;
-  } else if (op.as<ir::Conv>() != nullptr) {
-    asymmetric = std::ranges::any_of(weights.scales, [&](float scale) { return scale != weights.scale(); });
+  const bool like_xnnpack = rounding == Rounding::kFloat;
+  if (!has_asymmetric_inputs(op) && !(like_xnnpack && is_matrix_product_for_xnnpack(op))) {
+    return compute::DynamicRule::kSymmetric;
   }
-  return asymmetric ? DynamicRule::kAsymmetric : DynamicRule::kSymmetric;
+  return like_xnnpack ? compute::DynamicRule::kXnnpack : compute::DynamicRule::kAsymmetric;
 }
 
 }  // namespace fastlite::steps

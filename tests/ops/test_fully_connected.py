@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import fastlite
 from fastlite.builder import ModelBuilder
-from support import Case, Const, Input, Output, check, noise, one_op, run
+from support import Case, Const, Input, Output, assert_close, check, noise, one_op, run
 from support.invocation import outputs_of
 from support.products import fully_connected
 from support.strategies import activations, rngs, shapes
@@ -40,7 +40,8 @@ def test_weights_with_a_zero_point(dtype, output):
     values = Input(noise(rng, (9, 37), dtype), scale=0.01, zero_point=9)
     weights = Const(noise(rng, (21, 37), dtype), scale=0.002, zero_point=101)
     result = Output(output, scale=30 / np.iinfo(output).max)
-    check(one_op("FULLY_CONNECTED", [values, weights, None], result), resolvers=["BUILTIN_REF"])
+    bias = Const(noise(rng, 21, "int32"), scale=2e-5)
+    check(one_op("FULLY_CONNECTED", [values, weights, bias], result), resolvers=["BUILTIN_REF"])
 
 
 @given(rngs, st.sampled_from([32, 64]), st.integers(1, 60), st.booleans())
@@ -55,7 +56,7 @@ def test_blockwise_weights(rng, block, rows, asymmetric):
     )
     inputs = [model.input(values.shape), weights, model.constant(noise(rng, units))]
     result = model.op("FULLY_CONNECTED", inputs, model.tensor(), asymmetric_quantize_inputs=asymmetric)
-    # The reference kernel ignores the blocks' scales.
+    # The reference kernel cannot run it.
     check(Case(model.build(result), [values]), resolvers=["BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"])
 
 
@@ -72,6 +73,15 @@ def test_shuffled_weights(rows):
     outputs = [model.tensor((rows, 12), "int16", scale=1 / 4096), model.tensor(values.shape, "uint8", scale=1)]
     model.op("FULLY_CONNECTED", inputs, outputs, weights_format="SHUFFLED4x16INT8")
     check(Case(model.build(outputs[0]), [values]), resolvers=["BUILTIN_REF"])
+
+
+@pytest.mark.parametrize("name", ["FULLY_CONNECTED", "BATCH_MATMUL"])
+@pytest.mark.parametrize("operand", [Const, Input])
+def test_float16(name, operand):
+    rng = np.random.default_rng(0)
+    values, weights = noise(rng, (5, 20), "float16"), noise(rng, (20, 20), "float16")
+    exact = np.float64(values) @ (weights.T if name == "FULLY_CONNECTED" else weights)
+    assert_close(run(one_op(name, [values, operand(weights)], "float16")), [np.float16(exact)])
 
 
 def test_no_depth_leaves_the_bias():

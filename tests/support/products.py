@@ -43,7 +43,7 @@ def transpose_conv(rng, number_format, image, filters, size, *, stride, padding=
         "fused_activation_function": activation,
     }
     inputs = [shape, weights, values] + [bias] * has_bias
-    return one_op("TRANSPOSE_CONV", inputs, output, **options, **bias_options(number_format))
+    return one_op("TRANSPOSE_CONV", inputs, output, **options, **(bias_options(number_format) if has_bias else {}))
 
 
 def fully_connected(rng, number_format, shape, units, *, has_bias=True, per_channel=True, constant=True, **options):

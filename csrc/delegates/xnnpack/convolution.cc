@@ -63,7 +63,11 @@ int64_t overhang(const ir::Window& window, const ir::Op& op, int axis) {
 
 }  // namespace
 
-std::string decline(const ir::Conv& kind, const ir::Op& op) { return decline_product(op, 0, kind.clamp); }
+std::string decline(const ir::Conv& kind, const ir::Op& op) {
+  if (auto reason = decline_product(op, 0, kind.clamp); !reason.empty()) return reason;
+  const bool symmetric = numerics(op) == Numerics::kHybrid && op.input(1).quantization->per_tensor();
+  return symmetric ? "with one weight scale its input is quantized symmetrically, which XNNPACK cannot do" : "";
+}
 
 void emit(const ir::Conv& kind, const ir::Op& op, Program& program) { emit_convolution(kind, op, 0, program); }
 
