@@ -150,10 +150,18 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixel
   clamp_tile(sums, epilogue.floats.clamp);
   if (epilogue.residual_channels > 0) {
     const std::byte* residual = to.residual + channel * sizeof(float);
+    // Without masks, only a residual with all of the channels comes here.
+    [[maybe_unused]] const int residual_channels = epilogue.residual_channels - channel;
     FL_UNROLL for (int p = 0; p < kPixels; ++p) {
       if (p >= pixels) break;
       FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[p][v] += hn::LoadU(kF32, reinterpret_cast<const float*>(residual) + v * kLanes);
+        const float* values = reinterpret_cast<const float*>(residual) + v * kLanes;
+        if constexpr (kHasMaskedStores) {
+          const int lanes = HWY_MIN(HWY_MAX(residual_channels - v * kLanes, 0), kLanes);
+          sums[p][v] += hn::MaskedLoad(hn::FirstN(kF32, lanes), kF32, values);
+        } else {
+          sums[p][v] += hn::LoadU(kF32, values);
+        }
       }
       residual += to.residual_pitch;
     }

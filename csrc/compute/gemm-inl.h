@@ -81,7 +81,8 @@ HWY_INLINE void finish_deep_split(const Gemm& gemm, Sums (&sums)[kPixels][kVecto
   const Epilogue& epilogue = *gemm.epilogue;
   const Destination to = gemm.to.from_pixel(first);
   if constexpr (kWhole && std::is_same_v<Sums, F32> && (kHasMaskedStores || kPixels * kChannels % kLanes == 0)) {
-    if (epilogue.in_registers && gemm.channels == kChannels && treats_as_one_pixel(epilogue, kChannels, to)) {
+    if (epilogue.in_registers && gemm.channels == kChannels && epilogue.residual_channels == 0 &&
+        treats_as_one_pixel(epilogue, kChannels, to)) {
       return finish_in_registers(epilogue, folded, 0, kPixels * kChannels, to);
     }
   }

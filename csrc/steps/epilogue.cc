@@ -128,7 +128,8 @@ void Epilogue::set_float_stages(ir::Clamp clamp, const Fusion& fusion) {
   stages.last = own_copy(fusion.residual != nullptr ? fusion.sum_activation : fusion.activation, last_slopes_);
   epilogue_.tiles_in_registers =
       stages.before_residual.kind == Activation::Kind::kNone && stages.last.kind <= Activation::Kind::kPRelu &&
-      (fusion.residual == nullptr || epilogue_.residual_channels == static_cast<int>(channels_));
+      (fusion.residual == nullptr || epilogue_.residual_channels == static_cast<int>(channels_) ||
+       compute::cpu().vector_bytes == 64);
 }
 
 void Epilogue::set_hybrid_rescaling(const ir::Tensor& weights) {

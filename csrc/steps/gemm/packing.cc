@@ -54,7 +54,6 @@ Packing::Packing(Filter filter, Operands operands)
 
 void Packing::choose_split() {
   if (runs_along_channels()) return;
-  double least_cost = std::numeric_limits<double>::max();
   for (const int split : {1, 2, 4, lanes_}) {
     const int widest = widest_panel(operands_, split);
     const int length = split * 4 / element_size_;
@@ -63,8 +62,8 @@ void Packing::choose_split() {
     const int vectors = divide_up(filter_.channels, lanes_ / split);
     const auto steps = static_cast<int64_t>(filter_.runs.size()) * divide_up(filter_.run_length, length);
     const double cost = estimate_cost(vectors, divide_up(vectors, widest), split, steps);
-    if (cost < 0.95 * least_cost) {
-      least_cost = cost;
+    if (split == 1 || cost < 0.95 * cost_) {
+      cost_ = cost;
       split_ = split;
     }
   }

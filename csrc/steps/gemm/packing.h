@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,18 @@ struct Panel {
   compute::GemmKernel kernel;
 };
 
+// One of several equal shares of the panels.
+struct Share {
+  int index = 0;
+  int count = 1;
+  bool backward = false;  // its panels run last to first
+
+  template <typename T>
+  std::span<T> of(std::span<T> all) const {
+    return count == 1 ? all : all.first(all.size() * (index + 1) / count).subspan(all.size() * index / count);
+  }
+};
+
 // How a filter lies once packed: its panels, and for bytes each channel's sum after them.
 class Packing {
  public:
@@ -46,6 +59,8 @@ class Packing {
   int channels() const { return filter_.groups * filter_.channels; }
   int steps() const { return steps_per_run_ * static_cast<int>(filter_.runs.size()); }
   size_t bytes() const { return bytes_; }
+  // For one pixel, in the time of one multiplication of vectors.
+  double cost() const { return cost_; }
   // Names all that `pack` depends on.
   std::string key() const;
 
@@ -71,6 +86,7 @@ class Packing {
   int element_size_;
   int lanes_;
   int split_ = 1;
+  double cost_ = 0;
   int steps_per_run_ = 0;
   bool contiguous_ = false;  // a channel's stored weights already are its steps
   std::vector<Panel> panels_;

@@ -19,7 +19,7 @@ compute::Operands operands_for(const compute::Epilogue& epilogue, const InputRun
 
 }  // namespace
 
-Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue)
+Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels)
     : packing_(std::move(filter), operands_for(epilogue, runs)),
       runs_(std::move(runs)),
       step_offsets_(packing_.step_offsets(runs_.offsets)),
@@ -28,18 +28,23 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   if (op.input().type != DType::kFloat32) {
     weight_zero_point_ = weights.zero_point() - (weights.type == DType::kUInt8 ? 128 : 0);
   }
-  if (weights.constant) {
+  const ir::Tensor* bias = optional_bias(op);
+  const bool constant = weights.constant && (bias == nullptr || bias->constant);
+  if (constant && pixels > 0 && !runs_.bfloat16) {
+    paired_ = PairedFilter::make(packing_, *weights.constant, runs_.offsets, pixels);
+  }
+  if (weights.constant && !paired_) {
     packed_ = weights.constant->derived<Buffer>(packing_.key(), [&] {
       auto packed = std::make_shared<Buffer>(packing_.bytes());
       packing_.pack(weights.constant->bytes().get(), packed->data(), Buffer(packing_.scratch_bytes()).data());
       return packed;
     });
   }
-  const ir::Tensor* bias = optional_bias(op);
   if (bias != nullptr) bias_type_ = bias->type;
-  if (packed_ && (bias == nullptr || bias->constant)) {
+  if (constant) {
     terms_ = Buffer(terms_bytes());
-    operands_ = bind(packed_->data(), bias != nullptr ? bias->constant->bytes().get() : nullptr, terms_.data());
+    operands_ = bind(packed_ ? packed_->data() : nullptr, bias != nullptr ? bias->constant->bytes().get() : nullptr,
+                     terms_.data());
     return;
   }
   reads_bias_ = bias != nullptr;
@@ -62,7 +67,7 @@ Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, 
     float* values = reinterpret_cast<float*>(terms) + (rule == Rule::kHybrid ? channels : 0);
     if (bias != nullptr) read_weights(bias_type_, bias, {0, channels}, values);
     operands.epilogue.bias = values;
-    operands.epilogue.weight_sums = packing_.sums(packed);
+    if (rule == Rule::kHybrid) operands.epilogue.weight_sums = packing_.sums(packed);
     return operands;
   }
   // The sum of (x - zx) * (w - zw), less the terms in x. It wraps, as the kernels' sums do.
@@ -95,11 +100,7 @@ void Product::sum_pixels(const Block& block, int group) const {
 
 void Product::run(const Block& block, Share share, const std::byte* prepared) const {
   const Operands& operands = prepared_bytes_ == 0 ? operands_ : *reinterpret_cast<const Operands*>(prepared);
-  std::span<const Panel> panels = packing_.panels();
-  if (share.count > 1) {
-    panels = panels.first(panels.size() * (share.index + 1) / share.count)
-                 .subspan(panels.size() * share.index / share.count);
-  }
+  const std::span<const Panel> panels = share.of(std::span(packing_.panels()));
   const auto pixels = static_cast<int>(block.pixel_offsets.size());
   const int chunk = packing_.filter().groups > 1 && needs_pixel_terms() ? pixels : block.chunk;
   compute::Gemm gemm;
@@ -107,6 +108,20 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   gemm.steps = static_cast<int>(step_offsets_.size());
   gemm.channel_terms = operands.channel_terms;
   gemm.epilogue = &operands.epilogue;
+  const auto aim = [&](int line, int first, int group) {
+    gemm.input = block.input + line * block.input_line_bytes + group * runs_.group_stride;
+    gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
+                  .at_every(block.output_pixel_step);
+  };
+  if (paired_) {
+    gemm.pixel_offsets = block.pixel_offsets.data();
+    gemm.pixels = pixels;
+    for (int line = 0; line < block.lines; ++line) {
+      aim(line, 0, 0);
+      paired_->multiply(gemm, share, block.scratch);
+    }
+    return;
+  }
   int summed_group = -1;
   for (int first = 0; first < pixels; first += chunk) {
     gemm.pixel_offsets = block.pixel_offsets.data() + first;
@@ -118,10 +133,8 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
       gemm.channel = panel.channel;
       gemm.channels = panel.channels;
       for (int line = 0; line < block.lines; ++line) {
-        gemm.input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride;
+        aim(line, first, panel.group);
         gemm.pixel_terms = needs_pixel_terms() ? block.pixel_terms + line * pixels + first : nullptr;
-        gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
-                      .at_every(block.output_pixel_step);
         panel.kernel.run(gemm);
       }
     }

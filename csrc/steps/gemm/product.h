@@ -11,6 +11,7 @@
 #include "ir/executable.h"
 #include "ir/op.h"
 #include "steps/gemm/packing.h"
+#include "steps/gemm/paired_filter.h"
 
 namespace fastlite::steps::gemm {
 
@@ -33,26 +34,22 @@ struct Block {
   ptrdiff_t output_line_step = 0;
   ptrdiff_t output_pixel_step = 1;
   int chunk = 0;                   // pixels that meet every panel before the next ones do
+  std::byte* scratch = nullptr;    // of Product::scratch_bytes
   int32_t* pixel_terms = nullptr;  // room for one for each pixel
-};
-
-// One of several equal shares of the panels.
-struct Share {
-  int index = 0;
-  int count = 1;
-  bool backward = false;  // its panels run last to first
 };
 
 // A filter and its bias, ready to multiply pixels. What is constant is packed once, and the rest at each run.
 class Product {
  public:
   // The caller releases the constant weights, which other products may still need.
-  Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue);
+  // `pixels` is how many a line of a block has at most, if the blocks have scratch.
+  Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels = 0);
 
   const Packing& packing() const { return packing_; }
   bool needs_pixel_terms() const { return weight_zero_point_ != 0; }
-  bool reads(size_t input) const { return input == 1 ? packed_ == nullptr : input != 2 || reads_bias_; }
+  bool reads(size_t input) const { return input == 1 ? !packed_ && !paired_ : input != 2 || reads_bias_; }
 
+  size_t scratch_bytes() const { return paired_ ? paired_->scratch_bytes() : 0; }
   // 0 if all is constant. Otherwise `prepare` fills that much memory, which `run` then reads.
   size_t prepared_bytes() const { return prepared_bytes_; }
   void prepare(const ir::Arguments& arguments, std::byte* prepared) const;
@@ -79,6 +76,7 @@ class Product {
   bool reads_bias_ = false;
   size_t prepared_bytes_ = 0;
   std::shared_ptr<const Buffer> packed_;
+  std::unique_ptr<PairedFilter> paired_;  // in place of `packed_`
   Buffer terms_;
   Operands operands_;
 };

@@ -81,6 +81,7 @@ ProductStep::ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, c
 }
 
 void ProductStep::add_products(const ir::Op& op) {
+  const int64_t line_pixels = geometry_.x.outputs / geometry_.x.period * (is_periodic() ? 1 : geometry_.y.outputs);
   std::optional<size_t> tapless;
   for (const Taps& rows : geometry_.y.phases) {
     for (const Taps& columns : geometry_.x.phases) {
@@ -89,7 +90,7 @@ void ProductStep::add_products(const ir::Op& op) {
       if (empty && tapless) continue;
       if (empty) tapless = products_.size();
       PhaseFilter phase = phase_filter(op, geometry_, staging_, rows, columns);
-      products_.emplace_back(op, std::move(phase.filter), std::move(phase.runs), epilogue_.get());
+      products_.emplace_back(op, std::move(phase.filter), std::move(phase.runs), epilogue_.get(), line_pixels);
     }
   }
   if (const auto& weights = op.input(1).constant) weights->release();
@@ -155,6 +156,7 @@ void ProductStep::plan_scratch() {
   const int64_t rows = band_rows_ + geometry_.y.period - 1;
   band_bytes_ = staged_bytes_ = staging_.scratch_bytes(geometry_.y.sources({0, rows}).size());
   if (hybrid_ && geometry_.quantizes_each_row) band_bytes_ += quantizations(band_rows_);
+  for (const Product& product : products_) band_bytes_ = std::max(band_bytes_, staged_bytes_ + product.scratch_bytes());
   if (products_.front().needs_pixel_terms()) {
     band_bytes_ += round_up<size_t>(band_rows_ * geometry_.x.outputs * sizeof(int32_t), kAlignment);
   }
@@ -227,6 +229,7 @@ void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interv
   block.input_line_bytes = y.stride * staging_.row_bytes();
   block.output_line_step = y.period * x.outputs;
   block.output_pixel_step = x.period;
+  block.scratch = scratch + staged_bytes_;
   block.pixel_terms = reinterpret_cast<int32_t*>(scratch + staged_bytes_);
   const size_t* index = phase_products_.data();
   for (int row_phase = 0; row_phase < static_cast<int>(y.phases.size()); ++row_phase) {
