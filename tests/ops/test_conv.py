@@ -48,7 +48,7 @@ def test_few_output_channels(number_format, rng, filters, size):
     ],
 )
 def test_many_bands_and_threads(number_format, image, filters, size):
-    check(conv(np.random.default_rng(0), number_format, image, filters, size))
+    check(conv(np.random.default_rng(0), number_format, image, filters, size), backends=["builtin", "fused"])
 
 
 @given(rngs, pairs(1, 3), paddings, activations)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdio>
 
 #include "base/shape.h"
 #include "compute/cpu.h"
@@ -80,9 +79,6 @@ class PairedFilter::Packer {
       for (int v = 0; v < width; ++v) pack_vector(channel + v * kPairedLanes, panel + v * kPairedLanes, width);
       first += width;
     }
-    if (getenv("SPREAD"))
-      printf("%dx%d least %.2f zeros %.3f\n", filter_.channels, (int)filter_.depth(), least_spread_,
-             1 - double(nonzeros_) / places_);
     if (!is_spread_evenly()) packed_->weights = Buffer();
     return packed_;
   }
