@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "compute/dynamic_quantization.h"
 #include "steps/depthwise_filter.h"
+#include "steps/float_image.h"
 #include "steps/fusion.h"
 #include "steps/image_step.h"
 
@@ -104,18 +105,6 @@ class DepthwiseStep final : public Step {
     for (int64_t pixel = 0; pixel < input_pixels_; ++pixel) body(pixel * pitch, pixel * channels_, channels_);
   }
 
-  compute::DynamicQuantization quantize(const float* image, std::byte* bytes) const {
-    compute::ValueRange range;
-    for_each_run(input_pitch_, [&](int64_t offset, int64_t /*dense*/, int64_t count) {
-      range = compute::widen_range(range, image + offset, count);
-    });
-    const compute::DynamicQuantization quantization = compute::choose_quantization(range, rule_);
-    for_each_run(input_pitch_, [&](int64_t offset, int64_t dense, int64_t count) {
-      compute::quantize_dynamically(image + offset, count, quantization, bytes + dense);
-    });
-    return quantization;
-  }
-
   void repeat_channels(const std::byte* image, std::byte* repeated) const {
     const size_t size = staged_size();
     const auto repeat = size == 1   ? repeat_elements<uint8_t>
@@ -130,7 +119,9 @@ class DepthwiseStep final : public Step {
     compute::DynamicQuantization quantization;
     if (hybrid_) {
       std::byte* bytes = arguments.scratch + quantized_offset_;
-      quantization = quantize(reinterpret_cast<const float*>(operands.input), bytes);
+      const FloatImage image{reinterpret_cast<const float*>(operands.input), input_pixels_, channels_, input_pitch_};
+      quantization = image.measure(rule_, arguments.pool);
+      image.quantize(quantization, bytes, arguments.pool);
       operands.input = bytes;
       operands.padding = static_cast<uint8_t>(quantization.zero_point);
       operands.to.inputs = &quantization;

@@ -167,7 +167,7 @@ void ProductStep::run(const ir::Arguments& arguments) {
     if (hybrid_ && !geometry_.quantizes_each_row) {
       auto* quantizations = reinterpret_cast<compute::DynamicQuantization*>(arguments.scratch);
       for (int64_t image = 0; image < geometry_.batch; ++image) {
-        quantizations[image] = staging_.measure(staging_.image(arguments.input<std::byte>(), image));
+        quantizations[image] = staging_.measure(staging_.image(arguments.input<std::byte>(), image), arguments.pool);
       }
     }
     for (size_t i = 0; i < products_.size(); ++i) {

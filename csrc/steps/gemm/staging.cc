@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "compute/gemm_operands.h"
 #include "steps/epilogue.h"
+#include "steps/float_image.h"
 
 namespace fastlite::steps::gemm {
 namespace {
@@ -53,14 +54,9 @@ size_t Staging::scratch_bytes(int64_t rows) const {
   return copies_ ? round_up(byte_size(DType::kUInt8, {rows, row_bytes_}) + kReadSlack, kAlignment) : 0;
 }
 
-compute::DynamicQuantization Staging::measure(const std::byte* image) const {
-  const int64_t pixels = height_ * width_;
-  const int64_t run = dense_ ? std::max<int64_t>(pixels, 1) : 1;
-  compute::ValueRange range;
-  for (int64_t pixel = 0; pixel < pixels; pixel += run) {
-    range = compute::widen_range(range, reinterpret_cast<const float*>(image + pixel * source_pixel_), run * channels_);
-  }
-  return compute::choose_quantization(range, rule_);
+compute::DynamicQuantization Staging::measure(const std::byte* image, ThreadPool& pool) const {
+  const auto pitch = static_cast<int64_t>(source_pixel_ / sizeof(float));
+  return FloatImage{reinterpret_cast<const float*>(image), height_ * width_, channels_, pitch}.measure(rule_, pool);
 }
 
 void Staging::convert(const std::byte* from, int64_t pixels, std::byte* to,

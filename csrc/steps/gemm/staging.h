@@ -31,7 +31,7 @@ class Staging {
   size_t scratch_bytes(int64_t rows) const;
 
   const std::byte* image(const std::byte* input, int64_t index) const { return input + index * height_ * source_row_; }
-  compute::DynamicQuantization measure(const std::byte* image) const;
+  compute::DynamicQuantization measure(const std::byte* image, ThreadPool& pool) const;
 
   // Returns where column 0 of the first row lies. A hybrid product either passes the image's quantization, or gets one
   // for each row.
