@@ -36,12 +36,13 @@ def assert_close(ours, theirs, steps=0):
         assert error_of(a, b) <= _allowance(a, steps), f"output {index}: {a!r} is not {b!r}"
 
 
-def check(case, *, backends=BACKENDS, resolvers=RESOLVERS):
+def check(case, *, backends=BACKENDS, resolvers=RESOLVERS, others=None):
     """Holds each back end against LiteRT, on one thread and two, and returns the first one's outputs.
 
     Without delegates, a model with no floats must give the reference's integers. Otherwise an output may be as far from
     the nearest of LiteRT's answers as twice their own spread; a float may always be off by 1e-4, and a quantized value
-    by a step. Leave out of `resolvers` those under which LiteRT is wrong.
+    by a step. Leave out of `resolvers` those under which LiteRT is wrong. `others` are more lists of outputs to hold
+    to the same rule, by name.
     """
     replies = {resolver: litert(case, resolver) for resolver in resolvers}
     answers = {resolver: reply for resolver, reply in replies.items() if not isinstance(reply, str)}
@@ -50,7 +51,7 @@ def check(case, *, backends=BACKENDS, resolvers=RESOLVERS):
     quantized = [detail["quantization"][0] != 0 for detail in loaded.get_output_details()] * case.calls
     all_integer = all(np.dtype(detail["dtype"]).kind not in "fc" for detail in loaded.get_tensor_details())
 
-    results = {backend: run(case, backend) for backend in backends}
+    results = {backend: run(case, backend) for backend in backends} | (others or {})
     for backend, outputs in results.items():
         exact = all_integer and backend in ("reference", "builtin") and REFERENCE in answers
         accepted = [answers[REFERENCE]] if exact else list(answers.values())

@@ -163,3 +163,11 @@ def _cumsum(writer: Writer, op: Operation) -> None:
     axis = writer.integers(order.index(np.ravel(op.known(1))[0] % len(order)))
     flags = {flag: int(op[flag]) for flag in ("exclusive", "reverse")}
     writer.put_real(op.output, writer.op("CumSum", writer.real(op.input, order), axis, **flags), order)
+
+
+@rule("TOPK_V2")
+def _top_k(writer: Writer, op: Operation) -> None:
+    order, x, axis = _along_last_axis(writer, op)
+    values, indices = writer.multiple("TopK", [x, writer.integers(np.ravel(op.known(1)))], 2, axis=axis)
+    writer.put_real(op.output, values, order)
+    writer.put_stored(op.outputs[1], writer.cast(indices, np.dtype("int64"), stored_type(op.outputs[1])), order)

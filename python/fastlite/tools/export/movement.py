@@ -73,7 +73,7 @@ def _slice(writer: Writer, op: Operation) -> None:
     ends = np.where(sizes == 0, begins, np.where(ends < 0, _BEFORE_THE_FIRST, ends))
     result = writer.stored(op.input, order)
     if order:
-        result = writer.op("Slice", result, *map(writer.integers, (begins, ends, natural(len(order)), strides)))
+        result = writer.op("Slice", result, *map(writer.integers, [begins, ends, np.arange(len(order)), strides]))
     writer.put_stored(op.output, result, order if same_axes else None, sizes.tolist())
 
 
@@ -122,3 +122,8 @@ def _broadcast_to(writer: Writer, op: Operation) -> None:
     order = writer.order(op.input, rank=len(op.known(1)))
     shape = writer.integers(arrange(op.output.shape, order))
     writer.put_stored(op.output, writer.op("Expand", writer.stored(op.input, order), shape), order)
+
+
+@rule("EMBEDDING_LOOKUP")
+def _embedding_lookup(writer: Writer, op: Operation) -> None:
+    _gather(writer, Operation({"axis": 0, "batch_dims": 0}, op.operands[::-1], op.outputs))
