@@ -122,8 +122,8 @@ def test_lstm_with_diagonal_recurrent_weights(diagonal):
     check_calls(layer("LSTM", "batch_major", inputs, fused_activation_function="TANH"))
 
 
-@given(rngs, lstms, few, few, weight_types, st.booleans(), st.booleans(), st.sampled_from([None, "added", "backward"]))
-def test_bidirectional_lstm(rng, lstm, steps, batch, dtype, time_major, merges, auxiliary):
+@given(rngs, lstms, few, few, weight_types, st.booleans(), st.sampled_from([None, "added", "backward"]))
+def test_bidirectional_lstm(rng, lstm, steps, batch, dtype, time_major, auxiliary):
     shape = (steps, batch, lstm.depth) if time_major else (batch, steps, lstm.depth)
     auxiliary_weights = [
         lstm.per_gate(lambda: weights(rng, (lstm.units, lstm.depth), dtype), auxiliary == "added") for _ in range(2)
@@ -137,8 +137,11 @@ def test_bidirectional_lstm(rng, lstm, steps, batch, dtype, time_major, merges, 
         *auxiliary_weights[0],
         *auxiliary_weights[1],
     ]
-    options = {"time_major": time_major, "merge_outputs": merges, "fused_activation_function": "TANH"}
-    check_calls(one_op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, ["float32"] * (1 if merges else 2), **options))
+    name, options = "BIDIRECTIONAL_SEQUENCE_LSTM", {"time_major": time_major, "fused_activation_function": "TANH"}
+    apart = check_calls(one_op(name, inputs, ["float32"] * 2, **options))
+    # LiteRT overruns its states where it merges batch-major outputs.
+    merged = one_op(name, inputs, merge_outputs=True, **options)
+    assert_close(check(merged, backends=BACKENDS) if time_major else run(merged), [np.concatenate(apart[:2], -1)])
 
 
 def integer_lstm(rng, lstm, layout, steps, batch, cell_scale, intermediates, **options):
