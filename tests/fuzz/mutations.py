@@ -58,7 +58,7 @@ def changed_list(values, rng, pool):
         rng.shuffle(values)
     else:
         position = rng.randrange(len(values))
-        values[position] = rng.choice([rng.choice(pool), values[position] + rng.choice([-1, 1])])
+        values[position] = rng.choice([rng.choice(pool), int(values[position]) + rng.choice([-1, 1])])
     return values
 
 
