@@ -12,7 +12,8 @@ FL_SIMD_BEGIN
 
 // Hides where a value came from, so that the compiler neither loads it again for each use nor fuses a product into a
 // sum.
-HWY_INLINE F32 in_register(F32 value) {
+template <typename Vector>
+HWY_INLINE Vector in_register(Vector value) {
 #if HWY_ARCH_X86_64
   asm("" : "+v"(value.raw));
 #elif HWY_ARCH_ARM_A64

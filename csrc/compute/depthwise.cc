@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "base/buffer.h"
 #include "base/shape.h"
@@ -10,16 +11,37 @@
 namespace fastlite::compute {
 namespace {
 
-DepthwiseKernel sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
+// For rows that are better taken as runs of bytes than as pixels: the bytes after which channels and vectors both
+// repeat.
+int flat_period(const Depthwise& depthwise) {
+  const int channels = depthwise.channels;
+  const int vector = cpu().vector_bytes;
+  const Sliding& y = depthwise.y;
+  if (channels >= vector || depthwise.pitch != channels || !depthwise.dense_output || depthwise.x.stride > 1 ||
+      y.stride > 1 || y.dilation > 1 || y.outputs < 8) {
+    return 0;
+  }
+  const int period = std::lcm(channels, vector);
+  return period <= kLongestPeriod && int64_t{depthwise.x.outputs} * channels >= 2 * period ? period : 0;
+}
+
+// If there is one, the layout of the weights is set to suit it.
+DepthwiseKernel sweep_kernel(Depthwise& depthwise, const Epilogue& epilogue) {
   const Sliding& x = depthwise.x;
   if (depthwise.y.size != 3 || x.size != 3 || x.stride > 2 || (x.stride == 2 && x.dilation > 1)) return nullptr;
   if (depthwise.input == Depthwise::Input::kFloat) return float_sweep_kernel(depthwise, epilogue);
-  return depthwise.input == Depthwise::Input::kBytes ? byte_sweep_kernel(depthwise, epilogue) : nullptr;
+  if (depthwise.input != Depthwise::Input::kBytes) return nullptr;
+  Depthwise swept = depthwise;
+  swept.swept = true;
+  swept.period = flat_period(depthwise);
+  const DepthwiseKernel kernel = byte_sweep_kernel(swept, epilogue);
+  if (kernel != nullptr) depthwise = swept;
+  return kernel;
 }
 
 }  // namespace
 
-DepthwisePlan::DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogue) {
+DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) : depthwise(given) {
   constexpr int kWidestWholePixel = 192;
   constexpr int kSliceChannels = 128;
   const Sliding& x = depthwise.x;
@@ -31,6 +53,7 @@ DepthwisePlan::DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogu
     const int last_channels = (channels - 1) % cpu().vector_bytes + 1;
     row_multiple = bytes ? std::min(static_cast<int>(std::bit_floor<unsigned>(cpu().vector_bytes / last_channels)), 4)
                          : 2 * depthwise.y.dilation;
+    if (depthwise.period != 0) row_multiple = 1;
     scratch_bytes =
         round_up<size_t>(x.inputs * depthwise.pitch * (bytes ? 1 : sizeof(float)), kAlignment) + 2 * kAlignment;
     return;
@@ -54,8 +77,7 @@ DepthwisePlan::DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogu
   scratch_bytes = bytes ? lines * line : 0;
 }
 
-void DepthwisePlan::run(const Depthwise& depthwise, const DepthwiseOperands& operands,
-                        const DepthwiseRegion& region) const {
+void DepthwisePlan::run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const {
   for (int channel = region.channels.begin; channel < region.channels.end; channel += channels) {
     for (int column = region.columns.begin; column < region.columns.end; column += columns) {
       kernel(depthwise, operands,

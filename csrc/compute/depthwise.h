@@ -14,9 +14,17 @@ struct Depthwise {
   Sliding y, x;
   int channels = 0;
   ptrdiff_t pitch = 0;  // elements from one input pixel to the next
-  uint8_t flip = 0;     // kBytes: an exclusive or with this makes a stored byte a DotByte
-  int parts = 1;        // kBytes: a weight is the sum of at most this many int8s
+  bool dense_output = true;
+  uint8_t flip = 0;  // kBytes: an exclusive or with this makes a stored byte a DotByte
+  int parts = 1;     // kBytes: a weight is the sum of at most this many int8s
+
+  // For kBytes, DepthwisePlan sets these to say how its kernel wants the weights. A swept quad has the window's middle
+  // row again in its last byte. With a period, quads lie across columns, and the channels repeat up to that many.
+  bool swept = false;
+  int period = 0;
 };
+
+inline constexpr int kLongestPeriod = 192;
 
 // Some of the output. Its channels start at a multiple of a vector's 32-bit lanes.
 struct DepthwiseRegion {
@@ -37,14 +45,15 @@ using DepthwiseKernel = void (*)(const Depthwise&, const DepthwiseOperands&, con
 // A region is worked through in pieces of at most this size, from top to bottom, so that the rows in use stay in the
 // first cache.
 struct DepthwisePlan {
+  Depthwise depthwise;  // to pack the weights for
   DepthwiseKernel kernel = nullptr;
   int columns = 0;
   int channels = 0;
   int row_multiple = 1;  // of the row counts that waste no work
   size_t scratch_bytes = 0;
 
-  DepthwisePlan(const Depthwise& depthwise, const Epilogue& epilogue);
-  void run(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) const;
+  DepthwisePlan(const Depthwise& given, const Epilogue& epilogue);
+  void run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const;
 };
 
 // The rest is shared by the kernels and the packing.

@@ -5,13 +5,15 @@
 #define HWY_TARGET_INCLUDE "compute/depthwise_byte_sweep.cc"
 #include "compute/foreach_target.h"
 
+#include "compute/block_packer-inl.h"
 #include "compute/depthwise-inl.h"
 #include "compute/depthwise_sweep-inl.h"
 #include "compute/dot-inl.h"
 
 // A 3x3 window on bytes, without lines of quads: 32 registers hold the window of a whole vector of bytes as it sweeps
 // along a row. x86 interleaves and packs each 16 bytes on their own, and the two undo each other, so only the weights
-// need reordering. Where the channels fill half of a vector or a quarter, it holds as many output rows.
+// need reordering. Where the channels fill half of a vector or a quarter, it holds as many output rows. Or the
+// vector takes any 64 consecutive bytes of a row, and sweeps down the image.
 FL_SIMD_BEGIN
 #if HWY_TARGET == HWY_AVX3
 namespace {
@@ -43,7 +45,8 @@ struct Group {
   Spread weights[kMostParts][3];
   int parts = 1;
 
-  HWY_INLINE Group(const Depthwise& depthwise, const DepthwiseOperands& operands, Span channels) {
+  HWY_INLINE Group(const Depthwise& depthwise, const DepthwiseOperands& operands, Span channels,
+                   const float* all_scales) {
     const ptrdiff_t block_size = block_vectors(depthwise);
     const int32_t* blocks[4];
     FL_UNROLL for (int i = 0; i < 4; ++i) {
@@ -59,40 +62,69 @@ struct Group {
     for (int part = 0; part < parts; ++part) {
       FL_UNROLL for (int k = 0; k < 3; ++k) spread_vector(kByteBlockHeader + part * 3 + k, weights[part][k]);
     }
-    const float* first_scale = operands.epilogue->scales + channels.begin;
+    const float* first_scale = all_scales + channels.begin;
     spread_channels<kRows>([&](int i) HWY_ATTR { return hn::BitCast(kI32, hn::LoadU(kF32, first_scale + i * kLanes)); },
                            scales);
   }
 };
 
-template <int kRows>
-HWY_INLINE U8 load_rows(const std::byte* const (&rows)[kRows], ptrdiff_t offset) {
-  const hn::FixedTag<uint8_t, kVectorBytes / kRows> share;
-  const auto load = [&](int row)
-                        HWY_ATTR { return hn::LoadU(share, reinterpret_cast<const uint8_t*>(rows[row] + offset)); };
-  if constexpr (kRows == 1) {
-    return load(0);
-  } else if constexpr (kRows == 2) {
-    return hn::Combine(kU8, load(1), load(0));
-  } else {
-    const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(load(0).raw), load(1).raw, 1);
-    return U8{_mm512_inserti32x4(_mm512_inserti32x4(two, load(2).raw, 2), load(3).raw, 3)};
-  }
+HWY_INLINE uint64_t first_bytes(ptrdiff_t count) {
+  return count >= kVectorBytes ? ~uint64_t{0} : (uint64_t{1} << std::max<ptrdiff_t>(count, 0)) - 1;
 }
 
-// Sweeps along kRows output rows at once.
+// The three input rows and the output row, for each of kRows output rows.
+template <int kRows>
+struct RowTracks {
+  static constexpr int kShare = kVectorBytes / kRows;
+  const std::byte* from[3][kRows];
+  std::byte* to[kRows];
+  uint64_t stored;
+
+  HWY_INLINE U8 load(int track, ptrdiff_t offset) const {
+    const auto share = [&](int row) HWY_ATTR {
+      return hn::LoadU(hn::FixedTag<uint8_t, kShare>(), reinterpret_cast<const uint8_t*>(from[track][row] + offset));
+    };
+    if constexpr (kRows == 1) {
+      return share(0);
+    } else if constexpr (kRows == 2) {
+      return hn::Combine(kU8, share(1), share(0));
+    } else {
+      const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(share(0).raw), share(1).raw, 1);
+      return U8{_mm512_inserti32x4(_mm512_inserti32x4(two, share(2).raw, 2), share(3).raw, 3)};
+    }
+  }
+
+  HWY_INLINE void store(U8 bytes, ptrdiff_t offset) const {
+    FL_UNROLL for (int row = 0; row < kRows; ++row) {
+      _mm512_mask_storeu_epi8(to[row] + offset - row * kShare, stored << (row * kShare), bytes.raw);
+    }
+  }
+};
+
+// The three input columns and the output column, in row 0. Masks leave out what lies beside the image.
+struct ColumnTracks {
+  const std::byte* from[3];
+  uint64_t inside[3];
+  std::byte* to;
+  uint64_t stored;
+  U8 padding;
+
+  HWY_INLINE U8 load(int track, ptrdiff_t offset) const {
+    return U8{_mm512_mask_loadu_epi8(padding.raw, inside[track], from[track] + offset)};
+  }
+  HWY_INLINE void store(U8 bytes, ptrdiff_t offset) const { _mm512_mask_storeu_epi8(to + offset, stored, bytes.raw); }
+};
+
 template <int kStride, int kRows, bool kFlips>
 class Sweep {
  public:
-  HWY_INLINE Sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, Span channels)
-      : group_(depthwise, operands, channels),
+  HWY_INLINE Sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, Span channels, const float* scales)
+      : group_(depthwise, operands, channels, scales),
         pack_(operands.epilogue->integers),
-        padding_(hn::BitCast(kI32, hn::Set(kU8, operands.padding ^ depthwise.flip))),
-        table_(operands.epilogue->integers.table),
-        stored_(~uint64_t{0} >> (kVectorBytes - channels.size())) {}
+        padding_(hn::BitCast(kI32, hn::Set(kU8, operands.padding ^ depthwise.flip))) {}
 
-  // `from` has each window's three input rows.
-  HWY_INLINE void run(const std::byte* const (&from)[3][kRows], std::byte* const (&to)[kRows], Pass pass) const {
+  template <typename Tracks>
+  HWY_INLINE void run(const Tracks& tracks, Pass pass) const {
     Spread window[3];
     const auto advance = [&]() HWY_ATTR __attribute__((always_inline)) {
       FL_UNROLL for (int v = 0; v < 4; ++v) {
@@ -100,7 +132,7 @@ class Sweep {
         window[1][v] = window[2][v];
       }
       if (HWY_LIKELY(pass.is_inside())) {
-        interleave(from, pass.from, window[2]);
+        interleave(tracks, pass.from, window[2]);
       } else {
         FL_UNROLL for (I32& quads : window[2]) quads = padding_;
       }
@@ -110,23 +142,20 @@ class Sweep {
     FL_UNROLL for (int i = kStride; i < 3; ++i) advance();
     for (; pass.pixels > 0; --pass.pixels, pass.to += pass.to_step) {
       FL_UNROLL for (int i = 0; i < kStride; ++i) advance();
-      const U8 bytes = filter(window);
-      FL_UNROLL for (int row = 0; row < kRows; ++row) {
-        constexpr int kShare = kVectorBytes / kRows;
-        _mm512_mask_storeu_epi8(to[row] + pass.to - row * kShare, stored_ << (row * kShare), bytes.raw);
-      }
+      tracks.store(filter(window), pass.to);
     }
   }
 
  private:
-  HWY_INLINE void interleave(const std::byte* const (&from)[3][kRows], ptrdiff_t offset, Spread& quads) const {
-    U8 rows[4];
-    FL_UNROLL for (int r = 0; r < 3; ++r) {
-      rows[r] = load_rows(from[r], offset);
-      if constexpr (kFlips) rows[r] ^= hn::Set(kU8, 0x80);
+  template <typename Tracks>
+  static HWY_INLINE void interleave(const Tracks& tracks, ptrdiff_t offset, Spread& quads) {
+    U8 bytes[4];
+    FL_UNROLL for (int track = 0; track < 3; ++track) {
+      bytes[track] = tracks.load(track, offset);
+      if constexpr (kFlips) bytes[track] ^= hn::Set(kU8, 0x80);
     }
-    rows[3] = rows[2];
-    zip_quads(rows, quads);
+    bytes[3] = bytes[1];
+    zip_quads(bytes, quads);
   }
 
   HWY_INLINE U8 filter(const Spread (&window)[3]) const {
@@ -142,32 +171,63 @@ class Sweep {
     FL_UNROLL for (int v = 0; v < 4; ++v) {
       sums[v] = nearest_integer(hn::ConvertTo(kF32, sums[v]) * hn::BitCast(kF32, group_.scales[v]));
     }
-    const U8 bytes = pack_.in_blocks(sums);
-    return table_ != nullptr ? look_up(table_, bytes, true) : bytes;
+    return pack_(sums);
   }
 
   Group<kRows> group_;
-  BytePacker pack_;
+  BlockPacker pack_;
   I32 padding_;
-  const uint8_t* table_;
-  uint64_t stored_;
 };
 
 template <int kStride, int kRows, bool kFlips>
 HWY_NOINLINE void sweep_group(const Depthwise& depthwise, const DepthwiseOperands& operands,
                               const DepthwiseRegion& region) {
   const SweptRows<uint8_t> image(depthwise, operands, region);
-  const Sweep<kStride, kRows, kFlips> sweep(depthwise, operands, region.channels);
+  const Sweep<kStride, kRows, kFlips> sweep(depthwise, operands, region.channels, operands.epilogue->scales);
   const Span rows = region.rows;
   for (int first = rows.begin; first < rows.end; first += kRows) {
-    const std::byte* from[3][kRows];
-    std::byte* to[kRows];
+    RowTracks<kRows> tracks;
+    tracks.stored = first_bytes(region.channels.size());
     FL_UNROLL for (int i = 0; i < kRows; ++i) {
       const int row = std::min(first + i, rows.end - 1);
-      to[i] = image.output(row);
-      FL_UNROLL for (int k = 0; k < 3; ++k) from[k][i] = image.input(row, k);
+      tracks.to[i] = image.output(row);
+      FL_UNROLL for (int k = 0; k < 3; ++k) tracks.from[k][i] = image.input(row, k);
     }
-    for (int pass = 0; pass < image.passes(); ++pass) sweep.run(from, to, image.pass(pass));
+    for (int pass = 0; pass < image.passes(); ++pass) sweep.run(tracks, image.pass(pass));
+  }
+}
+
+template <bool kFlips>
+void sweep_down(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
+  const Sliding x = depthwise.x;
+  const Sliding y = depthwise.y;
+  const ptrdiff_t channels = depthwise.channels;
+  const int period = depthwise.period;
+  const ptrdiff_t input_row = x.inputs * channels;
+  const ptrdiff_t output_row = x.outputs * channels;
+  float scales[kLongestPeriod + kLanes];
+  for (int first = 0; first < period; first += channels) {
+    for (int c = 0; c < channels; c += kLanes)
+      hn::StoreU(hn::LoadU(kF32, operands.epilogue->scales + c), kF32, scales + first + c);
+  }
+  const int bands = std::max(region.rows.size() / kSweptRows, 1);
+  const int band_rows = (region.rows.size() + bands - 1) / bands;
+  for (int row = region.rows.begin; row < region.rows.end; row += band_rows) {
+    const Pass pass{y.first(row) * input_row, input_row,  static_cast<size_t>(y.inputs * input_row),
+                    row * output_row,         output_row, std::min(band_rows, region.rows.end - row)};
+    for (int phase = 0; phase < period; phase += kVectorBytes) {
+      const Sweep<1, 1, kFlips> sweep(depthwise, operands, {phase, phase + kVectorBytes}, scales);
+      for (ptrdiff_t at = phase; at < output_row; at += period) {
+        ColumnTracks tracks{
+            {}, {}, operands.to.output + at, first_bytes(output_row - at), hn::Set(kU8, operands.padding)};
+        FL_UNROLL for (int k = 0; k < 3; ++k) {
+          const ptrdiff_t first = at + (ptrdiff_t{k} * x.dilation - x.before) * channels;
+          tracks.from[k] = operands.input + first;
+          tracks.inside[k] = first_bytes(input_row - first) & ~first_bytes(-first);
+        }
+        sweep.run(tracks, pass);
+      }
+    }
   }
 }
 
@@ -185,6 +245,7 @@ void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const 
 
 DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
   if (!cpu().byte_dot || !packs_bytes_in_registers(epilogue)) return nullptr;
+  if (depthwise.period != 0) return depthwise.flip != 0 ? sweep_down<true> : sweep_down<false>;
   if (depthwise.flip != 0) return depthwise.x.stride == 1 ? sweep<1, true> : sweep<2, true>;
   return depthwise.x.stride == 1 ? sweep<1, false> : sweep<2, false>;
 }

@@ -9,14 +9,17 @@
 namespace fastlite::compute {
 namespace {
 
-// Zeros the packed weights, and calls pack(channel, block, lane) for each channel.
+int packed_channels(const Depthwise& depthwise) { return std::max(depthwise.channels, depthwise.period); }
+
+// Zeros the packed weights, and calls pack(channel, block, lane, lanes) for each channel.
 template <typename T, typename Pack>
 void pack_channels(const Depthwise& depthwise, std::byte* packed, const Pack& pack) {
   const int lanes = cpu().vector_bytes / 4;
   std::memset(packed, 0, packed_depthwise_bytes(depthwise));
-  for (int channel = 0; channel < depthwise.channels; ++channel) {
-    const int lane = channel % lanes;
-    pack(channel, reinterpret_cast<T*>(packed) + (channel - lane) * block_vectors(depthwise), lane, lanes);
+  for (int index = 0; index < packed_channels(depthwise); ++index) {
+    const int lane = index % lanes;
+    const int channel = index < depthwise.channels ? index : index % depthwise.channels;
+    pack(channel, reinterpret_cast<T*>(packed) + (index - lane) * block_vectors(depthwise), lane, lanes);
   }
 }
 
@@ -25,7 +28,7 @@ size_t count_taps(const Depthwise& depthwise) { return static_cast<size_t>(depth
 }  // namespace
 
 size_t packed_depthwise_bytes(const Depthwise& depthwise) {
-  return round_up<size_t>(depthwise.channels, cpu().vector_bytes / 4) * 4 * block_vectors(depthwise);
+  return round_up<size_t>(packed_channels(depthwise), cpu().vector_bytes / 4) * 4 * block_vectors(depthwise);
 }
 
 void pack_float_depthwise(const Depthwise& depthwise, const float* weights, const float* bias, std::byte* packed) {
@@ -46,14 +49,18 @@ void pack_byte_depthwise(const Depthwise& depthwise, IntegerWeight weight, const
     uint32_t start = bias != nullptr ? bias[channel] : 0;
     for (int row = 0; row < depthwise.y.size; ++row) {
       for (size_t column = 0; column < columns; ++column) {
-        int rest = weight(row * columns + column, channel);
+        int rest = weight(depthwise.period != 0 ? column * columns + row : row * columns + column, channel);
         start -= rest * zero_point;
         for (uint32_t part = 0; rest != 0; ++part) {
-          const int piece = std::clamp(rest, -128, 127);
           const size_t tap = (part * quads.count + quads.quad_of(row)) * columns + column;
-          block[(kByteBlockHeader + tap) * lanes + lane] |= (piece & 0xFFU) << (8 * quads.byte_of(row));
+          const auto place = [&](int byte) {
+            const int piece = std::clamp(rest, -128, 127);
+            block[(kByteBlockHeader + tap) * lanes + lane] |= (piece & 0xFFU) << (8 * byte);
+            rest -= piece;
+          };
+          place(quads.byte_of(row));
+          if (depthwise.swept && row == 1) place(3);
           parts = std::max(parts, part + 1);
-          rest -= piece;
         }
       }
     }

@@ -58,11 +58,11 @@ class BytePacker {
   HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
     return clamp(pack_bytes(values, offset_));
   }
-  HWY_INLINE U8 in_blocks(const I32 (&values)[4]) const { return clamp(pack_bytes<false>(values, offset_)); }
-
- private:
+  // The two halves of that, for bytes that stay out of order.
+  HWY_INLINE U8 saturate_blocks(const I32 (&values)[4]) const { return pack_bytes<false>(values, offset_); }
   HWY_INLINE U8 clamp(U8 bytes) const { return hn::Min(hn::Max(bytes, min_), max_) ^ sign_; }
 
+ private:
   I16 offset_;
   U8 min_, max_, sign_;
 };

@@ -1,4 +1,5 @@
 #include "compute/gemm.h"
+#include "compute/gemm_shallow.h"
 
 #define HWY_TARGET_INCLUDE "compute/gemm_bytes.cc"
 #include "compute/foreach_target.h"
@@ -19,7 +20,16 @@ struct ByteProducts {
   static HWY_INLINE I32 accumulate(I32 sums, I32 inputs, I32 weights) { return Dot::quads(sums, inputs, weights); }
 };
 
+void multiply_at_any_depth(const Gemm& gemm) {
+  if (!multiply_shallow_bytes(gemm)) find_width<ByteProducts<NativeDot>, 1>((gemm.channels - 1) / kLanes + 1).run(gemm);
+}
+
 GemmKernel byte_gemm_kernel(int split, int vectors) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    if (cpu().byte_dot && split == 1 && vectors >= 1 && vectors <= kMaxPanelVectors) {
+      return {multiply_at_any_depth, tile_pixels<ByteProducts<NativeDot>>(vectors)};
+    }
+  }
   return cpu().byte_dot ? find_kernel<ByteProducts<NativeDot>>(split, vectors)
                         : find_kernel<ByteProducts<PortableDot>>(split, vectors);
 }

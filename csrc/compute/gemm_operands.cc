@@ -55,9 +55,42 @@ void interleave_words(const std::byte* const* rows, const PanelColumn to) {
   }
 }
 
+// For short runs: each 16 bytes of a vector take a pixel of their own.
+template <typename Dot>
+void sum_short_windows(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
+                       std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms) {
+  const hn::ScalableTag<int64_t> pairs;
+  const U8 position = hn::Iota(kU8, 0) & hn::Set(kU8, 15);
+  for (size_t next = 0; next < pixel_offsets.size(); next += kLanes) {
+    // The last pixels overlap those before.
+    const size_t first = std::min(next, pixel_offsets.size() - kLanes);
+    const std::byte* origins[kLanes];
+    FL_UNROLL for (int p = 0; p < kLanes; ++p) origins[p] = input + pixel_offsets[first + p];
+    I32 sums[4]{hn::Zero(kI32), hn::Zero(kI32), hn::Zero(kI32), hn::Zero(kI32)};
+    for (int done = 0; done < run_bytes; done += 16) {
+      const I32 ones =
+          hn::BitCast(kI32, hn::IfThenElseZero(position < hn::Set(kU8, run_bytes - done), hn::Set(kU8, 1)));
+      for (const ptrdiff_t run : run_offsets) {
+        FL_UNROLL for (int p = 0; p < 4; ++p) {
+          sums[p] = Dot::quads(sums[p], hn::BitCast(kI32, load_blocks(kU32, origins + p, run + done)), ones);
+        }
+      }
+    }
+    const auto fold = [](auto tag, auto a, auto b) HWY_ATTR {
+      return hn::BitCast(kI32, hn::InterleaveLower(tag, a, b)) + hn::BitCast(kI32, hn::InterleaveUpper(tag, a, b));
+    };
+    const I32 totals =
+        fold(pairs, hn::BitCast(pairs, fold(kI32, sums[0], sums[1])), hn::BitCast(pairs, fold(kI32, sums[2], sums[3])));
+    hn::StoreU(totals * hn::Set(kI32, factor), kI32, terms + first);
+  }
+}
+
 template <typename Dot>
 void sum_windows_with(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
                       std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms) {
+  if (run_bytes <= 48 && pixel_offsets.size() >= kLanes) {
+    return sum_short_windows<Dot>(input, pixel_offsets, run_offsets, run_bytes, factor, terms);
+  }
   constexpr int kPixels = 8;
   constexpr int kFolded = (kPixels + kLanes - 1) / kLanes;
   const int pixels = static_cast<int>(pixel_offsets.size());

@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "base/buffer.h"
+#include "compute/copy.h"
 #include "compute/dynamic_quantization.h"
+#include "ir/rearranged.h"
 #include "steps/depthwise_filter.h"
 #include "steps/float_image.h"
 #include "steps/fusion.h"
@@ -152,12 +154,35 @@ class DepthwiseStep final : public Step {
   size_t scratch_bytes_ = 0;
 };
 
+// With one input channel it is an ordinary convolution, which need not repeat that channel.
+bool is_better_as_conv(const ir::Op& op) {
+  const ir::Tensor& weights = op.input(1);
+  const bool plain = weights.type == op.input().type || (is_8bit(weights.type) && is_8bit(op.input().type));
+  return op.input().shape[3] == 1 && weights.shape[3] > 1 && weights.constant && plain;
+}
+
+std::unique_ptr<Step> compile_as_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
+  ir::Tensor weights = op.input(1);
+  const Shape stored = weights.shape;
+  const auto size = static_cast<int64_t>(element_size(weights.type));
+  const auto transpose = [size, taps = stored.elements(1, 3), filters = stored[3]](auto sources, std::byte* to) {
+    compute::transpose_plane(sources[0], to, {filters, size, taps * size}, {taps, filters * size, size}, size);
+  };
+  weights.constant = ir::rearranged({&op.inputs[1], 1}, "filters", stored.elements() * size, transpose);
+  weights.shape = {stored[3], stored[1], stored[2], 1};
+  const ir::DepthwiseConv& depthwise = *op.as<ir::DepthwiseConv>();
+  ir::Op conv{ir::Conv{depthwise.y, depthwise.x, 1, depthwise.clamp}, op.inputs, op.outputs};
+  conv.inputs[1] = &weights;
+  return compile_conv(conv, setup, fusion);
+}
+
 const bool kRegistered = register_step<ir::DepthwiseConv>(
     [](const ir::Op& op, const Setup& setup) { return compile_depthwise_conv(op, setup, {}); });
 
 }  // namespace
 
 std::unique_ptr<Step> compile_depthwise_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
+  if (is_better_as_conv(op)) return compile_as_conv(op, setup, fusion);
   return std::make_unique<DepthwiseStep>(op, setup, fusion);
 }
 

@@ -24,13 +24,14 @@ bool is_long_column(const ir::Op& op) {
          op.output().shape[1] >= compute::kDepthwiseTile / 2;
 }
 
-compute::Depthwise describe(const ir::Op& op, int input_pitch, int32_t weights_zero_point) {
+compute::Depthwise describe(const ir::Op& op, int input_pitch, const Fusion& fusion, int32_t weights_zero_point) {
   const ir::DepthwiseConv& attributes = *op.as<ir::DepthwiseConv>();
   const DType type = op.input().type;
   compute::Depthwise depthwise{.y = sliding_along(1, attributes.y, op),
                                .x = sliding_along(2, attributes.x, op),
                                .channels = op.output().shape[3],
-                               .pitch = input_pitch};
+                               .pitch = input_pitch,
+                               .dense_output = fusion.output_pitch == 0};
   if (is_long_column(op)) std::swap(depthwise.y, depthwise.x);
   if (op.input(1).type == DType::kFloat32) return depthwise;
   depthwise.input = type == DType::kInt16 ? Input::kInt16 : Input::kBytes;
@@ -56,20 +57,19 @@ DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fus
       // As in LiteRT, signed weights are taken to be symmetric.
       weights_zero_point_(weights_type_ == DType::kUInt8 ? op.input(1).zero_point() : 0),
       input_zero_point_(op.input().zero_point()),
-      depthwise_(describe(op, input_pitch, weights_zero_point_)),
       epilogue_(op, op.as<ir::DepthwiseConv>()->clamp, setup, fusion),
-      plan_(depthwise_, epilogue_.get()) {
+      plan_(describe(op, input_pitch, fusion, weights_zero_point_), epilogue_.get()) {
   const ir::Tensor* bias = bias_of(op);
   if (!op.input(1).constant || (bias != nullptr && !bias->constant)) return;
-  packed_ = packed<Packed>(op, 1, lies_flat_ ? "flat depthwise" : "depthwise", [&] {
+  packed_ = packed<Packed>(op, 1, text("depthwise ", lies_flat_, plan_.depthwise.swept, plan_.depthwise.period), [&] {
     const Constant::Bytes weights = op.input(1).constant->bytes();
     const Constant::Bytes bias_bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
     auto made = std::make_shared<Packed>();
-    made->blocks = Buffer(compute::packed_depthwise_bytes(depthwise_));
+    made->blocks = Buffer(compute::packed_depthwise_bytes(plan_.depthwise));
     pack(weights.get(), bias_bytes.get(), made->blocks.data());
     if (hybrid_) {
-      made->hybrid_weight_sums.resize(depthwise_.channels);
-      made->hybrid_bias.resize(depthwise_.channels);
+      made->hybrid_weight_sums.resize(plan_.depthwise.channels);
+      made->hybrid_bias.resize(plan_.depthwise.channels);
       fill_hybrid_terms(weights.get(), bias_bytes.get(), made->hybrid_weight_sums, made->hybrid_bias);
     }
     return made;
@@ -81,7 +81,7 @@ DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fus
 }
 
 int DepthwiseFilter::weight(const void* weights, size_t tap, int channel) const {
-  const size_t index = tap * depthwise_.channels + channel;
+  const size_t index = tap * plan_.depthwise.channels + channel;
   if (weights_type_ == DType::kUInt8) return static_cast<const uint8_t*>(weights)[index] - weights_zero_point_;
   if (weights_type_ == DType::kInt8) return static_cast<const int8_t*>(weights)[index];
   int8_t unpacked = 0;
@@ -91,22 +91,23 @@ int DepthwiseFilter::weight(const void* weights, size_t tap, int channel) const 
 
 void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* to) const {
   const auto integer = [&](size_t tap, int channel) { return weight(weights, tap, channel); };
-  if (depthwise_.input == Input::kFloat) {
-    compute::pack_float_depthwise(depthwise_, static_cast<const float*>(weights), static_cast<const float*>(bias), to);
-  } else if (depthwise_.input == Input::kInt16) {
-    compute::pack_int16_depthwise(depthwise_, integer, static_cast<const int64_t*>(bias), to);
+  if (plan_.depthwise.input == Input::kFloat) {
+    compute::pack_float_depthwise(plan_.depthwise, static_cast<const float*>(weights), static_cast<const float*>(bias),
+                                  to);
+  } else if (plan_.depthwise.input == Input::kInt16) {
+    compute::pack_int16_depthwise(plan_.depthwise, integer, static_cast<const int64_t*>(bias), to);
   } else if (hybrid_) {
-    compute::pack_byte_depthwise(depthwise_, integer, nullptr, 0, to);
+    compute::pack_byte_depthwise(plan_.depthwise, integer, nullptr, 0, to);
   } else {
-    const auto zero_point = static_cast<compute::DotByte>(input_zero_point_ ^ depthwise_.flip);
-    compute::pack_byte_depthwise(depthwise_, integer, static_cast<const int32_t*>(bias), zero_point, to);
+    const auto zero_point = static_cast<compute::DotByte>(input_zero_point_ ^ plan_.depthwise.flip);
+    compute::pack_byte_depthwise(plan_.depthwise, integer, static_cast<const int32_t*>(bias), zero_point, to);
   }
 }
 
 void DepthwiseFilter::fill_hybrid_terms(const void* weights, const void* bias, std::span<int32_t> sums,
                                         std::span<float> floats) const {
-  const size_t taps = static_cast<size_t>(depthwise_.y.size) * depthwise_.x.size;
-  for (int channel = 0; channel < depthwise_.channels; ++channel) {
+  const size_t taps = static_cast<size_t>(plan_.depthwise.y.size) * plan_.depthwise.x.size;
+  for (int channel = 0; channel < plan_.depthwise.channels; ++channel) {
     sums[channel] = 0;
     for (size_t tap = 0; tap < taps; ++tap) sums[channel] += weight(weights, tap, channel);
     floats[channel] = bias != nullptr ? static_cast<const float*>(bias)[channel] : 0;
@@ -114,7 +115,7 @@ void DepthwiseFilter::fill_hybrid_terms(const void* weights, const void* bias, s
 }
 
 size_t DepthwiseFilter::run_time_weights_bytes() const {
-  return has_constant_weights() ? 0 : compute::packed_depthwise_bytes(depthwise_);
+  return has_constant_weights() ? 0 : compute::packed_depthwise_bytes(plan_.depthwise);
 }
 
 const std::byte* DepthwiseFilter::pack_run_time_weights(const ir::Arguments& arguments, std::byte* to) {
@@ -125,13 +126,13 @@ const std::byte* DepthwiseFilter::pack_run_time_weights(const ir::Arguments& arg
 }
 
 compute::DepthwiseRegion DepthwiseFilter::region_of_lines(compute::Span lines) const {
-  if (is_sequence()) return {{0, 1}, lines, {0, depthwise_.channels}};
-  return {lines, {0, depthwise_.x.outputs}, {0, depthwise_.channels}};
+  if (is_sequence()) return {{0, 1}, lines, {0, plan_.depthwise.channels}};
+  return {lines, {0, plan_.depthwise.x.outputs}, {0, plan_.depthwise.channels}};
 }
 
 compute::DepthwiseRegion DepthwiseFilter::region_of_rows(compute::Span rows) const {
   if (lies_flat_) return region_of_lines(rows);
-  return {rows, {0, depthwise_.x.outputs}, {0, depthwise_.channels}};
+  return {rows, {0, plan_.depthwise.x.outputs}, {0, plan_.depthwise.channels}};
 }
 
 compute::DepthwiseOperands DepthwiseFilter::operands(const ir::Arguments& arguments) const {

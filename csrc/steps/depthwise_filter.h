@@ -26,20 +26,20 @@ class DepthwiseFilter {
   const std::byte* pack_run_time_weights(const ir::Arguments& arguments, std::byte* to);
 
   // The units in which threads share an image: its rows, or the pixels of an image that is one row or one column.
-  int lines() const { return is_sequence() ? depthwise_.x.outputs : depthwise_.y.outputs; }
+  int lines() const { return is_sequence() ? plan_.depthwise.x.outputs : plan_.depthwise.y.outputs; }
   compute::DepthwiseRegion region_of_lines(compute::Span lines) const;
   compute::DepthwiseRegion region_of_rows(compute::Span rows) const;
 
   // For the first image of the arguments.
   compute::DepthwiseOperands operands(const ir::Arguments& arguments) const;
   void run(const compute::DepthwiseOperands& operands, const compute::DepthwiseRegion& region) const {
-    plan_.run(depthwise_, operands, region);
+    plan_.run(operands, region);
   }
 
  private:
   struct Packed;
 
-  bool is_sequence() const { return depthwise_.y.outputs == 1; }
+  bool is_sequence() const { return plan_.depthwise.y.outputs == 1; }
   int weight(const void* weights, size_t tap, int channel) const;
   void pack(const void* weights, const void* bias, std::byte* to) const;
   void fill_hybrid_terms(const void* weights, const void* bias, std::span<int32_t> sums, std::span<float> floats) const;
@@ -49,7 +49,6 @@ class DepthwiseFilter {
   DType weights_type_;
   int32_t weights_zero_point_;
   int32_t input_zero_point_;
-  compute::Depthwise depthwise_;
   Epilogue epilogue_;
   compute::DepthwisePlan plan_;
   std::shared_ptr<const Packed> packed_;

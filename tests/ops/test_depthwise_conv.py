@@ -65,6 +65,18 @@ def test_one_window_over_the_whole_input(kind, rng, size, channels):
     check(depthwise(rng, kind, (2, *size, channels), size, padding="VALID"))
 
 
+@pytest.mark.parametrize("kind", FORMATS)
+def test_many_filters_of_one_channel(kind):
+    check(depthwise(np.random.default_rng(0), kind, (2, 19, 20, 1), (10, 8), stride=(2, 2), multiplier=8))
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8"])
+@given(rng=rngs, channels=st.sampled_from([1, 3, 8, 12, 16, 24, 32, 48]), gap=st.integers(1, 2), padding=paddings)
+def test_wide_images_of_few_channels(kind, rng, channels, gap, padding):
+    shape = (1, rng.integers(10, 50), 400 // channels + rng.integers(5, 20), channels)
+    check(depthwise(rng, kind, shape, (3, 3), dilation=(1, gap), padding=padding))
+
+
 @pytest.mark.parametrize("zero_point", [0, 1, 127, 128, 129, 255])
 @pytest.mark.parametrize("taps", [3, 5])
 def test_weights_far_from_their_zero_point(zero_point, taps):
