@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compute/cpu.h"
 #include "delegates/fused/byte_chain.h"
 #include "delegates/fused/match.h"
 #include "delegates/fused/passes.h"
@@ -121,6 +122,8 @@ class Tail {
   }
 
   void take_table() {
+    // Without byte permutes a look-up is dear, and best done apart, where every vector is full.
+    if (!compute::cpu().byte_permutes) return;
     const std::optional<ByteChain> chain = find_byte_chain(graph_, *result_);
     if (!chain) return;
     for (Stage* stage : chain->stages) take(stage);
