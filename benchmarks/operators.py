@@ -96,7 +96,7 @@ def race_all(jobs: list[tuple[str, str, str]], seconds: float) -> Iterator[Resul
 def types_to_time(operator: str, wanted: list[str]) -> list[str]:
     listed = _core.registered_operators()[operator][0].split()
     found = [dtype for dtype in wanted if dtype in listed or ("any" in listed and dtype != "hybrid")]
-    return found or listed[:1]
+    return found or ([] if "float32" in listed else listed[:1])
 
 
 def main() -> int:

@@ -36,6 +36,8 @@ class Sketch:
         self.rng = np.random.default_rng(0)
 
     def encoding(self, dtype: str) -> dict[str, Any]:
+        if (self.name, dtype) == ("QUANTIZE", "int32"):
+            return {"scale": 1 / 1024, "zero_point": 0}
         quantized = self.quantized and dtype == self.dtype
         return dict(zip(("scale", "zero_point"), QUANTIZED[dtype], strict=True)) if quantized else {}
 

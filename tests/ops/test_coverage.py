@@ -21,8 +21,8 @@ ONLY = {
     "MATRIX_DIAG": ["float32", "int8", "uint8", "int32", "int64"],
     "MATRIX_SET_DIAG": ["float32", "int8", "uint8", "int32", "int64"],
 }
-# It ignores the zero point, has no scale to go by, and shifts by more than the width.
-MEANINGLESS = {("NEG", "int8"), ("QUANTIZE", "int32"), ("STABLEHLO_SHIFT_LEFT", "int16")}
+# It ignores the zero point, and shifts by more than the width.
+MEANINGLESS = {("NEG", "int8"), ("STABLEHLO_SHIFT_LEFT", "int16")}
 
 
 def is_in_litert(name):
