@@ -34,13 +34,17 @@ void from_float(Map::Inputs inputs, void* output, size_t count, const void* /*op
 }
 
 template <typename From>
+void dequantize_run(const void* input, void* output, size_t count, float scale, int32_t zero_point) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const I32 steps = load_as<From>(kI32, input, i) - hn::Set(kI32, zero_point);
+    store_as<float>(hn::ConvertTo(kF32, steps) * math::splat(scale), output, i, count);
+  }
+}
+
+template <typename From>
 void dequantize_from(Map::Inputs inputs, void* output, size_t count, const void* options) {
   const auto quantizer = read_options<Quantizer>(options);
-  const void* input = inputs[0];
-  for (size_t i = 0; i < count; i += kLanes) {
-    const I32 steps = load_as<From>(kI32, input, i) - hn::Set(kI32, quantizer.zero_point);
-    store_as<float>(hn::ConvertTo(kF32, steps) * math::splat(quantizer.scale), output, i, count);
-  }
+  dequantize_run<From>(inputs[0], output, count, quantizer.scale, quantizer.zero_point);
 }
 
 // Truncating this rounds ties away from zero.
@@ -170,9 +174,7 @@ Map dequantize(DType from, float scale, int32_t zero_point) {
 }
 
 void dequantize_bytes(const int8_t* values, float* reals, size_t count, float scale, int32_t zero_point) {
-  const Quantizer quantizer{scale, zero_point, {}};
-  const void* const input = values;
-  FL_DISPATCH(dequantize_from<int8_t>)(&input, reals, count, &quantizer);
+  FL_DISPATCH(dequantize_run<int8_t>)(values, reals, count, scale, zero_point);
 }
 
 Map quantize(DType to, const Quantizer& quantizer) { return {FL_DISPATCH(quantize)(to, quantizer.exact), quantizer}; }

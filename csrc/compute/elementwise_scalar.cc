@@ -36,6 +36,8 @@ T remainder(T a, T b) {
 template <typename T>
 T floor_mod(T a, T b) {
   const T rest = remainder(a, b);
+  // Signs cannot be predicted.
+  if constexpr (std::is_integral_v<T>) return rest + (b & -static_cast<T>((rest != 0) & ((rest ^ b) < 0)));
   return rest + (rest != 0 && (rest < 0) != (b < 0) ? b : 0);
 }
 

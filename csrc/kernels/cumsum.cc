@@ -53,12 +53,18 @@ class CumulativeSum final : public Kernel {
 
   template <typename T>
   void sum_column(const T* input, T* output, int64_t length, int64_t step) const {
-    const T* end = output + length * step;
     if (exclusive_) {
       *output = 0;
       output += step;
+      --length;
     }
-    for (T total = 0; output != end; input += step, output += step) *output = total += *input;
+    T total = 0;
+    int64_t i = 0;
+    for (; step == 1 && i + 4 <= length; i += 4) {
+#pragma GCC unroll 4
+      for (int lane = 0; lane < 4; ++lane) output[i + lane] = total += input[i + lane];
+    }
+    for (; i < length; ++i) output[i * step] = total += input[i * step];
   }
 
   template <typename T>

@@ -57,10 +57,11 @@ class DequantizingLookup final : public Kernel {
     auto* floats = reinterpret_cast<float*>(ids + count);
     auto* unpacked = reinterpret_cast<int8_t*>(floats + length_);
     indices_of(node.input(0)).widen_below(table.shape[0], ids);
+    const int64_t blocks_per_row = length_ / block_;
     for (int64_t i = 0; i < count; ++i) {
       const int8_t* const row = read_row(table, ids[i], unpacked);
       float* const out = to_half_ ? floats : node.output().as<float>() + i * length_;
-      for (int64_t start = 0, block = ids[i] * (length_ / block_); start < length_; start += block_, ++block) {
+      for (int64_t start = 0, block = ids[i] * blocks_per_row; start < length_; start += block_, ++block) {
         compute::dequantize_bytes(row + start, out + start, std::min(block_, length_ - start),
                                   table.quantization->scale(block), table.quantization->zero_point(block));
       }

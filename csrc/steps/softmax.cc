@@ -103,7 +103,7 @@ class ByteSoftmax final : public SoftmaxStep {
 class WideSoftmax final : public SoftmaxStep {
  public:
   WideSoftmax(const ir::Op& op, const Setup& setup) : SoftmaxStep(op, setup) {
-    const Multiplier factor = to_multiplier(op.input().scale() * op.as<ir::Softmax>()->beta / (10.0 / 65535));
+    const Multiplier factor = to_multiplier(double{op.input().scale()} * op.as<ir::Softmax>()->beta / (10.0 / 65535));
     static const auto kExp =
         make_polyline<double>(10.0 / 65535, 32767, 2.0 / 65535, [](double x) { return std::exp(x); });
     const compute::Map rescale = compute::rescale({0, 0, factor, false, {factor, 32767, {-32768, 32767}}});
