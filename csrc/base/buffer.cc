@@ -21,13 +21,16 @@ constexpr size_t kMappedBytes = SIZE_MAX;
 #else
 constexpr size_t kMappedBytes = size_t{64} << 10;
 #endif
+// Up to this size a buffer is soon filled, and taking its pages at once is cheaper than a fault for each.
+constexpr size_t kPopulatedBytes = size_t{4} << 20;
 
 }  // namespace
 
 Buffer::Buffer(size_t bytes) : size_(bytes) {
   if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
   if (bytes >= kMappedBytes) {
-    block_ = mmap(nullptr, bytes + kReadSlack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (bytes <= kPopulatedBytes ? MAP_POPULATE : 0);
+    block_ = mmap(nullptr, bytes + kReadSlack, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (block_ == MAP_FAILED) throw std::bad_alloc();
   } else {
     block_ = std::calloc(bytes + kAlignment + kReadSlack, 1);

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from api import models
+from fastlite.builder import ModelBuilder
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -31,3 +33,14 @@ def test_scoring_on_a_local_dask_cluster(python, tmp_path):
     for number, shard in enumerate(shards):
         expected = models.allocated(models.mlp()).run_batch(shard)[0]
         np.testing.assert_array_equal(np.load(tmp_path / "scores" / f"{number}.npy"), expected)
+
+
+def test_classifying_an_image(python, tmp_path):
+    model = ModelBuilder()
+    image = model.input((1, 8, 8, 3), "uint8", scale=1 / 255)
+    means = model.op("MEAN", [image, model.constant([1, 2])], model.tensor((1, 3), "uint8", scale=1 / 255))
+    (tmp_path / "model.tflite").write_bytes(model.build(means))
+    (tmp_path / "labels.txt").write_text("red\ngreen\nblue\n")
+    Image.new("RGB", (20, 30), (51, 255, 0)).save(tmp_path / "image.png")
+    done = python("", ROOT / "examples" / "classify.py", "model.tflite", "image.png", "--labels", "labels.txt")
+    assert done.stdout == "1.000 green\n0.200 red\n0.000 blue\n"

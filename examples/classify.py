@@ -1,0 +1,45 @@
+"""Classifies an image: python classify.py model.tflite image.jpg --labels labels.txt (needs Pillow)."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import fastlite
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("image", type=Path)
+    parser.add_argument("--labels", type=Path, help="one name a line (default: the classes' numbers)")
+    parser.add_argument(
+        "--range", type=float, nargs=2, default=(-1, 1), help="of a float model's pixels (default: -1 1)"
+    )
+    parser.add_argument("--top", type=int, default=5)
+    arguments = parser.parse_args()
+
+    interpreter = fastlite.Interpreter(arguments.model)
+    source, result = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+    _, height, width, channels = source["shape"]
+    with Image.open(arguments.image) as image:
+        pixels = np.asarray(image.convert("L" if channels == 1 else "RGB").resize((width, height)), np.float32)
+    if source["dtype"] == np.float32:
+        pixels = np.interp(pixels, (0, 255), arguments.range)
+    else:
+        pixels += np.iinfo(source["dtype"]).min
+
+    scores = interpreter.run(pixels.reshape(source["shape"]).astype(source["dtype"]))[0].ravel().astype(np.float32)
+    scale, zero_point = result["quantization"]
+    if scale:
+        scores = (scores - zero_point) * scale
+    labels = arguments.labels.read_text(encoding="utf-8").splitlines() if arguments.labels else None
+    for index in np.argsort(-scores, kind="stable")[: arguments.top]:
+        print(f"{scores[index]:.3f} {labels[index] if labels else index}")
+
+
+if __name__ == "__main__":
+    main()
