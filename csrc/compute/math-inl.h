@@ -42,16 +42,20 @@ HWY_INLINE F32 polynomial([[maybe_unused]] F32 x, float constant, Higher... high
   }
 }
 
+// Adding this rounds to an integer, and leaves it in the lowest bits as a biased exponent.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+HWY_INLINE F32 power_of_two(F32 rounded) { return hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, rounded))); }
+
 // Writes e^x as power * (1 + excess), where power is 2^(n + kOffset) and n is the integer nearest to x / ln 2. The
 // power is 0 at the exponent -127 and infinite at 128, and must not pass them.
 template <int kOffset = 0>
 HWY_INLINE void split_exp(F32 x, F32& power, F32& excess) {
-  // Adding this rounds to an integer, and leaves the biased exponent in the lowest bits.
-  const F32 rounder = splat(0x1.8p23F + 127 + kOffset);
+  const F32 rounder = splat(kRounder + kOffset);
   const F32 shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
   const F32 n = hn::Sub(shifted, rounder);
   const F32 r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
-  power = hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, shifted)));
+  power = power_of_two(shifted);
   excess = hn::MulAdd(hn::Mul(r, r), polynomial(r, 0.49999401F, 0.166668311F, 0.0418726541F, 0.00833809003F), r);
 }
 
@@ -119,21 +123,17 @@ HWY_INLINE F32 prelu(F32 x, F32 slope) { return hn::IfThenElse(hn::Lt(x, hn::Zer
 
 HWY_INLINE F32 hard_swish(F32 x) { return hn::Mul(x, clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), 0.0F, 1.0F)); }
 
-// log erfc(a / sqrt 2) for a in [0, 16]: a minimax fit up to 6, which keeps falling beyond.
-HWY_INLINE F32 log_normal_tails(F32 a) {
-  return hn::Mul(a, polynomial(a, -0.797884643F, -0.318307638F, -0.0363506787F, 0.00481847348F, -3.27330099e-6F,
-                               -0.000192291045F, 5.26165204e-5F, -7.55614246e-6F, 5.93126515e-7F, -1.99857908e-8F));
-}
-
-HWY_INLINE F32 erf(F32 x) {
-  const F32 a = at_most(hn::Mul(hn::Abs(x), splat(1.41421356F)), splat(16.0F));
-  return hn::CopySign(bounded_expm1(log_normal_tails(a)), x);
-}
-
+// max(x, 0) less |x| times the normal distribution's tail beyond |x|.
 HWY_INLINE F32 gelu(F32 x) {
-  const F32 a = at_most(hn::Abs(x), splat(16.0F));
-  const F32 tails = exp_without_overflow(log_normal_tails(a));
-  return hn::MulAdd(hn::Mul(a, splat(-0.5F)), tails, at_least(x, hn::Zero(kF32)));
+  // The tail's base-2 logarithm: a minimax fit up to 6, which goes on falling until the power is 0 at the limit.
+  const F32 a = at_most(hn::Abs(x), splat(11.661F));
+  const F32 exponent = polynomial(a, -1.0F, -1.15113306F, -0.458991885F, -0.0530621111F, 0.00776280276F,
+                                  -0.000597635459F, -2.00585837e-5F, 8.49179742e-6F, -5.2436485e-7F);
+  const F32 shifted = exponent + splat(kRounder);
+  const F32 fraction = exponent - (shifted - splat(kRounder));
+  const F32 mantissa =
+      polynomial(fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073395F, 0.00967152324F, 0.00132647564F);
+  return hn::NegMulAdd(a * power_of_two(shifted), mantissa, at_least(x, hn::Zero(kF32)));
 }
 
 HWY_INLINE F32 gelu_tanh(F32 x) {

@@ -26,8 +26,8 @@ class PadStep final : public Step {
         element_bytes_(static_cast<int64_t>(element_size(op.input().type))),
         has_fill_value_(op.inputs.size() > 1 && op.inputs[1] != nullptr) {
     merge_axes(op.input().shape);
-    const bool keeps_row_order = pad_.kind == Kind::kConstant || pad_.before[1] + pad_.after[1] == 0;
-    if (is_single_image(op.input()) && is_single_image(op.output()) && op.input().elements() > 0 && keeps_row_order) {
+
+    if (is_single_image(op.input()) && is_single_image(op.output()) && op.input().elements() > 0) {
       input_height_ = op.input().shape[1];
       indices_per_row_ = axes_[0].padded() / op.output().shape[1];
     }
@@ -41,7 +41,11 @@ class PadStep final : public Step {
   bool splits_by_rows() const override { return indices_per_row_ > 0; }
   Rows input_rows(size_t /*input*/, Rows output) const override {
     const auto source = [&](int row) { return std::clamp(row - pad_.before[1], 0, input_height_); };
-    return {source(output.begin), source(output.end)};
+    if (pad_.kind == Kind::kConstant) return {source(output.begin), source(output.end)};
+    // The rows that a margin mirrors come early at the top, and stay late at the bottom.
+    const int skip = pad_.kind == Kind::kReflect ? 1 : 0;
+    return {std::min(source(output.begin), input_height_ - pad_.after[1] - skip),
+            std::max(source(output.end), pad_.before[1] + skip)};
   }
   void run_rows(const ir::Arguments& arguments, Rows rows) const override {
     run_range(arguments, rows.begin * indices_per_row_, rows.end * indices_per_row_);

@@ -135,7 +135,8 @@ def test_lstm_gates(batch):
 def test_random_formulas(rng, length):
     """Reductions on the way make a part of the formula wait for another."""
     f = Formula()
-    values = [f.input(noise(rng, shape)) for shape in [(1, 9, 50, 7), (1, 9, 50, 7), (7,), (9, 1, 1)] * rng.integers(1, 6)]
+    shapes = [(1, 9, 50, 7), (1, 9, 50, 7), (7,), (9, 1, 1)] * rng.integers(1, 6)
+    values = [f.input(noise(rng, shape)) for shape in shapes]
     for _ in range(length):
         a, b = values[-rng.integers(1, 4)], values[rng.integers(len(values))]
         name = rng.choice(["ADD", "SUB", "MUL", "MAXIMUM", "TANH", "LOGISTIC", "REDUCE_MAX"])
@@ -144,3 +145,30 @@ def test_random_formulas(rng, length):
         else:
             values.append(f(name, a) if name in ("TANH", "LOGISTIC") else f(name, a, b))
     check(f.case(*{values[-1], *rng.choice(values[-length:], 2).tolist()}), backends=FUSED)
+
+
+@pytest.mark.parametrize(
+    ("leading", "shared", "queries", "keys", "mask"),
+    [
+        ((2, 6), (2, 6), 160, 160, (2, 1, 1, 160)),
+        ((2, 2), (2, 1), 333, 500, (333, 500)),
+        ((), (), 251, 1300, (251, 1)),
+        ((3,), (), 401, 401, None),
+        ((40, 9), (40, 9), 1, 1100, None),
+    ],
+)
+def test_attention_by_heads(leading, shared, queries, keys, mask):
+    f, rng = Formula(), np.random.default_rng(0)
+    query, key = f.input(noise(rng, (*leading, queries, 4))), f.input(noise(rng, (*shared, keys, 4)))
+    scores = f("BATCH_MATMUL", query, key, adj_y=True)
+    if mask:
+        scores = f("ADD", f("MUL", scores, 3.0), f.input(noise(rng, mask, low=-5)))
+    check(f.case(f("BATCH_MATMUL", f("SOFTMAX", scores, beta=1.0), noise(rng, (*shared, keys, 5)))), backends=FUSED)
+
+
+@pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])
+@pytest.mark.parametrize("rows", [(1, 1), (0, 9), (40, 3)])
+def test_mirror_padding_in_bands(mode, rows):
+    f, rng = Formula(), np.random.default_rng(0)
+    x = f("TANH", f("MUL", f.input(noise(rng, (1, 200, 160, 12))), noise(rng, (12,))))
+    check(f.case(f("ABS", f("MIRROR_PAD", x, [(0, 0), rows, (2, 1), (0, 0)], mode=mode))), backends=FUSED)

@@ -40,6 +40,7 @@ std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const
   fused::fold_into_windows(graph);
   fused::defer_upsampling(graph);
   fused::fuse_moments(graph);
+  fused::fuse_attention(graph);
   fused::fuse_epilogues(graph);
   fused::tabulate_byte_chains(graph);
   fused::match_dot_signedness(graph);

@@ -32,6 +32,9 @@ void match_dot_signedness(Graph& graph);
 // Takes the mean and the variance, or the mean square, of layer, instance and RMS normalization in one pass.
 void fuse_moments(Graph& graph);
 
+// Runs the two products of attention, and what lies between them, one head at a time.
+void fuse_attention(Graph& graph);
+
 // Joins connected elementwise operators, and softmax, into programs.
 void fuse_elementwise(Graph& graph);
 
