@@ -59,11 +59,19 @@ HWY_INLINE void split_exp(F32 x, F32& power, F32& excess) {
   excess = hn::MulAdd(hn::Mul(r, r), polynomial(r, 0.49999401F, 0.166668311F, 0.0418726541F, 0.00833809003F), r);
 }
 
-// For x up to 88. Results under 1e-38 become 0.
-HWY_INLINE F32 exp_without_overflow(F32 x) {
-  F32 power, excess;
-  split_exp(at_least(x, splat(-88.0F)), power, excess);
-  return hn::MulAdd(power, excess, power);
+// 2^x, for x up to 127. Results under 1e-38 may become 0.
+HWY_INLINE F32 exp2(F32 x) {
+  const auto of_fraction = [](F32 fraction) HWY_ATTR {
+    return polynomial(fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073395F, 0.00967152324F, 0.00132647564F);
+  };
+#if HWY_TARGET == HWY_AVX3
+  const F32 fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  return F32{_mm512_scalef_ps(of_fraction(fraction).raw, (x - fraction).raw)};
+#else
+  x = at_least(x, splat(-127));
+  const F32 rounded = x + splat(kRounder);
+  return of_fraction(x - (rounded - splat(kRounder))) * power_of_two(rounded);
+#endif
 }
 
 HWY_INLINE F32 exp(F32 x) {
@@ -125,15 +133,11 @@ HWY_INLINE F32 hard_swish(F32 x) { return hn::Mul(x, clamp(hn::MulAdd(x, splat(1
 
 // max(x, 0) less |x| times the normal distribution's tail beyond |x|.
 HWY_INLINE F32 gelu(F32 x) {
-  // The tail's base-2 logarithm: a minimax fit up to 6, which goes on falling until the power is 0 at the limit.
-  const F32 a = at_most(hn::Abs(x), splat(11.661F));
+  // The tail's base-2 logarithm: a minimax fit up to 6, which goes on falling until the power is 0.
+  const F32 a = at_most(hn::Abs(x), splat(12.0F));
   const F32 exponent = polynomial(a, -1.0F, -1.15113306F, -0.458991885F, -0.0530621111F, 0.00776280276F,
                                   -0.000597635459F, -2.00585837e-5F, 8.49179742e-6F, -5.2436485e-7F);
-  const F32 shifted = exponent + splat(kRounder);
-  const F32 fraction = exponent - (shifted - splat(kRounder));
-  const F32 mantissa =
-      polynomial(fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073395F, 0.00967152324F, 0.00132647564F);
-  return hn::NegMulAdd(a * power_of_two(shifted), mantissa, at_least(x, hn::Zero(kF32)));
+  return hn::NegMulAdd(a, exp2(exponent), at_least(x, hn::Zero(kF32)));
 }
 
 HWY_INLINE F32 gelu_tanh(F32 x) {

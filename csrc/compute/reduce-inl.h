@@ -81,6 +81,10 @@ struct Fold {
 
   static HWY_NOINLINE Vector across_lanes(Vector* partial, size_t count) {
     if (count == kWidth) return tree<kWidth>(partial);
+    if (count == kWidth / 2) {
+      const Vector halves = tree<kWidth / 2>(partial);
+      return merge(halves, halves);
+    }
     for (size_t width = kWidth; width > 1; width /= 2) {
       for (size_t i = 0; i < count; i += 2) partial[i / 2] = merge(partial[i], partial[HWY_MIN(i + 1, count - 1)]);
       count = (count + 1) / 2;

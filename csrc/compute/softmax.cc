@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numbers>
 
 #include "compute/reduce.h"
 
@@ -46,7 +47,7 @@ void softmax_of_short_rows(const float* input, float* output, size_t rows, size_
     for (const F32 value : x) peak = hn::Max(peak, value);
     F32 sum = hn::Zero(kF32);
     for (F32& value : x) {
-      const F32 power = math::exp_without_overflow((value - peak) * math::splat(beta));
+      const F32 power = math::exp2((value - peak) * math::splat(beta * std::numbers::log2e_v<float>));
       sum += power;
       value = log ? value - peak : power;
     }
@@ -69,6 +70,7 @@ void softmax(const float* input, float* output, size_t rows, size_t depth, float
   // Powers wait in rows of whole vectors where those fit, since a load stalls on a partial store that it overlaps.
   HWY_ALIGN float padded[kFloatsInCache + kLanes * kLanes];
   const size_t pitch = hwy::RoundUpTo(depth, kLanes);
+  const F32 rate = math::splat(beta * std::numbers::log2e_v<float>);
   const bool pads = depth <= kFloatsInCache;
   for (size_t first = 0; first < rows; first += group, input += group * depth, output += group * depth) {
     const size_t count = std::min(group, rows - first);
@@ -81,9 +83,7 @@ void softmax(const float* input, float* output, size_t rows, size_t depth, float
       const F32 peak = math::splat(peaks[r]);
       const float* row = input + r * depth;
       float* to = powers + r * pitch;
-      const auto power_at = [&](size_t i) HWY_ATTR {
-        return math::exp_without_overflow((hn::LoadU(kF32, row + i) - peak) * math::splat(beta));
-      };
+      const auto power_at = [&](size_t i) HWY_ATTR { return math::exp2((hn::LoadU(kF32, row + i) - peak) * rate); };
       F32 sum = hn::Zero(kF32);
       size_t i = 0;
       for (; i + kLanes <= depth; i += kLanes) {
