@@ -32,6 +32,7 @@ DepthwiseKernel choose_tile_shape(const Sliding& x, const Choose& choose) {
   if (x.size == 3 && strides_by_two) return choose(TileShape<3, 2>());
   if (x.size == 5 && x.stride == 1) return choose(TileShape<5, 1>());
   if (x.size == 5 && strides_by_two) return choose(TileShape<5, 2>());
+  if (x.size == 7 && x.stride == 1) return choose(TileShape<7, 1>());
   return choose(TileShape<1, 1>());
 }
 
@@ -127,17 +128,20 @@ HWY_NOINLINE void filter_tiles(const Product& shared_product, const Sliding& x, 
       Vector sums[kDepthwiseTile][1];
       FL_UNROLL for (auto& pixel : sums) pixel[0] = hn::Load(hn::DFromV<Vector>(), block);
       const std::byte* weights = reinterpret_cast<const std::byte*>(block) + lines.first_weights;
+      const ptrdiff_t line_weights = window_columns * kVectorBytes;
       int parts = Product::parts(block);
       do {
-        const T* input = origin + channel;
-        HWY_ASSUME(!kWhole || lines.count > 0);
-        for (int line = lines.count; line > 0; --line, input += lines.step) {
-          for (int k = 0; k < window_columns; k += Shape::kColumns, weights += Shape::kColumns * kVectorBytes) {
-            const uint32_t exist =
-                kWhole || k == 0 ? first_exist : existing(lines.columns, first + k * dilation, spacing.inputs, pixels);
-            add_line<Shape, kWhole, Product>(sums, input + k * dilation * lines.pitch, step, weights, exist);
+        for (int k = 0; k < window_columns; k += Shape::kColumns) {
+          const uint32_t exist =
+              kWhole || k == 0 ? first_exist : existing(lines.columns, first + k * dilation, spacing.inputs, pixels);
+          const T* input = origin + channel + k * dilation * lines.pitch;
+          const std::byte* taps = weights + k * kVectorBytes;
+          HWY_ASSUME(!kWhole || lines.count > 0);
+          for (int line = lines.count; line > 0; --line, input += lines.step, taps += line_weights) {
+            add_line<Shape, kWhole, Product>(sums, input, step, taps, exist);
           }
         }
+        weights += lines.count * line_weights;
       } while (HWY_UNLIKELY(--parts > 0));
       product.finish(sums, pixels, channel, std::min<int>(channels.end - channel, kLanes), to);
     }

@@ -11,6 +11,18 @@
 namespace fastlite::compute {
 namespace {
 
+// An activation that is too long for a tile's registers is cheaper on whole rows than on each tile.
+bool activates_later(const Depthwise& depthwise, const Epilogue& epilogue) {
+  return depthwise.input == Depthwise::Input::kFloat && depthwise.dense_output && epilogue.residual_channels == 0 &&
+         epilogue.floats.last.kind > Activation::Kind::kPRelu;
+}
+
+Epilogue without_activation(Epilogue epilogue) {
+  epilogue.floats.last = {};
+  epilogue.in_registers = epilogue.tiles_in_registers = true;
+  return epilogue;
+}
+
 // For rows that are better taken as runs of bytes than as pixels: the bytes after which channels and vectors both
 // repeat.
 int flat_period(const Depthwise& depthwise) {
@@ -28,9 +40,10 @@ int flat_period(const Depthwise& depthwise) {
 // If there is one, the layout of the weights is set to suit it.
 DepthwiseKernel sweep_kernel(Depthwise& depthwise, const Epilogue& epilogue) {
   const Sliding& x = depthwise.x;
-  if (depthwise.y.size != 3 || x.size != 3 || x.stride > 2 || (x.stride == 2 && x.dilation > 1)) return nullptr;
+  if (depthwise.y.size != x.size || (x.size != 3 && x.size != 5) || x.stride > 2 || (x.stride == 2 && x.dilation > 1))
+    return nullptr;
   if (depthwise.input == Depthwise::Input::kFloat) return float_sweep_kernel(depthwise, epilogue);
-  if (depthwise.input != Depthwise::Input::kBytes) return nullptr;
+  if (depthwise.input != Depthwise::Input::kBytes || x.size != 3) return nullptr;
   Depthwise swept = depthwise;
   swept.swept = true;
   swept.period = flat_period(depthwise);
@@ -46,7 +59,7 @@ DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) :
   constexpr int kSliceChannels = 128;
   const Sliding& x = depthwise.x;
   const bool bytes = depthwise.input == Depthwise::Input::kBytes;
-  kernel = sweep_kernel(depthwise, epilogue);
+  kernel = sweep_kernel(depthwise, activates_later(depthwise, epilogue) ? without_activation(epilogue) : epilogue);
   if (kernel != nullptr) {
     columns = x.outputs;
     channels = depthwise.channels;
@@ -77,14 +90,43 @@ DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) :
   scratch_bytes = bytes ? lines * line : 0;
 }
 
-void DepthwisePlan::run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const {
-  for (int channel = region.channels.begin; channel < region.channels.end; channel += channels) {
-    for (int column = region.columns.begin; column < region.columns.end; column += columns) {
-      kernel(depthwise, operands,
-             {region.rows,
-              {column, std::min(column + columns, region.columns.end)},
-              {channel, std::min(channel + channels, region.channels.end)}});
+namespace {
+
+void run_pieces(const DepthwisePlan& plan, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
+  for (int channel = region.channels.begin; channel < region.channels.end; channel += plan.channels) {
+    for (int column = region.columns.begin; column < region.columns.end; column += plan.columns) {
+      plan.kernel(plan.depthwise, operands,
+                  {region.rows,
+                   {column, std::min(column + plan.columns, region.columns.end)},
+                   {channel, std::min(channel + plan.channels, region.channels.end)}});
     }
+  }
+}
+
+// Applies an epilogue that treats all channels alike to a run of floats, in place.
+void finish_run(const Epilogue& epilogue, std::byte* values, size_t count) {
+  const int bytes = cpu().vector_bytes;
+  const int lanes = bytes / 4;
+  const auto whole = static_cast<int>(count / lanes);
+  finish_block(epilogue, {values, lanes, whole, 0, lanes}, {values, bytes});
+  values += ptrdiff_t{whole} * bytes;
+  finish_block(epilogue, {values, lanes, 1, 0, static_cast<int>(count % lanes)}, {values, bytes});
+}
+
+}  // namespace
+
+void DepthwisePlan::run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const {
+  if (!activates_later(depthwise, *operands.epilogue)) return run_pieces(*this, operands, region);
+  const Epilogue clamping = without_activation(*operands.epilogue);
+  DepthwiseOperands first = operands;
+  first.epilogue = &clamping;
+  const size_t row = static_cast<size_t>(region.columns.size()) * depthwise.channels;
+  const int step = round_up(static_cast<int>(cpu().l2_bytes / 8 / (row * sizeof(float))) + 1, 2 * row_multiple);
+  for (Span rows{region.rows.begin, 0}; rows.begin < region.rows.end; rows.begin = rows.end) {
+    rows.end = std::min(rows.begin + step, region.rows.end);
+    run_pieces(*this, first, {rows, region.columns, region.channels});
+    const Destination to = operands.to.from_pixel(ptrdiff_t{rows.begin} * depthwise.x.outputs + region.columns.begin);
+    finish_run(*operands.epilogue, to.output, rows.size() * row);
   }
 }
 

@@ -53,6 +53,7 @@ struct DepthwisePlan {
   size_t scratch_bytes = 0;
 
   DepthwisePlan(const Depthwise& given, const Epilogue& epilogue);
+  // The region has all the channels, and either one row or all the columns.
   void run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const;
 };
 
@@ -61,8 +62,8 @@ struct DepthwisePlan {
 DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise);
 DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise);
 DepthwiseKernel int16_depthwise_kernel();
-// For 3x3 windows that move by one column, or by two undilated; null unless the epilogue and the CPU suit them. Their
-// scratch holds an input row and two vectors.
+// For 3x3 windows, and 5x5 on floats, that move by one column, or by two undilated; null unless the epilogue and the
+// CPU suit them. Their scratch holds an input row and two vectors.
 DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
 DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
 

@@ -210,7 +210,7 @@ void sweep_down(const Depthwise& depthwise, const DepthwiseOperands& operands, c
     for (int c = 0; c < channels; c += kLanes)
       hn::StoreU(hn::LoadU(kF32, operands.epilogue->scales + c), kF32, scales + first + c);
   }
-  const int bands = std::max(region.rows.size() / kSweptRows, 1);
+  const int bands = std::max(region.rows.size() / (2 * kSweptRows), 1);
   const int band_rows = (region.rows.size() + bands - 1) / bands;
   for (int row = region.rows.begin; row < region.rows.end; row += band_rows) {
     const Pass pass{y.first(row) * input_row, input_row,  static_cast<size_t>(y.inputs * input_row),

@@ -9,7 +9,8 @@
 #include "compute/depthwise_sweep-inl.h"
 #include "compute/epilogue-inl.h"
 
-// A 3x3 window on floats. Each column of inputs is loaded once, and added to the sums of the three pixels that read it.
+// A small square window on floats. Each column of inputs is loaded once, and added to the sums of all the pixels that
+// read it.
 FL_SIMD_BEGIN
 namespace {
 
@@ -18,11 +19,12 @@ constexpr hn::Half<hn::ScalableTag<float>> kHalf;
 HWY_INLINE const float* floats(const std::byte* bytes) { return reinterpret_cast<const float*>(bytes); }
 
 // The ways to lay output rows on vectors. These have a vector each, and share the input rows between them.
-template <int kCount>
+template <int kWindow, int kCount>
 struct WholeRows {
+  static constexpr int kSize = kWindow;
   static constexpr int kRows = kCount;
   static constexpr int kSums = kCount;
-  static constexpr int kInputs = kCount + 2;
+  static constexpr int kInputs = kCount + kSize - 1;
 
   const std::byte* from[kInputs];
   std::byte* to[kCount];
@@ -39,11 +41,11 @@ struct WholeRows {
 };
 
 // Two rows in the halves of one vector, for channels that fill no more than one.
-struct HalfRows : WholeRows<2> {
+struct HalfRows : WholeRows<3, 2> {
   static constexpr int kSums = 1;
   static constexpr int kInputs = 3;
 
-  HWY_INLINE HalfRows(const SweptRows<float>& rows, int first, int spacing) : WholeRows<2>(rows, first, spacing) {}
+  HWY_INLINE HalfRows(const SweptRows<float>& rows, int first, int spacing) : WholeRows(rows, first, spacing) {}
   HWY_INLINE F32 load(int input, ptrdiff_t offset) const {
     return hn::Combine(kF32, hn::LoadU(kHalf, floats(from[input + 1] + offset)),
                        hn::LoadU(kHalf, floats(from[input] + offset)));
@@ -64,26 +66,32 @@ class Sweep {
         channels_(channels.size()) {
     const float* block = floats(operands.weights) + channels.begin * block_vectors(depthwise);
     bias_ = Rows::per_channel(hn::Load(kF32, block));
-    FL_UNROLL for (int tap = 0; tap < 9; ++tap) {
-      weights_[tap / 3][tap % 3] = Rows::per_channel(hn::Load(kF32, block + (kFloatBlockHeader + tap) * kLanes));
+    FL_UNROLL for (int tap = 0; tap < kSize * kSize; ++tap) {
+      weights_[tap / kSize][tap % kSize] =
+          Rows::per_channel(hn::Load(kF32, block + (kFloatBlockHeader + tap) * kLanes));
     }
   }
 
   HWY_INLINE void run(const Rows& rows, Pass pass) const {
     // sums[k] lack the columns from k on.
-    Sums sums[3];
+    Sums sums[kSize];
     FL_UNROLL for (Sums& pixel : sums) { FL_UNROLL for (F32& sum : pixel) sum = bias_; }
     advance<0>(rows, pass, sums);
     advance<1>(rows, pass, sums);
-    for (; pass.pixels > 0; --pass.pixels, pass.to += pass.to_step) advance<2>(rows, pass, sums);
+    if constexpr (kSize == 5) {
+      advance<2>(rows, pass, sums);
+      advance<3>(rows, pass, sums);
+    }
+    for (; pass.pixels > 0; --pass.pixels, pass.to += pass.to_step) advance<kSize - 1>(rows, pass, sums);
   }
 
  private:
+  static constexpr int kSize = Rows::kSize;
   using Sums = F32[Rows::kSums];
 
   // Takes the next input column as each of the window's columns up to kLast.
   template <int kLast>
-  HWY_INLINE void advance(const Rows& rows, Pass& pass, Sums (&sums)[3]) const {
+  HWY_INLINE void advance(const Rows& rows, Pass& pass, Sums (&sums)[kSize]) const {
     FL_UNROLL for (F32& sum : sums[0]) sum = bias_;
     if (HWY_LIKELY(pass.is_inside())) {
       FL_UNROLL for (int input = 0; input < Rows::kInputs; ++input) {
@@ -91,7 +99,7 @@ class Sweep {
         FL_UNROLL for (int k = kLast; k >= 0; --k) {
           FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
             const int row = input - i;
-            if (row >= 0 && row < 3) sums[k][i] = hn::MulAdd(value, weights_[row][k], sums[k][i]);
+            if (row >= 0 && row < kSize) sums[k][i] = hn::MulAdd(value, weights_[row][k], sums[k][i]);
           }
         }
       }
@@ -99,7 +107,7 @@ class Sweep {
     pass.from += pass.step;
     FL_UNROLL for (int k = kLast; k >= 0; --k) {
       FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
-        if (k == 2) {
+        if (k == kSize - 1) {
           rows.store(math::at_most(math::at_least(sums[k][i], min_), max_), i, pass.to, channels_);
         } else {
           sums[k + 1][i] = sums[k][i];
@@ -108,7 +116,7 @@ class Sweep {
     }
   }
 
-  F32 weights_[3][3];
+  F32 weights_[kSize][kSize];
   F32 bias_, min_, max_;
   int channels_;
 };
@@ -127,7 +135,8 @@ HWY_NOINLINE int sweep_rows(const Depthwise& depthwise, const DepthwiseOperands&
   return first;
 }
 
-void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
+[[maybe_unused]] void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands,
+                            const DepthwiseRegion& region) {
   // Rows share inputs with those that are a dilation away.
   const int spacing = depthwise.y.dilation;
   sweep_region<float>(depthwise, operands, region, [&](const DepthwiseRegion& piece) HWY_ATTR {
@@ -137,10 +146,16 @@ void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const 
         if (row + (count - 1) * int64_t{spacing} < piece.rows.end)
           row = kernel(depthwise, operands, piece, row, spacing);
       };
+      if (depthwise.y.size == 5) {
+        if (piece.rows.size() % 3 != 1) take(3, sweep_rows<WholeRows<5, 3>>);
+        take(2, sweep_rows<WholeRows<5, 2>>);
+        take(1, sweep_rows<WholeRows<5, 1>>);
+        continue;
+      }
       if (piece.channels.size() <= kLanes / 2) take(2, sweep_rows<HalfRows>);
-      take(4, sweep_rows<WholeRows<4>>);
-      take(2, sweep_rows<WholeRows<2>>);
-      take(1, sweep_rows<WholeRows<1>>);
+      take(4, sweep_rows<WholeRows<3, 4>>);
+      take(2, sweep_rows<WholeRows<3, 2>>);
+      take(1, sweep_rows<WholeRows<3, 1>>);
     }
   });
 }
@@ -148,9 +163,13 @@ void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const 
 }  // namespace
 
 DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  const bool only_clamps = epilogue.residual_channels == 0 && epilogue.floats.last.kind == Activation::Kind::kNone;
-  // With fewer registers, or a longer stride, tiles are faster.
-  if (kRegisters == 32 && only_clamps && depthwise.y.stride == 1 && depthwise.x.stride == 1) return sweep;
+  [[maybe_unused]] const bool only_clamps =
+      epilogue.residual_channels == 0 && epilogue.floats.last.kind == Activation::Kind::kNone;
+  // With fewer registers or a longer stride, tiles are faster. They also skip the padding, which is much of the work of
+  // a large window on a small image.
+  [[maybe_unused]] const bool suits = depthwise.y.stride == 1 && depthwise.x.stride == 1 &&
+                                      (depthwise.x.size == 3 || depthwise.x.outputs > kDepthwiseTile);
+  if constexpr (kRegisters == 32) return only_clamps && suits ? sweep : nullptr;
   return nullptr;
 }
 

@@ -11,11 +11,15 @@
 #include "compute/depthwise.h"
 #include "compute/simd-inl.h"
 
-// What the 3x3 kernels share. They keep one vector's weights in registers, and sweep the window along whole rows.
+// What the kernels for small square windows share. They keep one vector's weights in registers, and sweep the window
+// along whole rows.
 FL_SIMD_BEGIN
 
 // Rows that meet all channels before the next ones do.
-inline constexpr int kSweptRows = 16;
+inline constexpr int kSweptRows = 12;
+
+// A short last band joins the one before.
+HWY_INLINE int band_end(int begin, int end) { return end - begin < 2 * kSweptRows ? end : begin + kSweptRows; }
 
 // A pass along a row, in bytes from column 0. Inputs outside [0, width) are padding.
 struct Pass {
@@ -79,11 +83,10 @@ HWY_INLINE void sweep_region(const Depthwise& depthwise, const DepthwiseOperands
       hn::StoreU(padding, kU8, reinterpret_cast<uint8_t*>(operands.scratch) + i * sizeof(T));
     }
   }
-  for (int row = region.rows.begin; row < region.rows.end; row += kSweptRows) {
+  for (Span rows{region.rows.begin, 0}; rows.begin < region.rows.end; rows.begin = rows.end) {
+    rows.end = band_end(rows.begin, region.rows.end);
     for (int channel = region.channels.begin; channel < region.channels.end; channel += kChannels) {
-      sweep(DepthwiseRegion{{row, std::min(row + kSweptRows, region.rows.end)},
-                            region.columns,
-                            {channel, std::min(channel + kChannels, region.channels.end)}});
+      sweep(DepthwiseRegion{rows, region.columns, {channel, std::min(channel + kChannels, region.channels.end)}});
     }
   }
 }

@@ -42,7 +42,7 @@ def test_any_window(kind, rng, size, stride, dilation, slack, data):
 
 
 @pytest.mark.parametrize("kind", ["float32", "hybrid", "int8", "uint8"])
-@pytest.mark.parametrize("taps", [3, 5])
+@pytest.mark.parametrize("taps", [3, 5, 7])
 @given(rng=rngs, step=st.sampled_from([(1, 1), (2, 1), (1, 2), (1, 4)]), channels=channel_counts, padding=paddings)
 def test_square_windows(kind, taps, rng, step, channels, padding):
     stride, dilation = step
