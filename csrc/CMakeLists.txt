@@ -38,9 +38,9 @@ add_layer(external delegates/external PUBLIC fastlite_core PRIVATE ${CMAKE_DL_LI
 add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
 
 target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3> -ffp-contract=fast)
-# Allocating registers loop by loop, GCC copies a tile's sums around within the loop.
+# Otherwise GCC copies a tile's sums around within its loop, or on ARM loads so early that it spills them.
 set_source_files_properties(compute/gemm_bytes.cc compute/gemm_float.cc compute/paired_gemm.cc
-  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
+  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
 
 Python_add_library(_core MODULE WITH_SOABI)
 target_link_libraries(_core PRIVATE ${layers})

@@ -78,19 +78,20 @@ struct NativeDot {
 
 #elif HWY_ARCH_ARM_A64
 
+#ifdef __ARM_FEATURE_DOTPROD
+#define FL_ALLOW_DOT
+#else
+#define FL_ALLOW_DOT ".arch armv8.2-a+dotprod\n"
+#endif
+
 struct NativeDot : PortableDot {
   static HWY_INLINE I32 quads(I32 sums, I32 activations, I32 weights) {
-    asm(".arch_extension dotprod\n sdot %0.4s, %2.16b, %1.16b"
-        : "+w"(sums.raw)
-        : "w"(activations.raw), "w"(weights.raw));
+    asm(FL_ALLOW_DOT "sdot %0.4s, %2.16b, %1.16b" : "+w"(sums.raw) : "w"(activations.raw), "w"(weights.raw));
     return sums;
   }
-  // With the four activations in one lane of the vector.
-  template <int kLane>
-  static HWY_INLINE I32 quads_of_lane(I32 sums, I32 activations, I32 weights) {
-    asm(".arch_extension dotprod\n sdot %0.4s, %2.16b, %1.4b[%3]"
-        : "+w"(sums.raw)
-        : "w"(activations.raw), "w"(weights.raw), "i"(kLane));
+  // With the same four activations for every lane.
+  static HWY_INLINE I32 quads(I32 sums, int32_t activations, I32 weights) {
+    asm(FL_ALLOW_DOT "sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sums.raw) : "w"(activations), "w"(weights.raw));
     return sums;
   }
 };

@@ -13,10 +13,11 @@
 #include "compute/gemm.h"
 
 // The tiles of gemm.h, for any arithmetic. A policy names its Word and the Sum in a lane, says how many registers a
-// vector of weights takes and how many it needs besides, and has `accumulate(sums, inputs, weights)`.
+// vector of weights takes and how many it needs besides, and has `accumulate(sums, inputs, weights)`. With
+// kTakesOneWord, that spreads a single input word over the lanes itself.
 FL_SIMD_BEGIN
 
-template <typename Word, int kSplit>
+template <typename Word, int kSplit, bool kTakesOneWord = false>
 HWY_INLINE auto broadcast_words(const std::byte* words) {
   const hn::ScalableTag<Word> tag;
   if constexpr (kSplit == kLanes) {
@@ -26,7 +27,11 @@ HWY_INLINE auto broadcast_words(const std::byte* words) {
   } else {
     std::conditional_t<kSplit == 2, uint64_t, Word> value;
     std::memcpy(&value, words, sizeof(value));
-    return hn::BitCast(tag, hn::Set(hn::ScalableTag<decltype(value)>(), value));
+    if constexpr (kTakesOneWord) {
+      return value;
+    } else {
+      return hn::BitCast(tag, hn::Set(hn::ScalableTag<decltype(value)>(), value));
+    }
   }
 }
 
@@ -122,15 +127,16 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
   }
 
   const auto* weights = reinterpret_cast<const Word*>(gemm.weights);
+  const ptrdiff_t weight_step = kVectors * kLanes + (std::is_same_v<Word, float> && kSplit == 1 ? gemm.weight_gap : 0);
   for (const ptrdiff_t offset : std::span(gemm.step_offsets, gemm.steps)) {
     hn::Vec<decltype(word_tag)> columns[kVectors];
-    FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::Load(word_tag, weights + v * kLanes);
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::LoadU(word_tag, weights + v * kLanes);
     FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-      auto input = broadcast_words<Word, kSplit>(inputs[p] + offset);
+      auto input = broadcast_words<Word, kSplit, Policy::kTakesOneWord>(inputs[p] + offset);
       if constexpr (kSplit == kLanes && kVectors > 1) keep_in_register(input);
       FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Policy::accumulate(sums[p][v], input, columns[v]);
     }
-    weights += kVectors * kLanes;
+    weights += weight_step;
   }
 
   if constexpr (kSplit > 2) {

@@ -30,7 +30,9 @@ struct Gemm {
   const ptrdiff_t* step_offsets = nullptr;   // bytes from a pixel's origin
   int pixels = 0;
   int steps = 0;
-  const std::byte* weights = nullptr;  // aligned: for each step, the panel's vectors
+  const std::byte* weights = nullptr;  // for each step, the panel's vectors
+  ptrdiff_t weight_gap =
+      0;  // floats from one step's vectors to the next's, beyond their own; only for kFloat without a split
   int channel = 0;
   int channels = 0;
   const void* channel_terms = nullptr;   // where the sums start, from channel 0 on and with kEpilogueSlack

@@ -17,7 +17,11 @@ struct ByteProducts {
   static constexpr bool kWidens = std::is_same_v<Dot, PortableDot>;
   static constexpr int kWeightRegisters = kWidens ? 2 : 1;
   static constexpr int kSpareRegisters = kWidens ? 4 : 1;
-  static HWY_INLINE I32 accumulate(I32 sums, I32 inputs, I32 weights) { return Dot::quads(sums, inputs, weights); }
+  static constexpr bool kTakesOneWord = HWY_ARCH_ARM_A64 && !kWidens;
+  template <typename Inputs>
+  static HWY_INLINE I32 accumulate(I32 sums, Inputs inputs, I32 weights) {
+    return Dot::quads(sums, inputs, weights);
+  }
 };
 
 void multiply_at_any_depth(const Gemm& gemm) {

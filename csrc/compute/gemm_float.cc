@@ -12,6 +12,7 @@ struct FloatProducts {
   using Sum = float;
   static constexpr int kWeightRegisters = 1;
   static constexpr int kSpareRegisters = HWY_NATIVE_FMA ? 1 : 2;
+  static constexpr bool kTakesOneWord = false;
   static HWY_INLINE F32 accumulate(F32 sums, F32 inputs, F32 weights) { return hn::MulAdd(inputs, weights, sums); }
 };
 

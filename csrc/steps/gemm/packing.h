@@ -58,9 +58,12 @@ class Packing {
   const std::vector<Panel>& panels() const { return panels_; }
   int channels() const { return filter_.groups * filter_.channels; }
   int steps() const { return steps_per_run_ * static_cast<int>(filter_.runs.size()); }
+  int lanes() const { return lanes_; }
   size_t bytes() const { return bytes_; }
   // For one pixel, in the time of one multiplication of vectors.
   double cost() const { return cost_; }
+  // Whether the stored weights are rows of native values, one for each place along the depth.
+  bool runs_along_channels() const;
   // Names all that `pack` depends on.
   std::string key() const;
 
@@ -78,7 +81,6 @@ class Packing {
   int step_start(int step) const;
   size_t row_bytes() const { return size_t{4} * split_ * steps(); }
   bool is_native_type() const;
-  bool runs_along_channels() const;
   const std::byte* channel_row(const std::byte* weights, int64_t first, std::byte* scratch) const;
 
   Filter filter_;

@@ -41,7 +41,10 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
     });
   }
   if (bias != nullptr) bias_type_ = bias->type;
-  if (constant) {
+  // Packing a float matrix only copies it. That pays where its rows are far apart, and many pixels read them.
+  unpacked_ = !weights.constant && bias == nullptr && pixels > 0 && packing_.runs_along_channels() &&
+              packing_.filter().type == DType::kFloat32 && (pixels <= 16 || packing_.channels() <= 128);
+  if (constant || unpacked_) {
     terms_ = Buffer(terms_bytes());
     operands_ = bind(packed_ ? packed_->data() : nullptr, bias != nullptr ? bias->constant->bytes().get() : nullptr,
                      terms_.data());
@@ -129,7 +132,8 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
     for (size_t i = 0; i < panels.size(); ++i) {
       const Panel& panel = panels[share.backward ? panels.size() - 1 - i : i];
       if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
-      gemm.weights = operands.weights + panel.offset;
+      gemm.weights = unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset;
+      if (unpacked_) gemm.weight_gap = packing_.channels() - panel.vectors * packing_.lanes();
       gemm.channel = panel.channel;
       gemm.channels = panel.channels;
       for (int line = 0; line < block.lines; ++line) {

@@ -33,8 +33,9 @@ struct Block {
   // In the destination's pixels.
   ptrdiff_t output_line_step = 0;
   ptrdiff_t output_pixel_step = 1;
-  int chunk = 0;                   // pixels that meet every panel before the next ones do
-  std::byte* scratch = nullptr;    // of Product::scratch_bytes
+  int chunk = 0;                 // pixels that meet every panel before the next ones do
+  std::byte* scratch = nullptr;  // of Product::scratch_bytes
+  const std::byte* stored_weights = nullptr;
   int32_t* pixel_terms = nullptr;  // room for one for each pixel
 };
 
@@ -74,6 +75,7 @@ class Product {
   int32_t weight_zero_point_ = 0;
   DType bias_type_ = DType::kFloat32;
   bool reads_bias_ = false;
+  bool unpacked_ = false;  // the weights are read where they lie
   size_t prepared_bytes_ = 0;
   std::shared_ptr<const Buffer> packed_;
   std::unique_ptr<PairedFilter> paired_;  // in place of `packed_`

@@ -182,8 +182,9 @@ void ProductStep::run(const ir::Arguments& arguments) {
   backward_ = !backward_ && geometry_.y.outputs * geometry_.x.outputs <= kMostRowsBoundByWeights;
   if (threads_ == 1) {
     for (int64_t image = 0; image < geometry_.batch; ++image) {
-      for (int64_t band = 0; band < bands_; ++band)
+      for (int64_t band = 0; band < bands_; ++band) {
         run_band(arguments, image, band_rows(band), {.backward = backward_}, scratch);
+      }
     }
     return;
   }
@@ -229,6 +230,7 @@ void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interv
   block.input_line_bytes = y.stride * staging_.row_bytes();
   block.output_line_step = y.period * x.outputs;
   block.output_pixel_step = x.period;
+  block.stored_weights = arguments.input<std::byte>(1);
   block.scratch = scratch + staged_bytes_;
   block.pixel_terms = reinterpret_cast<int32_t*>(scratch + staged_bytes_);
   const size_t* index = phase_products_.data();
