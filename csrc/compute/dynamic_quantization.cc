@@ -83,7 +83,7 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule) {
     return {limit / 127, 127 / limit, kDotByteLift};
   }
   if (rule == DynamicRule::kAsymmetric) {
-    const double scale = (double{range.max} - range.min) / 255;
+    const double scale = double{range.max - range.min} / 255;
     const double zero_point = std::round(signed_zero_point(range.min / scale, range.max / scale));
     const auto narrow_scale = static_cast<float>(scale);
     return {narrow_scale, 1 / narrow_scale, static_cast<int32_t>(zero_point) + kDotByteLift};

@@ -8,6 +8,7 @@
 #include "compute/foreach_target.h"
 
 #include "compute/epilogue-inl.h"
+#include "compute/gelu_pieces-inl.h"
 
 // Each pass walks a block one column of vectors at a time, so that a column's constants stay in registers.
 FL_SIMD_BEGIN
@@ -17,11 +18,11 @@ using Kind = Activation::Kind;
 using Rule = Epilogue::Rule;
 
 template <Kind kKind>
-HWY_INLINE F32 activate(F32 x, [[maybe_unused]] F32 slope) {
+HWY_INLINE F32 activate(F32 x, [[maybe_unused]] F32 slope, [[maybe_unused]] const GeluPieces& gelu) {
   if constexpr (kKind == Kind::kPRelu) return math::prelu(x, slope);
   if constexpr (kKind == Kind::kHardSwish) return math::hard_swish(x);
   if constexpr (kKind == Kind::kSilu) return math::silu(x);
-  if constexpr (kKind == Kind::kGelu) return math::gelu(x);
+  if constexpr (kKind == Kind::kGelu) return gelu(x);
   if constexpr (kKind == Kind::kGeluTanh) return math::gelu_tanh(x);
   if constexpr (kKind == Kind::kLogistic) return math::logistic(x);
   if constexpr (kKind == Kind::kTanh) return math::tanh(x);
@@ -43,17 +44,18 @@ void run_float_pass(const FloatPass& given_pass, const SumBlock& given_block, co
   const FloatPass pass = given_pass;
   const SumBlock block = given_block;
   const Destination to = destination;
+  const GeluPieces gelu = kKind == Kind::kGelu ? GeluPieces::get() : GeluPieces{};
   for (int done = 0; done < block.channels; done += kLanes) {
     const int channel = block.channel + done;
     const F32 slope = kKind == Kind::kPRelu ? hn::LoadU(kF32, pass.slopes + channel) : hn::Zero(kF32);
+    const Rescaler rescaler = pass.rescaling != nullptr ? Rescaler(*pass.rescaling, channel)
+                                                        : Rescaler(hn::Zero(kI32), hn::Zero(kF32), hn::Zero(kF32));
     const int residual_lanes = std::clamp(pass.residual_channels - channel, 0, kLanes);
     const auto residual_mask = hn::FirstN(kF32, residual_lanes);
     for (int pixel = 0; pixel < block.pixels; ++pixel) {
       const Destination at = to.from_pixel(pixel);
       F32 value = hn::LoadU(kF32, static_cast<const float*>(block.sums) + pixel * block.stride + done);
-      if (pass.rescaling != nullptr) {
-        value = Rescaler(*pass.rescaling, channel).for_input(*at.inputs)(hn::BitCast(kI32, value));
-      }
+      if (pass.rescaling != nullptr) value = rescaler.for_input(*at.inputs)(hn::BitCast(kI32, value));
       value = math::clamp(value, pass.clamp.min, pass.clamp.max);
       if (pass.residual_channels > 0) {
         if (residual_lanes > 0) {
@@ -62,7 +64,7 @@ void run_float_pass(const FloatPass& given_pass, const SumBlock& given_block, co
         }
         value = math::clamp(value, pass.sum_clamp.min, pass.sum_clamp.max);
       }
-      store_first(activate<kKind>(value, slope), kF32, reinterpret_cast<float*>(at.output) + channel,
+      store_first(activate<kKind>(value, slope, gelu), kF32, reinterpret_cast<float*>(at.output) + channel,
                   block.channels - done);
     }
   }

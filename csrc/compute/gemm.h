@@ -31,8 +31,7 @@ struct Gemm {
   int pixels = 0;
   int steps = 0;
   const std::byte* weights = nullptr;  // for each step, the panel's vectors
-  ptrdiff_t weight_gap =
-      0;  // floats from one step's vectors to the next's, beyond their own; only for kFloat without a split
+  ptrdiff_t weight_gap = 0;            // floats between two steps' weights; only for kFloat without a split
   int channel = 0;
   int channels = 0;
   const void* channel_terms = nullptr;   // where the sums start, from channel 0 on and with kEpilogueSlack

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "compute/copy.h"
 #include "steps/gemm/compile.h"
@@ -16,6 +17,18 @@ Shape leading_axes(const Shape& shape, int rank) {
   return Shape(std::span(padded.begin(), rank - 2));
 }
 
+// Where an entry of the whole batch lies in an operand's own.
+int64_t broadcast_index(int64_t entry, const Shape& whole, const Shape& own) {
+  int64_t index = 0;
+  int64_t stride = 1;
+  for (int axis = whole.rank() - 1; axis >= 0; --axis) {
+    if (own[axis] != 1) index += entry % whole[axis] * stride;
+    entry /= whole[axis];
+    stride *= own[axis];
+  }
+  return index;
+}
+
 // Runs one matrix product for each entry of the batch.
 class BatchMatMul final : public Step {
  public:
@@ -24,19 +37,24 @@ class BatchMatMul final : public Step {
     const int columns = output.from_end(0);
     rows_ = output.from_end(1);
     depth_ = op.input().shape.from_end(transposes_ ? 1 : 0);
-    batch_ = leading_axes(output, output.rank());
-    for (int i = 0; i < 2; ++i) batches_[i] = leading_axes(op.input(i).shape, output.rank());
+    Shape batch = leading_axes(output, output.rank());
+    const std::array batches{leading_axes(op.input(0).shape, output.rank()),
+                             leading_axes(op.input(1).shape, output.rank())};
     // With one right side, the left sides are one tall matrix.
-    const bool one_right_side = batches_[1].elements() == 1;
+    const bool one_right_side = batches[1].elements() == 1;
     if (one_right_side && !transposes_) {
-      rows_ *= batch_.elements();
-      batch_ = {};
+      rows_ *= batch.elements();
+      batch = {};
     }
     left_size_ = element_size(op.input().type);
     matrix_bytes_ = {byte_size(op.input().type, {rows_, depth_}), byte_size(op.input(1).type, {depth_, columns}),
                      byte_size(op.output().type, {rows_, columns})};
 
-    const int64_t entries = batch_.elements();
+    const int64_t entries = batch.elements();
+    offsets_.resize(entries);
+    for (int64_t entry = 0; entry < entries; ++entry) {
+      for (int i = 0; i < 2; ++i) offsets_[entry][i] = broadcast_index(entry, batch, batches[i]) * matrix_bytes_[i];
+    }
     if (entries >= setup.threads && ir::multiply_adds(op) >= 2 * kWorkPerThread) threads_ = setup.threads;
     ir::Tensor right = op.input(1);
     if (!one_right_side) {
@@ -58,30 +76,21 @@ class BatchMatMul final : public Step {
 
   void run(const ir::Arguments& arguments) override {
     if (threads_ == 1) {
-      for (int64_t entry = 0; entry < batch_.elements(); ++entry) {
+      for (int64_t entry = 0; entry < std::ssize(offsets_); ++entry) {
         multiply(arguments, entry, arguments.scratch, arguments.pool);
       }
       return;
     }
-    arguments.pool.run(batch_.elements(), [&](int64_t entry, int thread) {
+    arguments.pool.run(std::ssize(offsets_), [&](int64_t entry, int thread) {
       ThreadPool alone;
       multiply(arguments, entry, arguments.scratch + thread * thread_bytes_, alone);
     });
   }
 
  private:
-  const std::byte* matrix(const ir::Arguments& arguments, int input, int64_t entry) const {
-    const Shape& own = batches_[input];
-    int64_t index = 0;
-    for (int64_t axis = batch_.rank() - 1, stride = 1; axis >= 0; stride *= own[axis--]) {
-      if (own[axis] != 1) index += entry % batch_[axis] * stride;
-      entry /= batch_[axis];
-    }
-    return arguments.input<std::byte>(input) + index * matrix_bytes_[input];
-  }
-
   void multiply(const ir::Arguments& arguments, int64_t entry, std::byte* scratch, ThreadPool& pool) const {
-    std::array<const void*, 2> inputs{matrix(arguments, 0, entry), matrix(arguments, 1, entry)};
+    std::array<const void*, 2> inputs{arguments.input<std::byte>(0) + offsets_[entry][0],
+                                      arguments.input<std::byte>(1) + offsets_[entry][1]};
     if (transposes_) {
       const auto size = static_cast<int64_t>(left_size_);
       compute::transpose_plane(static_cast<const std::byte*>(inputs[0]), scratch + product_bytes_,
@@ -96,8 +105,7 @@ class BatchMatMul final : public Step {
   int64_t rows_ = 0;
   int64_t depth_ = 0;
   size_t left_size_ = 0;
-  Shape batch_;
-  std::array<Shape, 2> batches_;
+  std::vector<std::array<size_t, 2>> offsets_;  // of each entry's operands
   std::array<size_t, 3> matrix_bytes_{};
   std::unique_ptr<Step> product_;
   int threads_ = 1;

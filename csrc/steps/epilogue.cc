@@ -55,7 +55,8 @@ bool has_asymmetric_inputs(const ir::Op& op) {
 // Those that LiteRT gives to XNNPACK, whose inputs are asymmetric whatever the options say.
 bool is_matrix_product_for_xnnpack(const ir::Op& op) {
   const ir::Tensor& weights = op.input(1);
-  if (op.as<ir::Conv>() != nullptr || !weights.constant || weights.type == DType::kUInt8) return false;
+  if (op.as<ir::FullyConnected>() == nullptr && op.as<ir::BatchMatMul>() == nullptr) return false;
+  if (!weights.constant || weights.type == DType::kUInt8) return false;
   return weights.shape.from_end(0) * int64_t{element_bits(weights.type)} % 8 == 0 &&
          !(weights.type == DType::kInt2 && weights.quantization->per_tensor());
 }
@@ -184,11 +185,8 @@ void Epilogue::set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusio
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {
-  const bool like_xnnpack = rounding == Rounding::kFloat;
-  if (!has_asymmetric_inputs(op) && !(like_xnnpack && is_matrix_product_for_xnnpack(op))) {
-    return compute::DynamicRule::kSymmetric;
-  }
-  return like_xnnpack ? compute::DynamicRule::kXnnpack : compute::DynamicRule::kAsymmetric;
+  if (rounding == Rounding::kFloat && is_matrix_product_for_xnnpack(op)) return compute::DynamicRule::kXnnpack;
+  return has_asymmetric_inputs(op) ? compute::DynamicRule::kAsymmetric : compute::DynamicRule::kSymmetric;
 }
 
 }  // namespace fastlite::steps

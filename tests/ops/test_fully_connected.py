@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -82,6 +84,17 @@ def test_float16(name, operand):
     values, weights = noise(rng, (5, 20), "float16"), noise(rng, (20, 20), "float16")
     exact = np.float64(values) @ (weights.T if name == "FULLY_CONNECTED" else weights)
     assert_close(run(one_op(name, [values, operand(weights)], "float16")), [np.float16(exact)])
+
+
+def test_fused_gelu():
+    values = np.linspace(-9, 9, 4096, dtype=np.float32).reshape(-1, 16)
+    model = ModelBuilder()
+    copied = model.op(
+        "FULLY_CONNECTED", [model.input(values.shape), model.constant(np.eye(16, dtype=np.float32))], model.tensor()
+    )
+    ours = run(Case(model.build(model.op("GELU", [copied], model.tensor())), [values]), "fused")[0]
+    exact = np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2)(np.float64(values))
+    np.testing.assert_allclose(ours, exact, rtol=1e-6, atol=1e-7)
 
 
 def test_no_depth_leaves_the_bias():

@@ -157,6 +157,7 @@ const std::byte* Packing::channel_row(const std::byte* weights, int64_t first, s
 void Packing::pack(const std::byte* weights, std::byte* packed, std::byte* scratch) const {
   const int per_vector = lanes_ / split_;
   const ptrdiff_t vector_bytes = 4 * lanes_;
+  std::array<const std::byte*, kMostLanes> rows;
   for (const Panel& panel : panels_) {
     for (int vector = 0; vector < panel.vectors; ++vector) {
       const compute::PanelColumn column{packed + panel.offset + vector * vector_bytes, panel.vectors * vector_bytes,
@@ -170,7 +171,6 @@ void Packing::pack(const std::byte* weights, std::byte* packed, std::byte* scrat
                               filter_.run_length, element_size_, column);
       } else {
         // Lanes without a channel repeat the last one, and are never stored.
-        std::array<const std::byte*, kMostLanes> rows{};
         for (int i = 0; i < per_vector; ++i) {
           rows[i] = i < count ? channel_row(weights, first + i * filter_.channel_stride, scratch + i * row_bytes())
                               : rows[count - 1];

@@ -30,7 +30,7 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   }
   const ir::Tensor* bias = optional_bias(op);
   const bool constant = weights.constant && (bias == nullptr || bias->constant);
-  if (constant && pixels > 0 && !runs_.bfloat16) {
+  if (constant && !runs_.bfloat16) {
     paired_ = PairedFilter::make(packing_, *weights.constant, runs_.offsets, pixels);
   }
   if (weights.constant && !paired_) {
@@ -42,7 +42,7 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   }
   if (bias != nullptr) bias_type_ = bias->type;
   // Packing a float matrix only copies it. That pays where its rows are far apart, and many pixels read them.
-  unpacked_ = !weights.constant && bias == nullptr && pixels > 0 && packing_.runs_along_channels() &&
+  unpacked_ = !weights.constant && bias == nullptr && packing_.runs_along_channels() &&
               packing_.filter().type == DType::kFloat32 && (pixels <= 16 || packing_.channels() <= 128);
   if (constant || unpacked_) {
     terms_ = Buffer(terms_bytes());
@@ -93,11 +93,16 @@ void Product::prepare(const ir::Arguments& arguments, std::byte* prepared) const
   new (prepared) Operands(bind(packed, reads_bias_ ? arguments.input<std::byte>(2) : nullptr, terms));
 }
 
+size_t Product::scratch_bytes(int64_t pixels) const {
+  if (paired_) return paired_->scratch_bytes();
+  return needs_pixel_terms() ? round_up<size_t>(pixels * sizeof(int32_t), kAlignment) : 0;
+}
+
 void Product::sum_pixels(const Block& block, int group) const {
   for (int line = 0; line < block.lines; ++line) {
     compute::sum_windows(block.input + line * block.input_line_bytes + group * runs_.group_stride, block.pixel_offsets,
                          runs_.offsets, packing_.filter().run_length, -weight_zero_point_,
-                         block.pixel_terms + line * block.pixel_offsets.size());
+                         reinterpret_cast<int32_t*>(block.scratch) + line * block.pixel_offsets.size());
   }
 }
 
@@ -105,41 +110,39 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   const Operands& operands = prepared_bytes_ == 0 ? operands_ : *reinterpret_cast<const Operands*>(prepared);
   const std::span<const Panel> panels = share.of(std::span(packing_.panels()));
   const auto pixels = static_cast<int>(block.pixel_offsets.size());
-  const int chunk = packing_.filter().groups > 1 && needs_pixel_terms() ? pixels : block.chunk;
-  compute::Gemm gemm;
-  gemm.step_offsets = step_offsets_.data();
-  gemm.steps = static_cast<int>(step_offsets_.size());
-  gemm.channel_terms = operands.channel_terms;
-  gemm.epilogue = &operands.epilogue;
-  const auto aim = [&](int line, int first, int group) {
-    gemm.input = block.input + line * block.input_line_bytes + group * runs_.group_stride;
-    gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
-                  .at_every(block.output_pixel_step);
+  // Every field is given: clearing the structure first would take longer than a small product does.
+  const auto describe = [&](const Panel& panel, int line, int first, int count) {
+    return compute::Gemm{
+        .input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride,
+        .pixel_offsets = block.pixel_offsets.data() + first,
+        .step_offsets = step_offsets_.data(),
+        .pixels = count,
+        .steps = static_cast<int>(step_offsets_.size()),
+        .weights = unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset,
+        .weight_gap = unpacked_ ? packing_.channels() - panel.vectors * packing_.lanes() : 0,
+        .channel = panel.channel,
+        .channels = panel.channels,
+        .channel_terms = operands.channel_terms,
+        .pixel_terms =
+            needs_pixel_terms() ? reinterpret_cast<int32_t*>(block.scratch) + line * pixels + first : nullptr,
+        .epilogue = &operands.epilogue,
+        .to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
+                  .at_every(block.output_pixel_step)};
   };
   if (paired_) {
-    gemm.pixel_offsets = block.pixel_offsets.data();
-    gemm.pixels = pixels;
     for (int line = 0; line < block.lines; ++line) {
-      aim(line, 0, 0);
-      paired_->multiply(gemm, share, block.scratch);
+      paired_->multiply(describe(Panel{}, line, 0, pixels), share, block.scratch);
     }
     return;
   }
+  const int chunk = packing_.filter().groups > 1 && needs_pixel_terms() ? pixels : block.chunk;
   int summed_group = -1;
   for (int first = 0; first < pixels; first += chunk) {
-    gemm.pixel_offsets = block.pixel_offsets.data() + first;
-    gemm.pixels = std::min(pixels - first, chunk);
     for (size_t i = 0; i < panels.size(); ++i) {
       const Panel& panel = panels[share.backward ? panels.size() - 1 - i : i];
       if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
-      gemm.weights = unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset;
-      if (unpacked_) gemm.weight_gap = packing_.channels() - panel.vectors * packing_.lanes();
-      gemm.channel = panel.channel;
-      gemm.channels = panel.channels;
       for (int line = 0; line < block.lines; ++line) {
-        aim(line, first, panel.group);
-        gemm.pixel_terms = needs_pixel_terms() ? block.pixel_terms + line * pixels + first : nullptr;
-        panel.kernel.run(gemm);
+        panel.kernel.run(describe(panel, line, first, std::min(pixels - first, chunk)));
       }
     }
   }

@@ -36,21 +36,20 @@ struct Block {
   int chunk = 0;                 // pixels that meet every panel before the next ones do
   std::byte* scratch = nullptr;  // of Product::scratch_bytes
   const std::byte* stored_weights = nullptr;
-  int32_t* pixel_terms = nullptr;  // room for one for each pixel
 };
 
 // A filter and its bias, ready to multiply pixels. What is constant is packed once, and the rest at each run.
 class Product {
  public:
   // The caller releases the constant weights, which other products may still need.
-  // `pixels` is how many a line of a block has at most, if the blocks have scratch.
-  Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels = 0);
+  // `pixels` is how many a line of a block has at most.
+  Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels);
 
   const Packing& packing() const { return packing_; }
-  bool needs_pixel_terms() const { return weight_zero_point_ != 0; }
   bool reads(size_t input) const { return input == 1 ? !packed_ && !paired_ : input != 2 || reads_bias_; }
 
-  size_t scratch_bytes() const { return paired_ ? paired_->scratch_bytes() : 0; }
+  // For a block of so many pixels.
+  size_t scratch_bytes(int64_t pixels) const;
   // 0 if all is constant. Otherwise `prepare` fills that much memory, which `run` then reads.
   size_t prepared_bytes() const { return prepared_bytes_; }
   void prepare(const ir::Arguments& arguments, std::byte* prepared) const;
@@ -65,6 +64,7 @@ class Product {
     compute::Epilogue epilogue;
   };
 
+  bool needs_pixel_terms() const { return weight_zero_point_ != 0; }
   size_t terms_bytes() const;
   Operands bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const;
   void sum_pixels(const Block& block, int group) const;

@@ -156,9 +156,8 @@ void ProductStep::plan_scratch() {
   const int64_t rows = band_rows_ + geometry_.y.period - 1;
   band_bytes_ = staged_bytes_ = staging_.scratch_bytes(geometry_.y.sources({0, rows}).size());
   if (hybrid_ && geometry_.quantizes_each_row) band_bytes_ += quantizations(band_rows_);
-  for (const Product& product : products_) band_bytes_ = std::max(band_bytes_, staged_bytes_ + product.scratch_bytes());
-  if (products_.front().needs_pixel_terms()) {
-    band_bytes_ += round_up<size_t>(band_rows_ * geometry_.x.outputs * sizeof(int32_t), kAlignment);
+  for (const Product& product : products_) {
+    band_bytes_ = std::max(band_bytes_, staged_bytes_ + product.scratch_bytes(band_rows_ * geometry_.x.outputs));
   }
 }
 
@@ -224,27 +223,24 @@ void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interv
   const std::byte* input =
       staging_.present(staging_.image(arguments.input<std::byte>(), image), sources, scratch, quantization);
   const compute::Destination whole = epilogue_.destination(arguments);
-
-  Block block;
-  block.chunk = chunk_;
-  block.input_line_bytes = y.stride * staging_.row_bytes();
-  block.output_line_step = y.period * x.outputs;
-  block.output_pixel_step = x.period;
-  block.stored_weights = arguments.input<std::byte>(1);
-  block.scratch = scratch + staged_bytes_;
-  block.pixel_terms = reinterpret_cast<int32_t*>(scratch + staged_bytes_);
   const size_t* index = phase_products_.data();
   for (int row_phase = 0; row_phase < static_cast<int>(y.phases.size()); ++row_phase) {
     const Interval turns = y.turns(rows, row_phase);
-    block.input = input + (turns.begin * y.stride - sources.begin) * staging_.row_bytes();
-    block.lines = is_periodic() ? static_cast<int>(turns.size()) : 1;
     const int64_t first_pixel = (image * y.outputs + turns.begin * y.period + row_phase) * x.outputs;
     for (int column_phase = 0; column_phase < static_cast<int>(x.phases.size()); ++column_phase, ++index) {
-      block.to = whole.from_pixel(first_pixel + column_phase);
+      const int64_t pixels = (is_periodic() ? 1 : rows.size()) * x.turns({0, x.outputs}, column_phase).end;
+      Block block{.input = input + (turns.begin * y.stride - sources.begin) * staging_.row_bytes(),
+                  .pixel_offsets = std::span(pixel_offsets_).first(pixels),
+                  .to = whole.from_pixel(first_pixel + column_phase),
+                  .lines = is_periodic() ? static_cast<int>(turns.size()) : 1,
+                  .input_line_bytes = y.stride * staging_.row_bytes(),
+                  .output_line_step = static_cast<ptrdiff_t>(y.period * x.outputs),
+                  .output_pixel_step = x.period,
+                  .chunk = chunk_,
+                  .scratch = scratch + staged_bytes_,
+                  .stored_weights = arguments.input<std::byte>(1)};
       block.to.inputs = quantization;
       block.to.inputs_step = hybrid_ && geometry_.quantizes_each_row ? 1 : 0;
-      block.pixel_offsets = std::span(pixel_offsets_)
-                                .first((is_periodic() ? 1 : rows.size()) * x.turns({0, x.outputs}, column_phase).end);
       products_[*index].run(block, share, arguments.scratch + prepared_offsets_[*index]);
     }
   }

@@ -49,7 +49,7 @@ class ProductStep final : public Step {
   bool backward_ = false;  // the panels' order in the last run
 
   // The scratch holds the images' quantizations and what the products prepare, then a band's for each thread: its
-  // staged rows, and then what its product needs, or a term or a quantization for each pixel.
+  // staged rows, and then what its product needs, or a quantization for each pixel.
   std::vector<size_t> prepared_offsets_;
   size_t shared_bytes_ = 0;
   size_t staged_bytes_ = 0;

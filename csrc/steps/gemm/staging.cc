@@ -1,6 +1,7 @@
 #include "steps/gemm/staging.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/buffer.h"
@@ -79,11 +80,19 @@ const std::byte* Staging::copy(const std::byte* image, Interval rows, std::byte*
                                compute::DynamicQuantization* quantization) const {
   const bool quantizes = conversion_ == Conversion::kQuantize;
   if (quantizes && each_row_) {
-    for (int64_t i = 0; i < rows.size(); ++i) {
-      const std::byte* row = image + (rows.begin + i) * source_row_;
-      const compute::ValueRange range = compute::widen_range({}, reinterpret_cast<const float*>(row), channels_);
-      quantization[i] = compute::choose_quantization(range, rule_);
-      convert(row, 1, scratch + i * row_bytes_, quantization + i);
+    // A few rows at a time are measured first, so that they need not wait for their divisions.
+    constexpr int64_t kTogether = 4;
+    const std::byte* first_row = image + rows.begin * source_row_;
+    for (int64_t first = 0; first < rows.size(); first += kTogether) {
+      const int64_t end = std::min(first + kTogether, rows.size());
+      std::array<compute::ValueRange, kTogether> ranges;
+      for (int64_t i = first; i < end; ++i) {
+        ranges[i - first] =
+            compute::widen_range({}, reinterpret_cast<const float*>(first_row + i * source_row_), channels_);
+      }
+      for (int64_t i = first; i < end; ++i) quantization[i] = compute::choose_quantization(ranges[i - first], rule_);
+      for (int64_t i = first; i < end; ++i)
+        convert(first_row + i * source_row_, 1, scratch + i * row_bytes_, quantization + i);
     }
     return scratch;
   }
