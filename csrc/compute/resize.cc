@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -183,19 +184,36 @@ HWY_INLINE void store_indices(I32 indices, void* output, size_t at, size_t count
 
 constexpr int kRowsAtOnce = 4;
 
+// Lists the channels that can be the largest for one of a vector of pixels, somewhere between two stretched rows of
+// integers. One that ends up a whole step under another's least value cannot.
+HWY_INLINE int list_contenders(const float* top, const float* bottom, int64_t plane, int channels, int* list) {
+  F32 assured = math::splat(-256);
+  for (int c = 0; c < channels; ++c) {
+    assured = hn::Max(assured, hn::Min(hn::Load(kF32, top + c * plane), hn::Load(kF32, bottom + c * plane)));
+  }
+  assured -= math::splat(1.01F);
+  int count = 0;
+  for (int c = 0; c < channels; ++c) {
+    const F32 most = hn::Max(hn::Load(kF32, top + c * plane), hn::Load(kF32, bottom + c * plane));
+    list[count] = c;
+    count += hn::AllTrue(kF32, most < assured) ? 0 : 1;
+  }
+  return count;
+}
+
 // For a vector of pixels in each of some rows that lie between the same two.
 template <typename T>
-HWY_INLINE void find_largest(const float* top, const float* bottom, int64_t plane, int channels,
+HWY_INLINE void find_largest(const float* top, const float* bottom, int64_t plane, std::span<const int> channels,
                              std::span<const Sample> rows, I32 (&found)[kRowsAtOnce]) {
   float fractions[kRowsAtOnce];
   decltype(Linear<T>::blend(top, bottom, 0, 0)) largest[kRowsAtOnce];
   I32 indices[kRowsAtOnce];
   for (size_t i = 0; i < kRowsAtOnce; ++i) {
     fractions[i] = rows[std::min(i, rows.size() - 1)].fraction;
-    largest[i] = Linear<T>::blend(top, bottom, fractions[i], 0);
-    indices[i] = hn::Zero(kI32);
+    largest[i] = Linear<T>::blend(top + channels[0] * plane, bottom + channels[0] * plane, fractions[i], 0);
+    indices[i] = hn::Set(kI32, channels[0]);
   }
-  for (int c = 1; c < channels; ++c) {
+  for (const int c : channels.subspan(1)) {
     for (int i = 0; i < kRowsAtOnce; ++i) {
       const auto value = Linear<T>::blend(top + c * plane, bottom + c * plane, fractions[i], 0);
       const auto larger = value > largest[i];
@@ -215,6 +233,7 @@ void interpolate_argmax(const Resampling& resampling, const void* input, void* o
   constexpr int64_t kSize = sizeof(float);
   auto* planes = reinterpret_cast<float*>(scratch);
   float* interleaved = planes + 2 * channels * plane;
+  auto* contenders = reinterpret_cast<int*>(interleaved + channels * plane + kLanes);
   RowPair pair(planes, planes + channels * plane);
   const auto stretch = [&](int source, float* values) {
     stretch_row<Linear<T>>(resampling, input, source, interleaved, 0);
@@ -227,11 +246,17 @@ void interpolate_argmax(const Resampling& resampling, const void* input, void* o
     while (group.end < rows.end && lies_alike(resampling.rows[group.end])) ++group.end;
     const auto [top, bottom] = pair.around(first, stretch);
     for (int64_t x = 0; x < width; x += kLanes) {
+      size_t contender_count = channels;
+      if (!std::is_same_v<T, float> && group.size() > kRowsAtOnce / 2) {
+        contender_count = list_contenders(top + x, bottom + x, plane, channels, contenders);
+      } else {
+        std::iota(contenders, contenders + channels, 0);
+      }
       for (int row = group.begin; row < group.end; row += kRowsAtOnce) {
         const int count = std::min(group.end - row, kRowsAtOnce);
         I32 indices[kRowsAtOnce];
-        find_largest<T>(top + x, bottom + x, plane, channels, {&resampling.rows[row], static_cast<size_t>(count)},
-                        indices);
+        find_largest<T>(top + x, bottom + x, plane, {contenders, contender_count},
+                        {&resampling.rows[row], static_cast<size_t>(count)}, indices);
         for (int i = 0; i < count; ++i) {
           store_indices(indices[i], output, (row + i) * width + x, width - x, resampling.index_size);
         }
@@ -298,7 +323,9 @@ FL_SIMD_END
 namespace fastlite::compute {
 
 size_t Resampling::scratch_bytes() const {
-  if (index_size != 0) return 3 * (channels * round_up(columns.size() * sizeof(float), kAlignment) + kAlignment);
+  if (index_size != 0) {
+    return channels * (3 * round_up(columns.size() * sizeof(float), kAlignment) + sizeof(int)) + kAlignment;
+  }
   const int planes = method == Method::kNearest ? 0 : method == Method::kFourCorners ? 3 : 1;
   return 2 * planes * (columns.size() * channels * sizeof(float) + 2 * kAlignment);
 }

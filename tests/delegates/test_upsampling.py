@@ -22,8 +22,9 @@ def pointwise(graph, x):
     return graph.slide("CONV_2D", x, 1, int(graph.rng.integers(1, 40)), stride=1)
 
 
-def assert_fuses_faithfully(graph, *outputs):
-    case = Case(graph.model.build(*outputs), [noise(graph.rng, graph.images[0].shape, graph.dtype)], calls=2)
+def assert_fuses_faithfully(graph, *outputs, **limits):
+    values = noise(graph.rng, graph.images[0].shape, graph.dtype, **limits)
+    case = Case(graph.model.build(*outputs), [values], calls=2)
     fused = interpreter(case.model, "fused")
     fused.allocate_tensors()
     assert fallback_reasons(fused) == {}
@@ -58,4 +59,7 @@ def test_the_largest_channel_of_a_resized_image(dtype, rng, mode, index_type):
     graph = RandomGraph(rng, dtype, tuple(rng.integers(1, (3, 8, 8, 30)).tolist()))
     large = resized(graph, "RESIZE_BILINEAR", graph.images[0], rng.integers(8, 60, 2).tolist(), mode)
     operands, indices = [large.index, graph.model.constant(3)], graph.model.tensor(large.shape[:3], index_type)
-    assert_fuses_faithfully(graph, graph.model.op("ARG_MAX", operands, indices, output_type=index_type.upper()))
+    graph.model.op("ARG_MAX", operands, indices, output_type=index_type.upper())
+    assert_fuses_faithfully(graph, indices)
+    # Few distinct values make many ties.
+    assert_fuses_faithfully(graph, indices, low=0, high=3)
