@@ -9,6 +9,7 @@
 #include <cstring>
 #include <span>
 
+#include "compute/barrier-inl.h"
 #include "compute/epilogue-inl.h"
 #include "compute/gemm.h"
 
@@ -33,14 +34,6 @@ HWY_INLINE auto broadcast_words(const std::byte* words) {
       return hn::BitCast(tag, hn::Set(hn::ScalableTag<decltype(value)>(), value));
     }
   }
-}
-
-// Otherwise the compiler may load the vector again for each use.
-template <typename Vector>
-HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
-#if HWY_ARCH_X86_64
-  asm("" : "+v"(vector.raw));
-#endif
 }
 
 // Sums each kSplit adjacent lanes.
@@ -133,7 +126,7 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
     FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::LoadU(word_tag, weights + v * kLanes);
     FL_UNROLL for (int p = 0; p < kPixels; ++p) {
       auto input = broadcast_words<Word, kSplit, Policy::kTakesOneWord>(inputs[p] + offset);
-      if constexpr (kSplit == kLanes && kVectors > 1) keep_in_register(input);
+      if constexpr (kSplit == kLanes && kVectors > 1) input = in_register(input);
       FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Policy::accumulate(sums[p][v], input, columns[v]);
     }
     weights += weight_step;
