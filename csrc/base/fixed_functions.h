@@ -13,6 +13,7 @@ namespace fixed_math {
 inline constexpr int32_t kLargest = std::numeric_limits<int32_t>::max();
 
 constexpr int32_t fixed(double value, int integer_bits = 0) {
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): the values are positive, and lround is not constexpr
   return static_cast<int32_t>(value * static_cast<double>(int64_t{1} << (31 - integer_bits)) + 0.5);
 }
 

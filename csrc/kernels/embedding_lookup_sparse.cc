@@ -49,11 +49,11 @@ class EmbeddingLookupSparse final : public Kernel {
       float* const sum = node.output().as<float>() + bag * length;
       float total = 0;
       float squares = 0;
-      do {
+      for (; i < count && bag_of(node, i) == bag; ++i) {
         add_scaled(table.as<float>() + ids[i] * length, weights[i], length, sum);
         total += weights[i];
         squares += weights[i] * weights[i];
-      } while (++i < count && bag_of(node, i) == bag);
+      }
       if (combiner_ == "SUM") continue;
       const float divisor = combiner_ == "MEAN" ? total : std::sqrt(squares);
       for (int64_t j = 0; j < length; ++j) sum[j] /= divisor;
