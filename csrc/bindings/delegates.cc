@@ -1,7 +1,11 @@
+#include <pybind11/stl.h>
+
 #include "bindings/default_delegates.h"
 #include "bindings/engine.h"
+#include "bindings/python_delegate.h"
 #include "compute/cpu.h"
 #include "compute/peak.h"
+#include "core/limited_delegate.h"
 #include "delegates/fused/fused_delegate.h"
 #include "delegates/xnnpack/xnnpack_delegate.h"
 
@@ -21,6 +25,12 @@ void bind_delegates(py::module_& module) {
   module.def("spin_multiply_adds", compute::spin_multiply_adds);
   module.def("fused_delegate", [](bool bfloat16) { return make_fused_delegate({.bfloat16 = bfloat16}); });
   module.def("xnnpack_delegate", make_xnnpack_delegate);
+  module.def("python_delegate", make_python_delegate);
+  module.def("limited_delegate",
+             [](std::shared_ptr<ir::Delegate> delegate, int subgraph, std::optional<std::set<int>> nodes,
+                std::optional<std::set<std::string>> operators) {
+               return limit_delegate(std::move(delegate), {subgraph, std::move(nodes), std::move(operators)});
+             });
   module.def("add_delegate", [](py::handle interpreter, const std::shared_ptr<ir::Delegate>& delegate) {
     if (!delegate) throw py::type_error("The delegate is None");
     Access(interpreter)->add_delegate(delegate);

@@ -2,11 +2,12 @@
 
 #include <unistd.h>
 
+#include <cfenv>
 #include <cstdint>
 #include <ctime>
 #include <utility>
 
-#include "bindings/bindings.h"
+#include "bindings/errors.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -32,14 +33,27 @@ int64_t milliseconds() {
   return (int64_t{now.tv_sec} * 1000) + (now.tv_nsec / 1'000'000);
 }
 
-// When Python is exiting, it ends a daemon thread here by unwinding its stack. That would run our destructors without
-// the GIL, so the thread sleeps instead.
-void take_gil(PyThreadState* thread) {
+// When Python is exiting, it ends a daemon thread that asks for the GIL by unwinding its stack. That would run our
+// destructors without the GIL, so the thread sleeps instead.
+void sleep_if_ended(FunctionRef<void()> c_call) {
   try {
-    PyEval_RestoreThread(thread);
+    c_call();
   } catch (...) {
     while (true) pause();
   }
+}
+
+void take_gil(PyThreadState* thread) {
+  sleep_if_ended([&] { PyEval_RestoreThread(thread); });
+}
+
+std::exception_ptr attempt(FunctionRef<void()> body) {
+  try {
+    body();
+  } catch (const std::exception&) {
+    return std::current_exception();
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -47,15 +61,34 @@ void take_gil(PyThreadState* thread) {
 void without_gil(FunctionRef<void()> body) {
   Released mine{PyEval_SaveThread()};
   Released* const outer = std::exchange(released, &mine);
-  std::exception_ptr failure;
-  try {
-    body();
-  } catch (const std::exception&) {
-    failure = std::current_exception();
-  }
+  const std::exception_ptr failure = attempt(body);
   released = outer;
   take_gil(mine.thread);
   if (failure) std::rethrow_exception(failure);
+}
+
+void with_gil(FunctionRef<void()> body) {
+  Released* const current = std::exchange(released, nullptr);
+  if (current == nullptr) {
+    body();
+    return;
+  }
+  // An invoke flushes denormals to zero, which Python and NumPy do not expect.
+  std::fenv_t environment;
+  std::fegetenv(&environment);
+  std::fesetenv(FE_DFL_ENV);
+  take_gil(current->thread);
+  const std::exception_ptr failure = attempt(body);
+  PyEval_SaveThread();
+  std::fesetenv(&environment);
+  released = current;
+  if (failure) std::rethrow_exception(failure);
+}
+
+py::object call_python(py::handle function, const py::tuple& arguments) {
+  PyObject* result = nullptr;
+  sleep_if_ended([&] { result = PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  return checked(result);
 }
 
 void poll_signals() {
@@ -64,10 +97,9 @@ void poll_signals() {
   const int64_t now = milliseconds();
   if (now < current->next_poll) return;
   if (std::exchange(current->next_poll, now + kPollMilliseconds) == 0) return;
-  take_gil(current->thread);
-  const auto failure = PyErr_CheckSignals() == 0 ? nullptr : std::make_exception_ptr(py::error_already_set());
-  PyEval_SaveThread();
-  if (failure) std::rethrow_exception(failure);
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  });
 }
 
 }  // namespace fastlite::bindings

@@ -11,16 +11,25 @@ namespace {
 
 class GraphWriter {
  public:
-  explicit GraphWriter(const ir::Graph& graph) : graph_(graph) {
-    for (const ir::Tensor* tensor : graph.tensors) tensors_.append(describe(*tensor));
-  }
+  explicit GraphWriter(const ir::Graph& graph) : graph_(graph), tensors_(graph.tensors.size()) {}
 
   py::object write() const {
     py::list nodes;
     for (const ir::Node& node : graph_.nodes) nodes.append(describe(node));
     const model::Subgraph& source = graph_.source();
-    return classes_.attr("Graph")(graph_.index, decode(source.name), py::tuple(tensors_), py::tuple(nodes),
+    return classes_.attr("Graph")(graph_.index, decode(source.name), operands(graph_.tensors), py::tuple(nodes),
                                   operands(source.inputs), operands(source.outputs));
+  }
+
+  py::tuple write(std::span<const int> indices) const {
+    py::list nodes;
+    for (const int index : indices) nodes.append(describe(graph_.nodes[index]));
+    return {nodes};
+  }
+
+  py::object write(const ir::Partition& partition) const {
+    return classes_.attr("Partition")(graph_.index, write(partition.nodes), operands(partition.inputs),
+                                      operands(partition.outputs));
   }
 
  private:
@@ -57,7 +66,11 @@ class GraphWriter {
                                  operands(op.outputs), options_dict(op.options), custom, node.folded, lowered);
   }
 
-  py::object operand(int index) const { return index == model::kAbsent ? py::none() : py::object(tensors_[index]); }
+  py::object operand(int index) const {
+    if (index == model::kAbsent) return py::none();
+    if (!tensors_[index]) tensors_[index] = describe(*graph_.tensors[index]);
+    return tensors_[index];
+  }
   py::object operand(const ir::Tensor* tensor) const {
     if (tensor == nullptr) return py::none();
     return tensor->index >= 0 && graph_.tensors[tensor->index] == tensor ? operand(tensor->index) : describe(*tensor);
@@ -71,7 +84,7 @@ class GraphWriter {
 
   const ir::Graph& graph_;
   py::module_ classes_ = py::module_::import("fastlite.graph");
-  py::list tensors_;
+  mutable std::vector<py::object> tensors_;  // each is made on first use
 };
 
 py::set unsupported_operators(py::handle interpreter) {
@@ -88,6 +101,12 @@ py::set unsupported_operators(py::handle interpreter) {
 }  // namespace
 
 py::object graph_object(const ir::Graph& graph) { return GraphWriter(graph).write(); }
+
+py::tuple node_objects(const ir::Graph& graph, std::span<const int> nodes) { return GraphWriter(graph).write(nodes); }
+
+py::object partition_object(const ir::Graph& graph, const ir::Partition& partition) {
+  return GraphWriter(graph).write(partition);
+}
 
 void bind_graph(py::module_& module) {
   module.def("graph", [](py::handle interpreter, int64_t subgraph) {

@@ -7,6 +7,7 @@
 #endif
 
 #include "base/interrupt.h"
+#include "bindings/custom_ops.h"
 #include "bindings/default_delegates.h"
 #include "bindings/engine.h"
 #include "bindings/errors.h"
@@ -43,14 +44,15 @@ void replace_engine(py::handle interpreter, std::unique_ptr<Engine> engine) {
   holder.engine.swap(engine);
 }
 
-void open(py::handle interpreter, const LoadedModel& loaded, int threads, bool use_default_delegates,
-          bool preserve_all_tensors, bool keep_node_order, bool single_node_partitions) {
+void open(py::handle interpreter, const LoadedModel& loaded, py::handle keeper, int threads, bool use_default_delegates,
+          bool preserve_all_tensors, bool keep_node_order, bool single_node_partitions, const py::dict& custom_ops) {
   Settings settings;
   settings.threads = threads;
   if (use_default_delegates) settings.default_delegates = default_delegates();
   settings.preserve_all_tensors = preserve_all_tensors;
   settings.keep_node_order = keep_node_order;
   settings.single_node_partitions = single_node_partitions;
+  add_custom_ops(settings, *loaded.model, keeper, custom_ops);
   try {
     replace_engine(interpreter, std::make_unique<Engine>(loaded.model, std::move(settings)));
   } catch (const Error& error) {
@@ -71,9 +73,9 @@ void bind_lifetime(py::module_& module) {
   py::class_<LoadedModel>(module, "LoadedModel").def("content", content);
   module.def("load_file", load_file);
   module.def("load_content", load_content);
-  module.def("open", open, py::arg("interpreter"), py::arg("model"), py::arg("threads"),
+  module.def("open", open, py::arg("interpreter"), py::arg("model"), py::arg("keeper"), py::arg("threads"),
              py::arg("use_default_delegates"), py::arg("preserve_all_tensors"), py::arg("keep_node_order"),
-             py::arg("single_node_partitions"));
+             py::arg("single_node_partitions"), py::arg("custom_ops"));
   module.def("model_of",
              [](py::handle interpreter) { return LoadedModel{Access(interpreter)->core().context().model}; });
   module.def("close", [](py::handle interpreter) {

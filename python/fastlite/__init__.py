@@ -12,10 +12,12 @@ from fastlite.interpreter import Interpreter, InterpreterWithCustomOps, OpResolv
 __version__ = "0.1.0"
 __all__ = [
     "BaseDelegate",
+    "CustomOp",
     "FusedDelegate",
     "Interpreter",
     "InterpreterWithCustomOps",
     "OpResolverType",
+    "PythonDelegate",
     "ResizeError",
     "SignatureRunner",
     "XNNPackDelegate",
@@ -26,6 +28,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from fastlite import debug, lite
+    from fastlite.plugins import CustomOp, PythonDelegate
     from fastlite.redirect import install
 else:
 
@@ -33,6 +36,8 @@ else:
         """Loads on first use what running a model does not need."""
         if name in ("debug", "lite"):
             return importlib.import_module(f"fastlite.{name}")
+        if name in ("CustomOp", "PythonDelegate"):
+            return getattr(importlib.import_module("fastlite.plugins"), name)
         if name == "install":
             return importlib.import_module("fastlite.redirect").install
         raise AttributeError(f"module 'fastlite' has no attribute {name!r}")

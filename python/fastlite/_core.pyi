@@ -4,7 +4,8 @@ from typing import Any, SupportsIndex, TypeAlias, final
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Buffer, disjoint_base
 
-from fastlite.graph import Graph
+from fastlite.graph import Graph, Node, Partition
+from fastlite.plugins import CustomOp
 
 _Details: TypeAlias = dict[str, Any]
 Snapshot: TypeAlias = tuple[list[Any], dict[str, NDArray[Any]]]
@@ -34,6 +35,17 @@ def isa() -> str: ...
 def available_isas() -> list[str]: ...
 def fused_delegate(bfloat16: bool, /) -> Delegate: ...
 def xnnpack_delegate() -> Delegate: ...
+def python_delegate(
+    keeper: dict[int, object],
+    name: str,
+    refusal: Callable[[Node], str],
+    compile: Callable[[Partition], object],
+    shapes: Callable[[Node], object],
+    /,
+) -> Delegate: ...
+def limited_delegate(
+    delegate: Delegate, subgraph: int, nodes: frozenset[int] | None, operators: frozenset[str] | None, /
+) -> Delegate: ...
 def add_delegate(interpreter: InterpreterBase, delegate: Delegate, /) -> None: ...
 
 # details.cc
@@ -62,11 +74,13 @@ def load_content(content: Buffer, /) -> LoadedModel: ...
 def open(
     interpreter: InterpreterBase,
     model: LoadedModel,
+    keeper: dict[int, object],
     threads: int,
     use_default_delegates: bool,
     preserve_all_tensors: bool,
     keep_node_order: bool,
     single_node_partitions: bool,
+    custom_ops: dict[str, CustomOp],
 ) -> None: ...
 def model_of(interpreter: InterpreterBase, /) -> LoadedModel: ...
 def close(interpreter: InterpreterBase, /) -> None: ...

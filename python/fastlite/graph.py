@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Graph", "Lowered", "Node", "Quantization", "Tensor"]
+__all__ = ["Graph", "Lowered", "Node", "Partition", "Quantization", "Tensor"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,25 @@ class Node:
     folded: bool
     """Its outputs are constants."""
     lowered: Lowered | None
+
+    def decode_custom_options(self) -> dict[str, Any]:
+        """`custom_options` by name, as a `fastlite.CustomOp` gets them."""
+        from fastlite._custom_options import decode
+
+        return decode(self.name, self.custom_options)
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Nodes that a delegate runs as one step."""
+
+    subgraph: int
+    nodes: tuple[Node, ...]
+    """In an order in which they can run."""
+    inputs: tuple[Tensor, ...]
+    """What they read and do not write, constants apart."""
+    outputs: tuple[Tensor, ...]
+    """What they write that is needed outside."""
 
 
 @dataclass(frozen=True, eq=False)

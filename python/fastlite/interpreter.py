@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from fastlite import _core
-from fastlite.delegates import BaseDelegate
+from fastlite.delegates import BaseDelegate, _Keeper
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Buffer, Self
+
+    from fastlite.plugins import CustomOp
 
 __all__ = ["Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner"]
 
@@ -49,10 +51,14 @@ class Interpreter(_core.InterpreterBase):
         experimental_compress_quantization_zero_points: Details list a tensor's zero points once if they are all equal.
         experimental_disable_delegate_node_fusion: Gives each delegated node a partition of its own.
         experimental_force_delegate_node_profiling: Has no effect.
+        custom_ops: A `CustomOp` for each custom or Flex operator that Python is to run, by its name in the model.
 
     Raises:
         ValueError: The model cannot be read, or an argument is wrong.
     """
+
+    # In a slot, so that copies and pickles leave it behind.
+    __slots__ = ("__dict__", "__weakref__", "_keeper")
 
     def __init__(
         self,
@@ -67,6 +73,8 @@ class Interpreter(_core.InterpreterBase):
         experimental_compress_quantization_zero_points: bool = False,
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
+        *,
+        custom_ops: Mapping[str, CustomOp] | None = None,
     ) -> None:
         if not isinstance(experimental_op_resolver_type, OpResolverType):
             raise ValueError(f"Unrecognized op resolver type {experimental_op_resolver_type!r}: pass an OpResolverType")
@@ -78,12 +86,15 @@ class Interpreter(_core.InterpreterBase):
             "preserve_all_tensors": bool(experimental_preserve_all_tensors),
             "keep_node_order": bool(experimental_disable_delegate_clustering),
             "single_node_partitions": bool(experimental_disable_delegate_node_fusion),
+            "custom_ops": _checked_custom_ops(custom_ops),
         }
         self._compress_zero_points = experimental_compress_quantization_zero_points
         self._start(_load(model_path, model_content), settings, experimental_delegates or ())
 
     def _start(self, model: _core.LoadedModel, settings: dict[str, Any], delegates: Iterable[BaseDelegate]) -> None:
-        _core.open(self, model, **settings)
+        keeper = _Keeper()
+        _core.open(self, model, keeper, **settings)
+        self._keeper = keeper
         self._settings = settings
         self._delegates: list[BaseDelegate] = []
         self._batch_workers: list[Interpreter] = []
@@ -94,7 +105,7 @@ class Interpreter(_core.InterpreterBase):
         """Offers `delegate` the nodes that your earlier delegates left, before or after allocation."""
         if not isinstance(delegate, BaseDelegate):
             raise TypeError(f"Expected one of fastlite's delegates, but got {type(delegate).__name__}")
-        _core.add_delegate(self, delegate._native)
+        _core.add_delegate(self, delegate._attach(self._keeper))
         self._delegates.append(delegate)
         self._batch_workers = []
 
@@ -238,6 +249,18 @@ class Interpreter(_core.InterpreterBase):
 
     def _native_handle(self) -> NoReturn:
         raise NotImplementedError("_native_handle() is a pointer to LiteRT's C++ interpreter, which fastlite lacks")
+
+
+def _checked_custom_ops(custom_ops: Mapping[str, CustomOp] | None) -> dict[str, CustomOp]:
+    if not custom_ops:
+        return {}
+    from fastlite.plugins import CustomOp
+
+    if not hasattr(custom_ops, "items") or not all(
+        isinstance(name, str) and isinstance(op, CustomOp) for name, op in custom_ops.items()
+    ):
+        raise TypeError(f"custom_ops must map names to fastlite.CustomOp objects, but is {custom_ops!r}")
+    return dict(custom_ops)
 
 
 def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | None) -> _core.LoadedModel:

@@ -44,3 +44,25 @@ def test_classifying_an_image(python, tmp_path):
     Image.new("RGB", (20, 30), (51, 255, 0)).save(tmp_path / "image.png")
     done = python("", ROOT / "examples" / "classify.py", "model.tflite", "image.png", "--labels", "labels.txt")
     assert done.stdout == "1.000 green\n0.200 red\n0.000 blue\n"
+
+
+def test_weight_sensitivity_names_the_layer_that_rounding_hurts(python, tmp_path):
+    """The convolution's weights fit in two bits, and those of the fully connected layer do not."""
+    model = ModelBuilder()
+    inputs = [model.input((1, 9, 8, 2)), *map(model.constant, (np.sign(models.noise(3, 3, 2, 2)), models.noise(3)))]
+    options = {"stride_h": 2, "stride_w": 1, "dilation_w_factor": 2, "fused_activation_function": "RELU"}
+    x = model.op("CONV_2D", inputs, model.tensor((1, 5, 8, 3)), **options)
+    weights, samples = models.noise(4, 120), models.noise(6, 1, 9, 8, 2)
+    y = model.op("FULLY_CONNECTED", [x, model.constant(weights), None], model.tensor((1, 4)))
+    (tmp_path / "model.tflite").write_bytes(model.build(y, x))
+    np.save(tmp_path / "samples.npy", samples)
+
+    exact, hidden = models.allocated(model.build()).run_batch(samples)
+    scales = np.abs(weights).max(axis=1, keepdims=True)
+    rounded = hidden.reshape(6, 1, 120) @ (np.round(weights / scales) * scales).T
+    error = 100 * np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
+
+    done = python("", ROOT / "examples" / "weight_sensitivity.py", "model.tflite", "samples.npy", "--bits=2")
+    table = {name.strip(): float(value) for name, value in re.findall(r"(.*) (\S+)%", done.stdout)}
+    assert list(table) == ["node 1", "node 0", "together"]
+    assert list(table.values()) == pytest.approx([error, 0, error], abs=1e-3)
