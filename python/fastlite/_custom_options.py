@@ -11,7 +11,7 @@ from flatbuffers import flexbuffers
 from fastlite._node_def import attributes
 
 # What the readers, which verify nothing, raise for bytes of another format.
-_UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error)
+_UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, RecursionError, AssertionError, struct.error)
 
 
 def decode(operator: str, data: bytes) -> dict[str, Any]:
@@ -35,7 +35,10 @@ def _value(reference: Any, allowance: Iterator[int]) -> Any:
         raise ValueError("more values than bytes")
     if reference.IsMap:
         entries = reference.AsMap
-        return {key.AsKey: _value(value, allowance) for key, value in zip(entries.Keys, entries.Values, strict=True)}
+        return {
+            key.AsKeyBytes.decode(): _value(value, allowance)
+            for key, value in zip(entries.Keys, entries.Values, strict=True)
+        }
     for kind in ("Vector", "TypedVector", "FixedTypedVector"):
         if getattr(reference, f"Is{kind}"):
             return [_value(item, allowance) for item in getattr(reference, f"As{kind}")]
