@@ -34,9 +34,16 @@ def test_nearest_copies_other_types(dtype):
     check(resize("RESIZE_NEAREST_NEIGHBOR", np.random.default_rng(0), (1, 5, 4, 3), dtype, (9, 7)))
 
 
-def test_nearest_with_both_modes():
+@pytest.mark.parametrize("size", [(9, 3), (5, 4)])
+def test_nearest_with_both_modes(size):
     options = {"align_corners": True, "half_pixel_centers": True}
-    check(resize("RESIZE_NEAREST_NEIGHBOR", np.random.default_rng(0), (1, 5, 4, 3), "int8", (9, 3), **options))
+    check(resize("RESIZE_NEAREST_NEIGHBOR", np.random.default_rng(0), (1, 5, 4, 3), "int8", size, **options))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("size", [(3, 8), (8, 3), (1, 24)])
+def test_as_many_pixels_as_the_input(name, size):
+    check(resize(name, np.random.default_rng(0), (1, 3, 8, 2), "float32", size))
 
 
 def test_fixed_point_positions_stay_within_the_image():

@@ -18,9 +18,12 @@ bool moves_nothing(const Stage& stage) {
   }
   if (const auto* transpose = stage.as<ir::Transpose>()) return keeps_order(*transpose, stage.input().shape);
   if (const auto* slice = stage.as<ir::Slice>()) return is_forward(*slice);
+  if (const auto* resize = stage.as<ir::Resize>()) {
+    // With both options, the nearest neighbour is the next one.
+    return stage.input().shape == stage.output().shape && !(resize->align_corners && resize->half_pixel_centers);
+  }
   return stage.as<ir::Concat>() != nullptr || stage.as<ir::Split>() != nullptr || stage.as<ir::Pad>() != nullptr ||
-         stage.as<ir::Resize>() != nullptr || is(&stage, ir::Unary::Kind::kCast) ||
-         is(&stage, ir::Unary::Kind::kConvert);
+         is(&stage, ir::Unary::Kind::kCast) || is(&stage, ir::Unary::Kind::kConvert);
 }
 
 // Makes a stage read what the stage before it reads.

@@ -161,12 +161,6 @@ void join_argmax(Graph& graph, Stage& resize, Stage& argmax) {
 void defer_upsampling(Graph& graph) {
   graph.visit([&](Stage& stage) {
     if (stage.inputs.empty() || stage.inputs[0] == nullptr) return;
-    if (const auto* resize = stage.as<ir::Resize>(); resize != nullptr && stage.input().shape == stage.output().shape) {
-      // With both options, the nearest neighbour is the next one.
-      if (resize->align_corners && resize->half_pixel_centers) return;
-      graph.replace({&stage}, Stage(ir::Op{ir::Reshape{}, stage.inputs, stage.outputs}));
-      return;
-    }
     Stage* resize = upsampler_of(graph, stage.input());
     if (resize == nullptr || graph.only_reader(stage.input()) == nullptr) {
       if (is_pointwise(stage)) split_concatenated_input(graph, stage);
