@@ -7,6 +7,7 @@
 #include "compute/cpu.h"
 #include "delegates/fused/band_schedule.h"
 #include "delegates/fused/banded_step.h"
+#include "delegates/fused/cost.h"
 
 namespace fastlite::fused {
 namespace {
@@ -18,8 +19,6 @@ constexpr int kLongestOverflowingChain = 3;
 constexpr int kFewestBandPixels = 128;  // fewer leave register tiles part empty
 
 // Rough costs in nanoseconds, to choose between groupings.
-constexpr double kPerFloatMultiplyAdd = 1.0 / 120;
-constexpr double kPerByteMultiplyAdd = 1.0 / 450;
 constexpr double kPerByteWritten = 1.0 / 80;
 constexpr double kPerByteBeyondCache = 1.0 / 40;  // written, and read again
 constexpr double kPerBarrier = 2000;
@@ -51,13 +50,7 @@ std::vector<Rows> share_rows(const BandGroup& group, int threads) {
 }
 
 double estimate_time(const ir::Graph& source, const Task& task) {
-  double time = static_cast<double>(bytes_of(*task.outputs[0])) * kPerByteWritten;
-  for (const int node : task.nodes) {
-    const ir::Op& op = *source.nodes[node].lowered;
-    time += static_cast<double>(ir::multiply_adds(op)) *
-            (is_8bit(op.output().type) ? kPerByteMultiplyAdd : kPerFloatMultiplyAdd);
-  }
-  return time;
+  return product_time(source, task.nodes) + static_cast<double>(bytes_of(*task.outputs[0])) * kPerByteWritten;
 }
 
 class Grouper {

@@ -4,9 +4,11 @@
 
 #include "compute/cpu.h"
 #include "delegates/fused/bands.h"
+#include "delegates/fused/cost.h"
 #include "delegates/fused/passes.h"
 #include "delegates/fused/program.h"
 #include "delegates/fused/samples.h"
+#include "delegates/fused/thread_choice.h"
 
 namespace fastlite {
 namespace {
@@ -16,6 +18,10 @@ constexpr bool kMeasuredArchitecture = true;
 #else
 constexpr bool kMeasuredArchitecture = false;
 #endif
+
+// In nanoseconds of products. Shorter programs hardly use threads, and longer ones always gain from them.
+constexpr double kShortestSplitProgram = 1e3;
+constexpr double kLongestDoubtfulProgram = 5e5;
 
 // Empty where the delegate is known to win, or where XNNPACK has nothing tuned to offer.
 std::string why_xnnpack_may_win(const ir::Op& op) {
@@ -73,8 +79,12 @@ class FusedDelegate final : public ir::Delegate {
     const auto compile_graph = [&](const ir::Graph& graph, int threads) {
       return compile_partition(graph, partition, {steps::Rounding::kFloat, threads, options_.bfloat16});
     };
-    auto by_samples = fused::compile_by_samples(site.graph, partition, site.pool.threads(), compile_graph);
-    return by_samples ? std::move(by_samples) : compile_graph(site.graph, site.pool.threads());
+    const int threads = site.pool.threads();
+    if (auto by_samples = fused::compile_by_samples(site.graph, partition, threads, compile_graph)) return by_samples;
+    auto program = compile_graph(site.graph, threads);
+    const double time = fused::product_time(site.graph, partition.nodes);
+    if (threads == 1 || time < kShortestSplitProgram || time > kLongestDoubtfulProgram) return program;
+    return fused::choose_by_timing(std::move(program), compile_graph(site.graph, 1));
   }
 
  private:
