@@ -1,17 +1,41 @@
 #include "delegates/xnnpack/library.h"
 
+#include <cpuinfo.h>
+
 #include <algorithm>
 #include <cmath>
 #include <new>
 #include <utility>
 
 #include "base/error.h"
+#include "compute/cpu.h"
 
 namespace fastlite::xnnpack {
 
 static_assert(kReadSlack >= XNN_EXTRA_BYTES);
 
-void initialize() { check(xnn_initialize(nullptr)); }
+namespace {
+
+// XNNPACK chooses its kernels from cpuinfo's flags, so clearing them makes it obey FASTLITE_MAX_ISA.
+bool hide_instructions_past([[maybe_unused]] compute::Isa limit) {
+  if (limit == compute::available_isas().back() || !cpuinfo_initialize()) return false;
+#if defined(__x86_64__)
+  if (limit < compute::Isa::kAvx512Vnni) cpuinfo_isa.avx512vnni = cpuinfo_isa.amx_int8 = false;
+  if (limit < compute::Isa::kAvx512) cpuinfo_isa.avx512f = cpuinfo_isa.avx512fp16 = false;
+  if (limit != compute::Isa::kAvxVnni) cpuinfo_isa.avxvnni = cpuinfo_isa.avx_vnni_int8 = false;
+  if (limit < compute::Isa::kAvx2) cpuinfo_isa.avx = cpuinfo_isa.avx2 = cpuinfo_isa.fma3 = cpuinfo_isa.f16c = false;
+#elif defined(__aarch64__)
+  cpuinfo_isa.dot = cpuinfo_isa.i8mm = false;
+#endif
+  return true;
+}
+
+}  // namespace
+
+void initialize() {
+  [[maybe_unused]] static const bool kLimited = hide_instructions_past(compute::cpu().isa);
+  check(xnn_initialize(nullptr));
+}
 
 void check(xnn_status status) {
   if (status == xnn_status_out_of_memory) throw std::bad_alloc();
