@@ -12,10 +12,43 @@
 FL_SIMD_BEGIN
 namespace {
 
+// Without instructions for float16, Highway's own conversions leave out the infinities and NaN.
+template <typename T>
+constexpr bool kConvertsByBits =
+    hwy::IsSame<T, hwy::float16_t>() && HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3 && !HWY_ARCH_ARM_A64;
+constexpr int32_t kExponentGap = (127 - 15) << 23;
+
+[[maybe_unused]] HWY_INLINE F32 from_half_bits(I32 half) {
+  const I32 size = half & hn::Set(kI32, 0x7FFF);
+  const I32 denormal = hn::BitCast(kI32, hn::ConvertTo(kF32, size) * math::splat(0x1p-24F));
+  const I32 gap = hn::Set(kI32, kExponentGap);
+  const I32 normal = hn::ShiftLeft<13>(size) + hn::IfThenElse(size < hn::Set(kI32, 0x7C00), gap, gap + gap);
+  const I32 bits = hn::IfThenElse(size < hn::Set(kI32, 0x400), denormal, normal);
+  return hn::BitCast(kF32, bits | hn::ShiftLeft<16>(half ^ size));
+}
+
+[[maybe_unused]] HWY_INLINE I32 to_half_bits(F32 x) {
+  const I32 size = hn::BitCast(kI32, hn::Abs(x));
+  // Adding a half rounds to the denormals' step.
+  const I32 denormal = hn::BitCast(kI32, hn::Abs(x) + math::splat(0.5F)) - hn::BitCast(kI32, math::splat(0.5F));
+  const I32 odd = hn::ShiftRight<13>(size) & hn::Set(kI32, 1);
+  const I32 normal =
+      hn::Min(hn::ShiftRight<13>(size + odd + hn::Set(kI32, 0xFFF - kExponentGap)), hn::Set(kI32, 0x7C00));
+  I32 bits = hn::IfThenElse(size < hn::Set(kI32, kExponentGap + (1 << 23)), denormal, normal);
+  bits = hn::IfThenElse(size > hn::BitCast(kI32, hn::Inf(kF32)), hn::Set(kI32, 0x7E00), bits);
+  return bits | (hn::ShiftRight<16>(hn::BitCast(kI32, x)) & hn::Set(kI32, 0x8000));
+}
+
 template <typename From>
 void to_float(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
   const void* input = inputs[0];
-  for (size_t i = 0; i < count; i += kLanes) store_as<float>(load_as<From>(kF32, input, i), output, i, count);
+  for (size_t i = 0; i < count; i += kLanes) {
+    if constexpr (kConvertsByBits<From>) {
+      store_as<float>(from_half_bits(load_as<uint16_t>(kI32, input, i)), output, i, count);
+    } else {
+      store_as<float>(load_as<From>(kF32, input, i), output, i, count);
+    }
+  }
 }
 
 template <typename To>
@@ -25,6 +58,8 @@ void from_float(Map::Inputs inputs, void* output, size_t count, const void* /*op
     const F32 x = load_as<float>(kF32, input, i);
     if constexpr (hwy::IsSame<To, bool>()) {
       store_bools(kF32, hn::Not(x == hn::Zero(kF32)), output, i, count);
+    } else if constexpr (kConvertsByBits<To>) {
+      store_as<uint16_t>(to_half_bits(x), output, i, count);
     } else if constexpr (hwy::IsSpecialFloat<To>()) {
       store_as<To>(x, output, i, count);
     } else {
