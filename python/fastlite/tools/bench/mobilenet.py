@@ -58,7 +58,7 @@ class _Network(ModelBuilder):
         return total
 
 
-def build() -> bytes:
+def network() -> ModelBuilder:
     net = _Network()
     x = net.conv(_Image(net.input((1, _SIDE, _SIDE, 3), name="image"), _SIDE, 3), 32, size=3, stride=2)
     for expansion, channels, repeats, stride in _STAGES:
@@ -68,10 +68,11 @@ def build() -> bytes:
     features = net.op("MEAN", [x.tensor, net.constant([1, 2])], net.tensor((1, x.channels)))
     classifier = net.parameters((_CLASSES, x.channels), _CLASSES)
     logits = net.op("FULLY_CONNECTED", [features, *classifier], net.tensor((1, _CLASSES)))
-    return net.build(net.op("SOFTMAX", [logits], net.tensor((1, _CLASSES), name="scores"), beta=1.0))
+    net.outputs = [net.op("SOFTMAX", [logits], net.tensor((1, _CLASSES), name="scores"), beta=1.0)]
+    return net
 
 
 def write(folder: Path) -> Path:
     path = folder / FILE_NAME
-    path.write_bytes(build())
+    path.write_bytes(network().build())
     return path

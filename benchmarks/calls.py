@@ -1,0 +1,123 @@
+"""Times each way of calling a model against LiteRT, and how time grows with the batch and the image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fastlite.builder import ModelBuilder
+from fastlite.tools.backends import LITERT, engine
+from fastlite.tools.bench import mobilenet
+from models import Call, median_milliseconds
+
+Shape = tuple[int, ...]
+Samples = list[Any]
+
+
+def small_model() -> ModelBuilder:
+    model = ModelBuilder()
+    x = model.input((1, 32))
+    for width, depth in ((64, 32), (10, 64)):
+        weights = model.constant(np.random.default_rng(0).standard_normal((width, depth), np.float32))
+        x = model.op("FULLY_CONNECTED", [x, weights, None], model.tensor((1, width)))
+    model.outputs = [x]
+    return model
+
+
+def with_signature(model: ModelBuilder) -> bytes:
+    model.signature("serve", {"x": model.inputs[0]}, {"y": model.outputs[0]})
+    return model.build()
+
+
+def indices(interpreter: Any) -> tuple[int, int]:
+    return interpreter.get_input_details()[0]["index"], interpreter.get_output_details()[0]["index"]
+
+
+def three_calls(interpreter: Any, samples: Samples) -> Call:
+    source, result = indices(interpreter)
+
+    def call() -> None:
+        interpreter.set_tensor(source, samples[0])
+        interpreter.invoke()
+        interpreter.get_tensor(result)
+
+    return call
+
+
+def run(interpreter: Any, samples: Samples) -> Call:
+    return partial(interpreter.run, samples[0]) if hasattr(interpreter, "run") else three_calls(interpreter, samples)
+
+
+def views(interpreter: Any, samples: Samples) -> Call:
+    source, result = map(interpreter.tensor, indices(interpreter))
+
+    def call() -> None:
+        source()[...] = samples[0]
+        interpreter.invoke()
+        result()
+
+    return call
+
+
+def signature(interpreter: Any, samples: Samples) -> Call:
+    return partial(interpreter.get_signature_runner(), x=samples[0])
+
+
+def resizing(interpreter: Any, samples: Samples) -> Call:
+    source, _ = indices(interpreter)
+    turns = [(sample.shape, three_calls(interpreter, [sample])) for sample in samples]
+
+    def call() -> None:
+        for shape, infer in turns:
+            interpreter.resize_tensor_input(source, shape)
+            interpreter.allocate_tensors()
+            infer()
+
+    return call
+
+
+WAYS = {
+    "set_tensor, invoke, get_tensor": three_calls,
+    "run (LiteRT: the three calls)": run,
+    "tensor() views": views,
+    "Signature runner": signature,
+    "Three shapes in turn": resizing,
+}
+
+
+def race(content: bytes, shapes: list[Shape], way: Callable[[Any, Samples], Call]) -> tuple[float, float]:
+    calls = []
+    for backend in (LITERT, "default"):
+        interpreter = engine(backend).Interpreter(model_content=content)
+        interpreter.resize_tensor_input(indices(interpreter)[0], shapes[0])
+        interpreter.allocate_tensors()
+        calls.append(way(interpreter, [np.ones(shape, np.float32) for shape in shapes]))
+    theirs, ours = np.median([[median_milliseconds(call) for call in calls] for _ in range(3)], axis=0)
+    return theirs, ours
+
+
+def rows() -> Iterator[tuple[str, str, float, float]]:
+    small, large = with_signature(small_model()), with_signature(mobilenet.network())
+    for label, way in WAYS.items():
+        yield "Two dense layers", label, *race(small, [(1, 32), (2, 32), (5, 32)], way)
+    for label, way in WAYS.items():
+        yield "MobileNetV2", label, *race(large, [(1, 224, 224, 3), (1, 160, 160, 3), (1, 97, 131, 3)], way)
+    for label, shape in (("Batch 8", (8, 224, 224, 3)), ("10 times the pixels", (1, 701, 717, 3))):
+        yield "MobileNetV2", label, *race(large, [shape], three_calls)
+
+
+def main() -> None:
+    table = Table("Model", "Call", "LiteRT, ms", "fastlite, ms", "Over LiteRT", box=box.MARKDOWN)
+    for model, way, theirs, ours in rows():
+        table.add_row(model, way, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}x")
+    Console(width=140).print(table)
+
+
+if __name__ == "__main__":
+    main()
