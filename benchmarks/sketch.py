@@ -77,7 +77,10 @@ class Sketch:
             return self.constant(self.rng.uniform(-0.2, 0.2, shape), self.real_type)
         dtype, zero_point = ("uint8", 128) if self.dtype == "uint8" else ("int8", 0)
         values = (self.rng.integers(-127, 128, shape) + zero_point).astype(dtype)
-        return self.model.constant(values, scale=1 / 1024, zero_point=zero_point)
+        # LiteRT reads a scale for each channel of a hybrid depthwise filter, whether or not the file has them.
+        scales = shape[-1] if self.hybrid and self.name == "DEPTHWISE_CONV_2D" else 1
+        axis = len(shape) - 1 if scales > 1 else 0
+        return self.model.constant(values, scale=[1 / 1024] * scales, zero_point=zero_point, axis=axis)
 
     def bias(self, size: int) -> int:
         if not self.quantized:

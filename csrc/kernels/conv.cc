@@ -14,7 +14,7 @@ class Conv final : public LoweredKernel {
     expect_rank(input, 4, "the input");
     expect_rank(filter, 4, "the filter");
     expect_same_type(input, node.output());
-    expect_weighted({input, filter, node.optional_input(2), node.output()}, 0);
+    expect_weighted({input, filter, node.optional_input(2), node.output(), true}, 0);
     FL_CHECK(filter.shape[3] > 0 && input.shape[3] > 0 && input.shape[3] % filter.shape[3] == 0, "the input has ",
              input.shape[3], " channels, which is not a multiple of the filter's ", filter.shape[3]);
     const int groups = input.shape[3] / filter.shape[3];
@@ -38,7 +38,7 @@ class Conv final : public LoweredKernel {
   ir::Conv conv_;
 };
 
-const bool kRegistered = register_kernel<Conv>("CONV_2D", {.types = "float32 hybrid int8 uint8 int16"});
+const bool kRegistered = register_kernel<Conv>("CONV_2D", {.types = "float32 float16 hybrid int8 uint8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

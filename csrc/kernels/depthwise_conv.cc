@@ -10,14 +10,14 @@ namespace {
 void check_types(const Node& node) {
   const Tensor& input = node.input();
   const Tensor& filter = node.input(1);
-  expect_weighted({input, filter, node.optional_input(2), node.output()}, 3);
+  expect_weighted({input, filter, node.optional_input(2), node.output(), true}, 3);
   expect_same_type(input, node.output());
   if (input.type == DType::kUInt8) {
     expect_type(filter, {DType::kUInt8}, "the filter");
   } else if (filter.type != input.type || input.type == DType::kInt16) {
     expect_type(filter, {DType::kInt8, DType::kInt4}, "the filter");
   }
-  if (input.type != DType::kFloat32 && bias_input(node, 2) >= 0) {
+  if (!is_one_of(input.type, DType::kFloat32, DType::kFloat16) && bias_input(node, 2) >= 0) {
     expect_type(node.input(2), {input.type == DType::kInt16 ? DType::kInt64 : DType::kInt32}, "the bias");
   }
   FL_CHECK(input.type != DType::kInt16 || input.zero_point() == 0, "the int16 input has the zero point ",
@@ -57,7 +57,7 @@ class DepthwiseConv final : public LoweredKernel {
 };
 
 const bool kRegistered =
-    register_kernel<DepthwiseConv>("DEPTHWISE_CONV_2D", {.types = "float32 hybrid int8 uint8 int16"});
+    register_kernel<DepthwiseConv>("DEPTHWISE_CONV_2D", {.types = "float32 float16 hybrid int8 uint8 int16"});
 
 }  // namespace
 }  // namespace fastlite::kernels

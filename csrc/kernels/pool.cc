@@ -18,7 +18,7 @@ class Pool final : public LoweredKernel {
     Tensor& output = node.output();
     expect_rank(input, 4, "the input");
     if (pool_.kind == Kind::kL2) expect_type(input, {DType::kFloat32}, "the input");
-    expect_type(input, {DType::kFloat32, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
+    expect_type(input, {DType::kFloat32, DType::kFloat16, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
     expect_same_type(input, output);
     pool_.clamp = fused_clamp(node);
     if (output.type != DType::kFloat32 && pool_.clamp != ir::Clamp{}) expect_quantized(output, "the output");
@@ -38,7 +38,7 @@ class Pool final : public LoweredKernel {
   ir::Pool pool_;
 };
 
-constexpr KernelTraits kTraits{.types = "float32 int8 uint8 int16"};
+constexpr KernelTraits kTraits{.types = "float32 float16 int8 uint8 int16"};
 const bool kAverage = register_kernel<Pool, Kind::kAverage>("AVERAGE_POOL_2D", kTraits);
 const bool kMax = register_kernel<Pool, Kind::kMax>("MAX_POOL_2D", kTraits);
 const bool kL2 = register_kernel<Pool, Kind::kL2>("L2_POOL_2D", {.types = "float32"});

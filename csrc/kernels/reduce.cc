@@ -14,11 +14,11 @@ struct ReduceOperator {
   std::string_view types;
 };
 
-constexpr std::string_view kNumbersOrBools = "float32 int8 uint8 int16 int32 int64 bool";
+constexpr std::string_view kNumbersOrBools = "float32 float16 int8 uint8 int16 int32 int64 bool";
 constexpr std::string_view kOrdered = "float32 int8 uint8 int16 int32 bool";
 
 constexpr ReduceOperator kOperators[] = {
-    {"MEAN", kMean, "float32 int8 uint8 int16 int32 int64"},
+    {"MEAN", kMean, "float32 float16 int8 uint8 int16 int32 int64"},
     {"SUM", kSum, kNumbersOrBools},
     {"REDUCE_PROD", kProduct, kNumbersOrBools},
     {"REDUCE_MAX", kMax, kNumbersOrBools},

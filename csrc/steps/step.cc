@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/error.h"
+#include "steps/float16.h"
 
 namespace fastlite::steps {
 namespace {
@@ -29,6 +30,7 @@ std::unique_ptr<Step> compile(const ir::Op& op, const Setup& setup) {
   if (std::ranges::all_of(op.outputs, [](const ir::Tensor* output) { return output->elements() == 0; })) {
     return std::make_unique<Nothing>();
   }
+  if (runs_widened(op)) return compile_widened(op, setup);
   const Compiler compiler = compilers[op.attributes.index()];
   FL_CHECK(compiler != nullptr, "no step is registered for this operator");
   return compiler(op, setup);

@@ -44,6 +44,9 @@ def test_every_type_that_litert_takes(name):
     sketches = {dtype: sample(name, dtype) for dtype in ONLY.get(name, TYPES) if (name, dtype) not in MEANINGLESS}
     cases = {dtype: Case(sketch.model.build(), sketch.inputs) for dtype, sketch in sketches.items()}
     taken = [dtype for dtype, case in cases.items() if not isinstance(litert(case, OPTIMIZED), str)]
+    # LiteRT has some operators in float16 only through XNNPACK.
+    if "float16" in set(cases) - set(taken) and not isinstance(litert(cases["float16"], "AUTO"), str):
+        taken.append("float16")
     assert taken
     for dtype in taken:
         try:

@@ -9,6 +9,7 @@
 #include "delegates/fused/program.h"
 #include "delegates/fused/samples.h"
 #include "delegates/fused/thread_choice.h"
+#include "steps/float16.h"
 
 namespace fastlite {
 namespace {
@@ -68,6 +69,8 @@ class FusedDelegate final : public ir::Delegate {
       const std::optional<ir::Op>& op = site.graph.nodes[node].lowered;
       if (!op) {
         reasons.emplace_back("it has no lowered form");
+      } else if (steps::runs_widened(*op)) {
+        reasons.emplace_back("nothing can be fused with it in float16");
       } else {
         reasons.push_back(options_.only_where_faster ? why_xnnpack_may_win(*op) : "");
       }

@@ -1,7 +1,6 @@
 #include "steps/gemm/compile.h"
 
 #include "steps/gemm/blockwise_step.h"
-#include "steps/gemm/float16_step.h"
 #include "steps/gemm/int16_step.h"
 #include "steps/gemm/product_step.h"
 #include "steps/gemm/winograd.h"
@@ -39,7 +38,6 @@ gemm::Geometry image_geometry(const ir::Op& op, decltype(gemm::Axis::of_convolut
 std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup,
                                             const Fusion& fusion) {
   if (op.input().type == DType::kInt16) return make_int16_step(op, geometry, clamp, setup, fusion);
-  if (op.input().type == DType::kFloat16) return make_float16_step(op, std::move(geometry), clamp, setup);
   if (is_hybrid(op) && op.input(1).quantization->block_size > 0) {
     return make_blockwise_step(op, geometry, clamp, setup, fusion);
   }
