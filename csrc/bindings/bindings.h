@@ -11,6 +11,7 @@ void bind_calls(py::module_& module);
 void bind_delegates(py::module_& module);
 void bind_details(py::module_& module);
 void bind_errors(py::module_& module);
+void bind_external(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_lifetime(py::module_& module);
 void bind_profile(py::module_& module);

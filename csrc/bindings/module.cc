@@ -7,6 +7,7 @@ PYBIND11_MODULE(_core, module) {
   bind_calls(module);
   bind_delegates(module);
   bind_details(module);
+  bind_external(module);
   bind_graph(module);
   bind_lifetime(module);
   bind_profile(module);

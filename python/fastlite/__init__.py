@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from fastlite._core import ResizeError
 from fastlite.delegates import BaseDelegate, FusedDelegate, XNNPackDelegate
+from fastlite.external import Delegate, load_delegate
 from fastlite.interpreter import Interpreter, InterpreterWithCustomOps, OpResolverType, SignatureRunner
 
 __version__ = "0.1.0"
 __all__ = [
     "BaseDelegate",
     "CustomOp",
+    "Delegate",
     "FusedDelegate",
     "Interpreter",
     "InterpreterWithCustomOps",
@@ -24,6 +26,7 @@ __all__ = [
     "debug",
     "install",
     "lite",
+    "load_delegate",
 ]
 
 if TYPE_CHECKING:

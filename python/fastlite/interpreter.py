@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastlite import _core
 from fastlite.delegates import BaseDelegate, _Keeper
+from fastlite.external import Delegate, load_delegate
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from fastlite.plugins import CustomOp
 
-__all__ = ["Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner"]
+__all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
 
 _PICKLE_FORMAT = 1
 _MAX_THREADS = 1024

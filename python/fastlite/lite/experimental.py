@@ -2,9 +2,10 @@
 
 import os
 
+from fastlite.external import load_delegate
 from fastlite.interpreter import OpResolverType
 
-__all__ = ["Analyzer", "OpResolverType"]
+__all__ = ["Analyzer", "OpResolverType", "load_delegate"]
 
 
 class Analyzer:
