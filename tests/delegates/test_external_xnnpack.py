@@ -140,6 +140,17 @@ def test_plans_that_differ_from_the_librarys(start, argument):
     assert delegated_count(interpreter) == 4
 
 
+def test_one_delegate_limited_in_two_ways(plug_in):
+    rng = np.random.default_rng(5)
+    content, x = network(rng), noise(rng, (1, 5, 5, 4))
+    delegate = fastlite.load_delegate(plug_in[0], {"module": plug_in[1]})
+    interpreter = builtin(content)
+    for nodes in (range(5), range(5, 10)):
+        interpreter.modify_graph_with_delegate(delegate.only(nodes=nodes))
+    assert_close(interpreter.run(x), builtin(content).run(x))
+    assert delegated_count(interpreter) == 4
+
+
 def test_a_batch_on_several_threads(start):
     rng = np.random.default_rng(4)
     interpreter = start(fastlite, network(rng), num_threads=2)
