@@ -36,6 +36,25 @@ HWY_INLINE auto broadcast_words(const std::byte* words) {
   }
 }
 
+// The next panel's weights may be far from the core, so each step of each tile fetches a little of them into L2. Its
+// first tile would otherwise wait for them all.
+class NextPanel {
+ public:
+  HWY_INLINE NextPanel(const void* weights, int step_bytes, int tiles)
+      : next_(static_cast<const std::byte*>(weights)),
+        stride_(tiles * kCacheLine <= step_bytes ? kCacheLine : step_bytes / tiles) {}
+
+  HWY_INLINE void fetch() {
+    __builtin_prefetch(next_, 0, 2);
+    next_ += stride_;
+  }
+
+ private:
+  static constexpr int kCacheLine = 64;
+  const std::byte* next_;
+  ptrdiff_t stride_;
+};
+
 // Sums each kSplit adjacent lanes.
 template <int kSplit, typename Sums, int kVectors, int kFolded>
 HWY_INLINE void fold_lanes(const Sums (&sums)[kVectors], Sums (&folded)[kFolded]) {
@@ -91,7 +110,7 @@ HWY_INLINE void finish_deep_split(const Gemm& gemm, Sums (&sums)[kPixels][kVecto
 
 // A tile that is not `kWhole` repeats its last pixel, and keeps its code small.
 template <typename Policy, int kSplit, int kVectors, int kPixels, bool kWhole>
-HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
+HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel& next_panel) {
   using Word = typename Policy::Word;
   using Sum = typename Policy::Sum;
   const hn::ScalableTag<Word> word_tag;
@@ -130,6 +149,8 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels) {
       FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Policy::accumulate(sums[p][v], input, columns[v]);
     }
     weights += weight_step;
+    // Large layers have the widest panels, whose tiles also leave registers for this.
+    if constexpr (kVectors == kMaxPanelVectors && kPixels > 1) next_panel.fetch();
   }
 
   if constexpr (kSplit > 2) {
@@ -155,14 +176,16 @@ constexpr int tile_pixels(int vectors) {
 template <typename Policy, int kSplit, int kVectors>
 void multiply(const Gemm& gemm) {
   constexpr int kPixels = tile_pixels<Policy>(kVectors);
+  NextPanel next_panel(gemm.next_weights, kVectors * kVectorBytes, gemm.pixels / kPixels);
   int first = 0;
   for (; first + kPixels <= gemm.pixels; first += kPixels) {
-    multiply_tile<Policy, kSplit, kVectors, kPixels, true>(gemm, first, kPixels);
+    multiply_tile<Policy, kSplit, kVectors, kPixels, true>(gemm, first, kPixels, next_panel);
   }
   for (; first + 1 < gemm.pixels; first += kPixels / 2) {
-    multiply_tile<Policy, kSplit, kVectors, kPixels / 2, false>(gemm, first, HWY_MIN(gemm.pixels - first, kPixels / 2));
+    multiply_tile<Policy, kSplit, kVectors, kPixels / 2, false>(gemm, first, HWY_MIN(gemm.pixels - first, kPixels / 2),
+                                                                next_panel);
   }
-  if (first < gemm.pixels) multiply_tile<Policy, kSplit, kVectors, 1, true>(gemm, first, 1);
+  if (first < gemm.pixels) multiply_tile<Policy, kSplit, kVectors, 1, true>(gemm, first, 1, next_panel);
 }
 
 template <typename Policy, int kSplit, int kVectors = (kSplit == 1 ? kMaxPanelVectors : 3)>

@@ -30,8 +30,9 @@ struct Gemm {
   const ptrdiff_t* step_offsets = nullptr;   // bytes from a pixel's origin
   int pixels = 0;
   int steps = 0;
-  const std::byte* weights = nullptr;  // for each step, the panel's vectors
-  ptrdiff_t weight_gap = 0;            // floats between two steps' weights; only for kFloat without a split
+  const std::byte* weights = nullptr;       // for each step, the panel's vectors
+  ptrdiff_t weight_gap = 0;                 // floats between two steps' weights; only for kFloat without a split
+  const std::byte* next_weights = nullptr;  // to fetch meanwhile
   int channel = 0;
   int channels = 0;
   const void* channel_terms = nullptr;   // where the sums start, from channel 0 on and with kEpilogueSlack

@@ -129,7 +129,7 @@ HWY_INLINE void finish_paired_tile(const PairedGemm& gemm, F32 (&sums)[kPixels][
 }
 
 template <int kPixels, int kVectors>
-HWY_INLINE void multiply_paired_tile(const PairedGemm& gemm, int first) {
+HWY_INLINE void multiply_paired_tile(const PairedGemm& gemm, int first, NextPanel& next_panel) {
   F32 sums[kPixels][kVectors];
   FL_UNROLL for (int v = 0; v < kVectors; ++v) {
     const F32 of_channels = hn::LoadU(kF32, gemm.pair_sums + gemm.channel + v * kLanes);
@@ -157,21 +157,24 @@ HWY_INLINE void multiply_paired_tile(const PairedGemm& gemm, int first) {
       }
     }
     weights += 3 * kVectors * kLanes;
+    next_panel.fetch();
   }
 
   finish_paired_tile(opaque(gemm), sums, first);
 }
 
 void multiply_two_vectors(const PairedGemm& gemm) {
+  NextPanel next_panel(gemm.next_weights, 6 * kVectorBytes, gemm.pixels / kGroup);
   int first = 0;
-  for (; first + kGroup / 2 < gemm.pixels; first += kGroup) multiply_paired_tile<kGroup, 2>(gemm, first);
-  if (first < gemm.pixels) multiply_paired_tile<kGroup / 2, 2>(gemm, first);
+  for (; first + kGroup / 2 < gemm.pixels; first += kGroup) multiply_paired_tile<kGroup, 2>(gemm, first, next_panel);
+  if (first < gemm.pixels) multiply_paired_tile<kGroup / 2, 2>(gemm, first, next_panel);
 }
 
 void multiply_three_vectors(const PairedGemm& gemm) {
+  NextPanel next_panel(gemm.next_weights, 9 * kVectorBytes, gemm.pixels / 6);
   int first = 0;
-  for (; first + 3 < gemm.pixels; first += 6) multiply_paired_tile<6, 3>(gemm, first);
-  if (first < gemm.pixels) multiply_paired_tile<3, 3>(gemm, first);
+  for (; first + 3 < gemm.pixels; first += 6) multiply_paired_tile<6, 3>(gemm, first, next_panel);
+  if (first < gemm.pixels) multiply_paired_tile<3, 3>(gemm, first, next_panel);
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ struct PairedGemm {
   int pixels = 0;
   std::span<const ptrdiff_t> step_offsets;  // in floats: where pixel 0 has each step's first part
   const float* weights = nullptr;           // aligned: by step, then part, then vector
+  const float* next_weights = nullptr;      // to fetch meanwhile
   int channel = 0;
   int channels = 0;
   // From channel 0 on, with kEpilogueSlack.

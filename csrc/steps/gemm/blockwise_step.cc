@@ -126,6 +126,7 @@ class BlockwiseStep final : public Step {
       accumulate.weight_sums = weights_->sums.data() + at;
       gemm.step_offsets = step_offsets_.data() + block * gemm.steps;
       gemm.weights = weights_->panels.data() + panel.offset + block * block_bytes;
+      gemm.next_weights = gemm.weights + block_bytes;
       panel.kernel.run(gemm);
     }
     compute::finish_block(epilogue_.get(), {totals, kMostPanelChannels, pixels, panel.channel, panel.channels},

@@ -55,6 +55,8 @@ void MixedFilters::multiply(int position, const float* input, std::span<const pt
   gemm.to = {reinterpret_cast<std::byte*>(sums), pitch * static_cast<ptrdiff_t>(sizeof(float))};
   for (const Panel& panel : packing_.panels()) {
     gemm.weights = packed_->data() + position * packing_.bytes() + panel.offset;
+    const std::byte* end = gemm.weights + sizeof(float) * gemm.steps * panel.vectors * packing_.lanes();
+    gemm.next_weights = end < packed_->data() + packed_->size() ? end : packed_->data();
     gemm.channel = panel.channel;
     gemm.channels = panel.channels;
     panel.kernel.run(gemm);

@@ -179,8 +179,10 @@ std::unique_ptr<PairedFilter> PairedFilter::make(const Packing& plain, const Con
   paired->chunks_ = cut_into_chunks(run_offsets, filter.run_length, 1);
   paired->depth_ = static_cast<int>(filter.depth());
   constexpr int kMultiple = compute::kPairedRowMultiple;
+  // Weights that do not stay in L2 are read as seldom as can be.
+  const bool light = paired->packed_->weights.size() <= compute::cpu().l2_bytes / 3;
   const size_t fitting = compute::cpu().l2_bytes / 3 / (paired->chunks_.size() * kChunkFloats * sizeof(float));
-  paired->most_pixels_ = static_cast<int>(std::clamp<size_t>(fitting / kMultiple, 1, 3)) * kMultiple;
+  paired->most_pixels_ = static_cast<int>(std::clamp<size_t>(fitting / kMultiple, 1, light ? 3 : 9)) * kMultiple;
   for (size_t chunk = 0; chunk < paired->chunks_.size(); ++chunk) {
     for (int step = 0; step < paired->chunks_[chunk].lengths[0]; ++step) {
       paired->step_offsets_.push_back(static_cast<ptrdiff_t>(chunk) * paired->most_pixels_ * kChunkFloats + step);
@@ -204,6 +206,7 @@ void PairedFilter::multiply(const compute::Gemm& gemm, Share share, std::byte* s
   paired.pair_sums = packed_->pair_sums.data();
   paired.bias = static_cast<const float*>(gemm.channel_terms);
   paired.epilogue = gemm.epilogue;
+  const std::span<const Packed::Panel> panels = share.of(std::span(packed_->panels));
   const int passes = divide_up(gemm.pixels, most_pixels_);
   const int per_pass = round_up(divide_up(gemm.pixels, passes), compute::kPairedRowMultiple);
   for (int first = 0; first < gemm.pixels; first += per_pass) {
@@ -215,7 +218,9 @@ void PairedFilter::multiply(const compute::Gemm& gemm, Share share, std::byte* s
                            packed_->input_factors.data(),
                            depth_},
                           paired.inputs);
-    for (const Packed::Panel& panel : share.of(std::span(packed_->panels))) {
+    for (size_t i = 0; i < panels.size(); ++i) {
+      const Packed::Panel& panel = panels[i];
+      paired.next_weights = packed_->weights.as<float>() + panels[i + 1 < panels.size() ? i + 1 : 0].offset;
       paired.weights = packed_->weights.as<float>() + panel.offset;
       paired.channel = panel.channel;
       paired.channels = panel.channels;

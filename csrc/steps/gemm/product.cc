@@ -110,28 +110,32 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   const Operands& operands = prepared_bytes_ == 0 ? operands_ : *reinterpret_cast<const Operands*>(prepared);
   const std::span<const Panel> panels = share.of(std::span(packing_.panels()));
   const auto pixels = static_cast<int>(block.pixel_offsets.size());
+  const auto weights_of = [&](const Panel& panel) {
+    return unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset;
+  };
   // Every field is given: clearing the structure first would take longer than a small product does.
-  const auto describe = [&](const Panel& panel, int line, int first, int count) {
-    return compute::Gemm{
-        .input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride,
-        .pixel_offsets = block.pixel_offsets.data() + first,
-        .step_offsets = step_offsets_.data(),
-        .pixels = count,
-        .steps = static_cast<int>(step_offsets_.size()),
-        .weights = unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset,
-        .weight_gap = unpacked_ ? packing_.channels() - panel.vectors * packing_.lanes() : 0,
-        .channel = panel.channel,
-        .channels = panel.channels,
-        .channel_terms = operands.channel_terms,
-        .pixel_terms =
-            needs_pixel_terms() ? reinterpret_cast<int32_t*>(block.scratch) + line * pixels + first : nullptr,
-        .epilogue = &operands.epilogue,
-        .to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
-                  .at_every(block.output_pixel_step)};
+  const auto describe = [&](const Panel& panel, const Panel& next, int line, int first, int count) {
+    return compute::Gemm{.input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride,
+                         .pixel_offsets = block.pixel_offsets.data() + first,
+                         .step_offsets = step_offsets_.data(),
+                         .pixels = count,
+                         .steps = static_cast<int>(step_offsets_.size()),
+                         .weights = weights_of(panel),
+                         .weight_gap = unpacked_ ? packing_.channels() - panel.vectors * packing_.lanes() : 0,
+                         .next_weights = weights_of(next),
+                         .channel = panel.channel,
+                         .channels = panel.channels,
+                         .channel_terms = operands.channel_terms,
+                         .pixel_terms = needs_pixel_terms()
+                                            ? reinterpret_cast<int32_t*>(block.scratch) + line * pixels + first
+                                            : nullptr,
+                         .epilogue = &operands.epilogue,
+                         .to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
+                                   .at_every(block.output_pixel_step)};
   };
   if (paired_) {
     for (int line = 0; line < block.lines; ++line) {
-      paired_->multiply(describe(Panel{}, line, 0, pixels), share, block.scratch);
+      paired_->multiply(describe(Panel{}, Panel{}, line, 0, pixels), share, block.scratch);
     }
     return;
   }
@@ -140,9 +144,10 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   for (int first = 0; first < pixels; first += chunk) {
     for (size_t i = 0; i < panels.size(); ++i) {
       const Panel& panel = panels[share.backward ? panels.size() - 1 - i : i];
+      const Panel& next = &panel == &panels.back() ? panels.front() : (&panel)[1];
       if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
       for (int line = 0; line < block.lines; ++line) {
-        panel.kernel.run(describe(panel, line, first, std::min(pixels - first, chunk)));
+        panel.kernel.run(describe(panel, next, line, first, std::min(pixels - first, chunk)));
       }
     }
   }
