@@ -3,9 +3,12 @@
 import argparse
 import faulthandler
 import multiprocessing
+import os
 import random
+import re
 import signal
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -13,7 +16,9 @@ from pathlib import Path
 from fuzz.corpus import LARGEST_SEED
 from fuzz.mutations import exercise, mutate
 
-STAGES = ["refused", "loaded", "allocated", "invoked", "looped"]
+STAGES = ["refused", "loaded", "allocated", "invoked", "looped", "out of memory"]
+# AddressSanitizer's `new` ends the process where the real one throws, and the caller would see MemoryError.
+OUT_OF_MEMORY = re.compile("SUMMARY: AddressSanitizer: (out-of-memory|allocation-size-too-big)")
 # A damaged loop may be endless, and Ctrl-C must stop it. Only what cannot be stopped is a hang.
 SECONDS_TO_INTERRUPT = 1
 SECONDS_TO_HANG = 10
@@ -30,15 +35,16 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
-def work(groups, case, counts, deadline):
-    signal.signal(signal.SIGALRM, interrupt)
+def work(groups, case, counts, deadline, log):
+    os.dup2(log.fileno(), sys.stderr.fileno())
     while True:
         _, content, rng = draw(groups, case.value)
         faulthandler.dump_traceback_later(SECONDS_TO_HANG, exit=True)
         try:
+            signal.signal(signal.SIGALRM, interrupt)
             signal.alarm(SECONDS_TO_INTERRUPT)
             stage = exercise(content, rng)
-            signal.alarm(0)
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
         except KeyboardInterrupt:
             stage = "looped"
         counts[STAGES.index(stage)] += 1
@@ -68,16 +74,21 @@ def main():
     deadline = time.monotonic() + arguments.seconds
     failures = 0
     while True:
-        worker = processes.Process(target=work, args=(groups, case, counts, deadline))
-        worker.start()
-        worker.join()
-        if worker.exitcode != 0:
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            worker = processes.Process(target=work, args=(groups, case, counts, deadline, log))
+            worker.start()
+            worker.join()
+            log.seek(0)
+            report = "".join(line for line in log if "failed to allocate" not in line)
+        if OUT_OF_MEMORY.search(report):
+            counts[STAGES.index("out of memory")] += 1
+        elif worker.exitcode != 0:
             failures += 1
             path, content, _ = draw(groups, case.value)
             arguments.findings.mkdir(parents=True, exist_ok=True)
             (arguments.findings / f"{case.value}.tflite").write_bytes(content)
-            print(f"Case {case.value}, from {path}, failed with status {worker.exitcode}", file=sys.stderr)
-            case.value += 1
+            print(f"{report}Case {case.value}, from {path}, failed with status {worker.exitcode}", file=sys.stderr)
+        case.value += 1
         if time.monotonic() > deadline:
             break
     print(f"{sum(counts) + failures} cases, {failures} failed:", dict(zip(STAGES, counts, strict=True)))
