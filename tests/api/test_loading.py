@@ -13,6 +13,7 @@ import pytest
 import fastlite
 from api import models
 from api.models import allocated, image
+from fastlite.builder import ModelBuilder
 
 X = np.ones((1, 4), np.float32)
 
@@ -135,3 +136,11 @@ def test_what_needs_litert_objects_is_refused_clearly():
 def test_fifty_thousand_nodes(resolver):
     interpreter = allocated(models.chain(50_000), experimental_op_resolver_type=fastlite.OpResolverType[resolver])
     np.testing.assert_array_equal(interpreter.run(X)[0], X * 50_001)
+
+
+def test_a_vast_filter_is_refused_at_once():
+    model = ModelBuilder()
+    inputs = [model.constant([1, 2, 2, 1]), model.input((1, 1, 2**27, 1)), model.input((1, 2, 2, 1))]
+    content = model.build(model.op("TRANSPOSE_CONV", inputs, model.tensor((1, 2, 2, 1)), stride_w=1, stride_h=1))
+    with pytest.raises(RuntimeError, match="past the limit"):
+        allocated(content)

@@ -3,11 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "steps/gemm/staging.h"
 
 namespace fastlite::steps::gemm {
+namespace {
+
+// Each tap and phase is a table entry, so a damaged window could keep planning busy for minutes.
+void check_entries(int64_t count, const char* what) {
+  constexpr int64_t kMostEntries = 1 << 20;
+  FL_CHECK(count <= kMostEntries, "the filter's ", what, " of ", count, " is past the limit of ", kMostEntries);
+}
+
+}  // namespace
 
 Axis Axis::of_convolution(const ir::Window& window, int64_t inputs, int64_t outputs) {
+  check_entries(window.size, "size");
   std::vector<Tap> taps(window.size);
   for (int k = 0; k < window.size; ++k) taps[k] = {k, int64_t{k} * window.dilation - window.before};
   const Interval reach{taps.front().offset, taps.back().offset + 1};
@@ -15,6 +26,8 @@ Axis Axis::of_convolution(const ir::Window& window, int64_t inputs, int64_t outp
 }
 
 Axis Axis::of_transposed(const ir::Window& window, int64_t inputs, int64_t outputs) {
+  check_entries(window.size, "size");
+  check_entries(std::min<int64_t>(window.stride, outputs), "stride");
   Axis axis{inputs, outputs, window.size, 1, window.stride, {}, {0, 1}};
   axis.phases.resize(std::min<int64_t>(window.stride, outputs));
   for (int k = window.size - 1; k >= 0; --k) {
