@@ -61,6 +61,7 @@ class Finder:
 
     def patch_imported(self) -> None:
         """Replaces the interpreter in the real modules that are already loaded."""
+        replaced = importlib.import_module("fastlite.interpreter").__all__
         for name, source in _SOURCES.items():
             package, *attributes = name.split(".")
             # `tf.lite` is not always the module that `import tensorflow.lite` finds.
@@ -69,7 +70,7 @@ class Finder:
                 reached = getattr(reached, attribute, None)
             for module in (reached, sys.modules.get(name)):
                 if module is not None:
-                    _copy_names(source, module)
+                    vars(module).update({key: value for key, value in _names(source).items() if key in replaced})
 
 
 class _PatchingLoader:
@@ -98,7 +99,7 @@ class _StandInLoader:
         if name in PACKAGES:
             vars(module)["__version__"] = f"{PACKAGES[name]}+fastlite"
         if name in _SOURCES:
-            _copy_names(_SOURCES[name], module)
+            vars(module).update(_names(_SOURCES[name]))
         for child in _children(name):
             importlib.import_module(child)
 
@@ -115,8 +116,6 @@ def _is_stand_in(name: str) -> bool:
     return isinstance(getattr(sys.modules.get(name), "__loader__", None), _StandInLoader)
 
 
-def _copy_names(source: str, module: ModuleType) -> None:
+def _names(source: str) -> dict[str, Any]:
     ours = importlib.import_module(source)
-    for name in ours.__all__:
-        if not isinstance(value := getattr(ours, name), ModuleType):
-            setattr(module, name, value)
+    return {name: value for name in ours.__all__ if not isinstance(value := getattr(ours, name), ModuleType)}
