@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "compute/copy.h"
+#include "steps/epilogue.h"
 #include "steps/gemm/compile.h"
 
 namespace fastlite::steps {
@@ -29,6 +31,80 @@ int64_t broadcast_index(int64_t entry, const Shape& whole, const Shape& own) {
   return index;
 }
 
+// Where each entry's two operands start, in bytes.
+std::vector<std::array<size_t, 2>> entry_offsets(const ir::Op& op) {
+  const int rank = op.output().shape.rank();
+  const Shape batch = leading_axes(op.output().shape, rank);
+  std::vector<std::array<size_t, 2>> offsets(batch.elements());
+  for (int i = 0; i < 2; ++i) {
+    const Shape& shape = op.input(i).shape;
+    const Shape own = leading_axes(shape, rank);
+    const size_t bytes = byte_size(op.input(i).type, {shape.from_end(1), shape.from_end(0)});
+    for (int64_t entry = 0; entry < std::ssize(offsets); ++entry) {
+      offsets[entry][i] = broadcast_index(entry, batch, own) * bytes;
+    }
+  }
+  return offsets;
+}
+
+// Plain loops, for matrices that take less time to multiply than to pack.
+template <typename Left, typename Right, typename Sum>
+class TinyBatchMatMul final : public Step {
+ public:
+  TinyBatchMatMul(const ir::Op& op, const Setup& setup)
+      : epilogue_(op, {}, setup),
+        offsets_(entry_offsets(op)),
+        rows_(op.output().shape.from_end(1)),
+        columns_(op.output().shape.from_end(0)),
+        depth_(op.input().shape.from_end(op.as<ir::BatchMatMul>()->transpose_a ? 1 : 0)),
+        left_(op.as<ir::BatchMatMul>()->transpose_a ? Strides{1, rows_} : Strides{depth_, 1}),
+        right_(op.as<ir::BatchMatMul>()->transpose_b ? Strides{depth_, 1} : Strides{1, columns_}),
+        zero_points_{op.input(0).zero_point(), op.input(1).zero_point()} {}
+
+  size_t scratch_bytes() const override { return kFloat ? 0 : offsets_.size() * rows_ * columns_ * sizeof(Sum); }
+
+  void run(const ir::Arguments& arguments) override {
+    Sum* sum = kFloat ? arguments.output<Sum>() : reinterpret_cast<Sum*>(arguments.scratch);
+    for (const auto& [left_offset, right_offset] : offsets_) {
+      const auto* left = reinterpret_cast<const Left*>(arguments.input<std::byte>(0) + left_offset);
+      const auto* right = reinterpret_cast<const Right*>(arguments.input<std::byte>(1) + right_offset);
+      for (int row = 0; row < rows_; ++row) {
+        for (int column = 0; column < columns_; ++column)
+          *sum++ = dot(left + row * left_.line, right + column * right_.line);
+      }
+    }
+    if constexpr (!kFloat) {
+      const compute::SumBlock sums{arguments.scratch, columns_, static_cast<int>(offsets_.size()) * rows_, 0, columns_};
+      (sizeof(Sum) == 8 ? compute::finish_wide_block : compute::finish_block)(epilogue_.get(), sums,
+                                                                              epilogue_.destination(arguments));
+    }
+  }
+
+ private:
+  static constexpr bool kFloat = std::is_same_v<Sum, float>;
+  struct Strides {
+    int line, depth;
+  };
+
+  Sum dot(const Left* left, const Right* right) const {
+    Sum sum = 0;
+    for (int k = 0; k < depth_; ++k, left += left_.depth, right += right_.depth) {
+      if constexpr (kFloat) {
+        sum += *left * *right;
+      } else {
+        sum += Sum{*left - zero_points_[0]} * (*right - zero_points_[1]);
+      }
+    }
+    return sum;
+  }
+
+  Epilogue epilogue_;
+  std::vector<std::array<size_t, 2>> offsets_;
+  int rows_, columns_, depth_;
+  Strides left_, right_;
+  std::array<int32_t, 2> zero_points_;
+};
+
 // Runs one matrix product for each entry of the batch.
 class BatchMatMul final : public Step {
  public:
@@ -37,25 +113,18 @@ class BatchMatMul final : public Step {
     const int columns = output.from_end(0);
     rows_ = output.from_end(1);
     depth_ = op.input().shape.from_end(transposes_ ? 1 : 0);
-    Shape batch = leading_axes(output, output.rank());
-    const std::array batches{leading_axes(op.input(0).shape, output.rank()),
-                             leading_axes(op.input(1).shape, output.rank())};
     // With one right side, the left sides are one tall matrix.
-    const bool one_right_side = batches[1].elements() == 1;
+    const bool one_right_side = leading_axes(op.input(1).shape, output.rank()).elements() == 1;
     if (one_right_side && !transposes_) {
-      rows_ *= batch.elements();
-      batch = {};
+      rows_ = output.elements() / columns;
+      offsets_.resize(1);
+    } else {
+      offsets_ = entry_offsets(op);
     }
     left_size_ = element_size(op.input().type);
-    matrix_bytes_ = {byte_size(op.input().type, {rows_, depth_}), byte_size(op.input(1).type, {depth_, columns}),
-                     byte_size(op.output().type, {rows_, columns})};
+    output_bytes_ = byte_size(op.output().type, {rows_, columns});
 
-    const int64_t entries = batch.elements();
-    offsets_.resize(entries);
-    for (int64_t entry = 0; entry < entries; ++entry) {
-      for (int i = 0; i < 2; ++i) offsets_[entry][i] = broadcast_index(entry, batch, batches[i]) * matrix_bytes_[i];
-    }
-    if (entries >= setup.threads && ir::multiply_adds(op) >= 2 * kWorkPerThread) threads_ = setup.threads;
+    if (std::ssize(offsets_) >= setup.threads && ir::multiply_adds(op) >= 2 * kWorkPerThread) threads_ = setup.threads;
     ir::Tensor right = op.input(1);
     if (!one_right_side) {
       right.constant = nullptr;
@@ -68,7 +137,8 @@ class BatchMatMul final : public Step {
     product_ =
         gemm::compile_product({op.attributes, {op.inputs[0], &right}, op.outputs}, std::move(geometry), {}, each);
     product_bytes_ = round_up(product_->scratch_bytes(), kAlignment);
-    thread_bytes_ = product_bytes_ + (transposes_ ? round_up(matrix_bytes_[0] + kReadSlack, kAlignment) : 0);
+    thread_bytes_ = product_bytes_ +
+                    (transposes_ ? round_up(byte_size(op.input().type, {rows_, depth_}) + kReadSlack, kAlignment) : 0);
   }
 
   size_t scratch_bytes() const override { return thread_bytes_ * threads_; }
@@ -97,7 +167,7 @@ class BatchMatMul final : public Step {
                                {rows_, size, depth_ * size}, {depth_, rows_ * size, size}, left_size_);
       inputs[0] = scratch + product_bytes_;
     }
-    void* const output = arguments.output<std::byte>() + entry * matrix_bytes_[2];
+    void* const output = arguments.output<std::byte>() + entry * output_bytes_;
     product_->run({inputs, {&output, 1}, scratch, pool});
   }
 
@@ -105,17 +175,31 @@ class BatchMatMul final : public Step {
   int64_t rows_ = 0;
   int64_t depth_ = 0;
   size_t left_size_ = 0;
-  std::vector<std::array<size_t, 2>> offsets_;  // of each entry's operands
-  std::array<size_t, 3> matrix_bytes_{};
+  std::vector<std::array<size_t, 2>> offsets_;
+  size_t output_bytes_ = 0;  // of one entry
   std::unique_ptr<Step> product_;
   int threads_ = 1;
   size_t product_bytes_ = 0;
   size_t thread_bytes_ = 0;
 };
 
-const bool kRegistered = register_step<ir::BatchMatMul>([](const ir::Op& op, const Setup& setup) {
-  return std::unique_ptr<Step>(std::make_unique<BatchMatMul>(op, setup));
-});
+std::unique_ptr<Step> compile_batch_matmul(const ir::Op& op, const Setup& setup) {
+  const Shape& output = op.output().shape;
+  const int64_t work = ir::multiply_adds(op);
+  const int64_t entry_work = work / output.elements(0, output.rank() - 2);
+  const auto is_tiny = [&](DType left, DType right, int64_t limit) {
+    return op.input(0).type == left && op.input(1).type == right && work > 0 && entry_work <= limit &&
+           work < kWorkPerThread;
+  };
+  using enum DType;
+  if (is_tiny(kFloat32, kFloat32, 128)) return std::make_unique<TinyBatchMatMul<float, float, float>>(op, setup);
+  if (is_tiny(kInt8, kInt8, 192)) return std::make_unique<TinyBatchMatMul<int8_t, int8_t, int32_t>>(op, setup);
+  if (is_tiny(kInt16, kInt8, 768)) return std::make_unique<TinyBatchMatMul<int16_t, int8_t, int64_t>>(op, setup);
+  if (is_tiny(kInt16, kInt16, 1536)) return std::make_unique<TinyBatchMatMul<int16_t, int16_t, int64_t>>(op, setup);
+  return std::make_unique<BatchMatMul>(op, setup);
+}
+
+const bool kRegistered = register_step<ir::BatchMatMul>(compile_batch_matmul);
 
 }  // namespace
 }  // namespace fastlite::steps

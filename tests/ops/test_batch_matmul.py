@@ -23,7 +23,7 @@ def test_batch_matmul(number_format, rng, batch, adjoints, constant, asymmetric)
     def broadcast_batch():
         return [size if rng.random() < 0.7 else 1 for size in batch][rng.integers(0, 2) :]
 
-    rows, depth, columns = rng.integers(1, 40, 3)
+    rows, depth, columns = rng.integers(1, rng.choice([7, 40, 40]), 3)
     left, right = (*broadcast_batch(), rows, depth), (*broadcast_batch(), depth, columns)
     check(
         batch_matmul(
