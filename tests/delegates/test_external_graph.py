@@ -129,6 +129,7 @@ def test_tensors_and_partitions(compare):
     half = model.op("DEQUANTIZE", [model.constant(np.float16([1, 2]))], model.tensor((2,)), version=3)
     y = model.op("ABS", [x], model.tensor((2,)))
     y = model.op("ADD", [y, half], model.tensor((2,)))
+    model.metadata["note"] = model.buffer(b"hello")
     seen = compare(model, model.op("MUL", [y, x], model.tensor((2,))))
-    for words in ("segments=0,1,3", "block_size=32", "axis=1", "signature=-1,4", "partition nodes=3,4"):
+    for words in ("segments=0,1,3", "block_size=32", "axis=1", "signature=-1,4", "partition nodes=3,4", "note=hello"):
         assert words in seen

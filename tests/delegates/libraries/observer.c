@@ -72,6 +72,19 @@ static void log_preview(FILE* log, Context* context, const Ints* plan) {
   free(nodes);
 }
 
+typedef struct {
+  Context context;
+  void* unused[2];
+  int (*metadata)(Context*, const char*, const char**, size_t*);
+} LaterContext;
+
+static void log_metadata(FILE* log, Context* context) {
+  const char* data;
+  size_t size;
+  if (((LaterContext*)context)->metadata(context, "note", &data, &size) != kOk) return;
+  fprintf(log, "note=%.*s\n", (int)size, data);
+}
+
 static int observe(Context* context, Delegate* delegate) {
   Observer* observer = (Observer*)delegate;
   FILE* log = observer->log;
@@ -91,6 +104,7 @@ static int observe(Context* context, Delegate* delegate) {
   }
   for (int i = 0; i < observer->tensors; ++i) log_tensor(log, &context->tensors[i]);
   log_preview(log, context, plan);
+  log_metadata(log, context);
   return kOk;
 }
 
