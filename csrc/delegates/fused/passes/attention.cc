@@ -48,6 +48,7 @@ void fuse_from(Graph& graph, Stage& first) {
   inputs[2] = last->inputs[1];
 
   std::vector<ir::Op> ops;
+  ops.reserve(chain.size());
   for (const Stage* stage : chain) ops.push_back(stage->op);
   const auto build = [=](const steps::Setup& setup) { return steps::compile_attention(ops, inputs, setup); };
   graph.replace(chain, Stage(inputs, last->outputs, build));
