@@ -178,8 +178,8 @@ void Packing::pack(const std::byte* weights, std::byte* packed, std::byte* scrat
         compute::pack_rows(rows.data(), split_, column);
       }
       if (operands_ != Operands::kBytes) continue;
-      std::array<int32_t, kMostLanes> lanes{};
-      compute::sum_lanes(column, lanes.data());
+      std::array<uint32_t, kMostLanes> lanes{};
+      compute::sum_lanes(column, reinterpret_cast<int32_t*>(lanes.data()));
       auto* sums = reinterpret_cast<uint32_t*>(packed + sums_offset_) + channel;
       for (int i = 0; i < count; ++i) sums[i] = std::accumulate(&lanes[i * split_], &lanes[i * split_] + split_, 0U);
     }
