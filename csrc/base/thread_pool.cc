@@ -8,6 +8,10 @@
 #include <new>
 #include <utility>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include "base/denormals.h"
 #include "base/team.h"
 
@@ -18,6 +22,15 @@ constexpr int64_t kRangesPerThread = 4;
 constexpr int64_t kGrainsPerRange = 8;
 constexpr int64_t kSpreadDiscount = 4;
 
+// pthreadpool is not instrumented, so ThreadSanitizer is told how it orders tasks against their caller.
+#ifdef __SANITIZE_THREAD__
+void announce(void* event) { __tsan_release(event); }
+void observe(void* event) { __tsan_acquire(event); }
+#else
+void announce(void* /*event*/) {}
+void observe(void* /*event*/) {}
+#endif
+
 int fork_generation() {
   static int generation = 0;
   static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
@@ -27,11 +40,16 @@ int fork_generation() {
 
 void parallelize(pthreadpool* pool, int64_t tasks, Team::Body body) {
   const auto call = [](void* context, size_t thread, size_t task) {
-    (*static_cast<Team::Body*>(context))(static_cast<int64_t>(task), static_cast<int>(thread));
+    auto* const started = static_cast<Team::Body*>(context);
+    observe(started);
+    (*started)(static_cast<int64_t>(task), static_cast<int>(thread));
+    announce(started + 1);  // a second address, so that tasks are not ordered among themselves
   };
+  announce(&body);
   // Workers round as the caller does, so that results do not depend on who ran a task.
   pthreadpool_parallelize_1d_with_thread(pool, call, &body, static_cast<size_t>(tasks),
                                          FlushDenormals::active() ? PTHREADPOOL_FLAG_DISABLE_DENORMALS : 0);
+  observe(&body + 1);
 }
 
 }  // namespace
