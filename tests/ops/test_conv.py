@@ -129,3 +129,17 @@ def test_empty_image(image):
 def test_bad_operands(weights, bias, message):
     with pytest.raises(RuntimeError, match=message):
         run(one_op("CONV_2D", [np.ones((1, 2, 2, 6), np.float32), weights, bias], **STRIDES))
+
+
+@given(rngs, st.integers(1, 40), st.integers(1, 150), st.sampled_from([1, 3]), st.integers(0, 255), st.integers(0, 4))
+def test_uint8_weights_that_cluster_around_their_zero_point(rng, depth, filters, size, zero_point, outliers):
+    """As trained ones do: all but a few are within a signed byte of it."""
+    weights = np.clip(rng.normal(zero_point, 20, (filters, size, size, depth)), 0, 255).astype("uint8")
+    weights.flat[rng.integers(0, weights.size, outliers)] = 255 if zero_point < 128 else 0
+    inputs = [
+        Input(noise(rng, (1, 7, 9, depth), "uint8"), scale=0.02, zero_point=100),
+        Const(weights, scale=0.01, zero_point=zero_point),
+        Const(noise(rng, filters, "int32"), scale=0.0002),
+    ]
+    output = Output("uint8", scale=0.01 * size * depth**0.5, zero_point=128)
+    check(one_op("CONV_2D", inputs, output, stride_h=1, stride_w=1))

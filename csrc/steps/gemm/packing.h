@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -58,6 +59,11 @@ class Packing {
   const std::vector<Panel>& panels() const { return panels_; }
   int channels() const { return filter_.groups * filter_.channels; }
   int steps() const { return steps_per_run_ * static_cast<int>(filter_.runs.size()); }
+  // How many of a channel's weights a step holds, and for bytes how many of them are not padding.
+  int step_length() const { return split_ * 4 / element_size_; }
+  int step_weights(int step) const {
+    return std::min(step_length(), filter_.run_length - step_start(step % steps_per_run_));
+  }
   int lanes() const { return lanes_; }
   size_t bytes() const { return bytes_; }
   // For one pixel, in the time of one multiplication of vectors.
@@ -77,7 +83,6 @@ class Packing {
  private:
   void choose_split();
   void lay_out_panels();
-  int step_length() const { return split_ * 4 / element_size_; }
   int step_start(int step) const;
   size_t row_bytes() const { return size_t{4} * split_ * steps(); }
   bool is_native_type() const;

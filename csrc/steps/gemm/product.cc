@@ -33,7 +33,8 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   if (constant && !runs_.bfloat16) {
     paired_ = PairedFilter::make(packing_, *weights.constant, runs_.offsets, pixels);
   }
-  if (weights.constant && !paired_) {
+  if (weights.constant && weight_zero_point_ != 0) center(*weights.constant);
+  if (weights.constant && !paired_ && !packed_) {
     packed_ = weights.constant->derived<Buffer>(packing_.key(), [&] {
       auto packed = std::make_shared<Buffer>(packing_.bytes());
       packing_.pack(weights.constant->bytes().get(), packed->data(), Buffer(packing_.scratch_bytes()).data());
@@ -53,6 +54,17 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   reads_bias_ = bias != nullptr;
   prepared_bytes_ = round_up(sizeof(Operands), kAlignment) + terms_bytes();
   if (!packed_) prepared_bytes_ += packing_.bytes() + packing_.scratch_bytes();
+}
+
+void Product::center(const Constant& weights) {
+  centered_ = CenteredFilter::make(packing_, weights, weight_zero_point_);
+  if (centered_->panels.empty()) return;
+  packed_ = {centered_, &centered_->packed};
+  for (const CenteredFilter::LongPanel& panel : centered_->panels) {
+    std::vector<ptrdiff_t>& steps = long_steps_.emplace_back();
+    if (!panel.repeated.empty()) steps = step_offsets_;
+    for (const int step : panel.repeated) steps.push_back(step_offsets_[step]);
+  }
 }
 
 // A hybrid product's sums start from zeros, and its bias follows them.
@@ -147,7 +159,14 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
       const Panel& next = &panel == &panels.back() ? panels.front() : (&panel)[1];
       if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
       for (int line = 0; line < block.lines; ++line) {
-        panel.kernel.run(describe(panel, next, line, first, std::min(pixels - first, chunk)));
+        compute::Gemm gemm = describe(panel, next, line, first, std::min(pixels - first, chunk));
+        if (const size_t index = &panel - packing_.panels().data();
+            !long_steps_.empty() && !long_steps_[index].empty()) {
+          gemm.step_offsets = long_steps_[index].data();
+          gemm.steps = static_cast<int>(long_steps_[index].size());
+          gemm.weights = centered_->panels[index].weights.data();
+        }
+        panel.kernel.run(gemm);
       }
     }
   }

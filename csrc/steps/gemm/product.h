@@ -10,6 +10,7 @@
 #include "compute/gemm.h"
 #include "ir/executable.h"
 #include "ir/op.h"
+#include "steps/gemm/centered_filter.h"
 #include "steps/gemm/packing.h"
 #include "steps/gemm/paired_filter.h"
 
@@ -64,7 +65,8 @@ class Product {
     compute::Epilogue epilogue;
   };
 
-  bool needs_pixel_terms() const { return weight_zero_point_ != 0; }
+  bool needs_pixel_terms() const { return weight_zero_point_ != 0 && long_steps_.empty(); }
+  void center(const Constant& weights);
   size_t terms_bytes() const;
   Operands bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const;
   void sum_pixels(const Block& block, int group) const;
@@ -79,6 +81,8 @@ class Product {
   size_t prepared_bytes_ = 0;
   std::shared_ptr<const Buffer> packed_;
   std::unique_ptr<PairedFilter> paired_;  // in place of `packed_`
+  std::shared_ptr<const CenteredFilter> centered_;
+  std::vector<std::vector<ptrdiff_t>> long_steps_;  // if it is in use: for each panel that repeats steps, all of them
   Buffer terms_;
   Operands operands_;
 };

@@ -1,0 +1,67 @@
+#include "steps/gemm/centered_filter.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "compute/centering.h"
+
+namespace fastlite::steps::gemm {
+namespace {
+
+// What summing a pixel's inputs costs beyond one addition for each vector of channels, in multiplications of vectors.
+constexpr int kSumCost = 4;
+constexpr int kStepsPerSumCost = 8;
+
+// The last step of a run may read past it, and must meet zeros there.
+void clear_padding(const Packing& packing, int step, int8_t* weights, size_t bytes) {
+  const int length = packing.step_length();
+  const int used = packing.step_weights(step);
+  for (size_t channel = 0; used < length && channel < bytes; channel += length) {
+    std::fill(weights + channel + used, weights + channel + length, int8_t{0});
+  }
+}
+
+CenteredFilter::LongPanel center_panel(const Packing& packing, const Panel& panel, int8_t zero_point,
+                                       std::byte* packed) {
+  const size_t step_bytes = size_t{4} * packing.lanes() * panel.vectors;
+  auto* weights = reinterpret_cast<int8_t*>(packed + panel.offset);
+  CenteredFilter::LongPanel result;
+  std::vector<int8_t> remainders(step_bytes);
+  for (int step = 0; step < packing.steps(); ++step) {
+    int8_t* own = weights + step * step_bytes;
+    if (compute::center_weights(own, step_bytes, zero_point, &remainders[remainders.size() - step_bytes])) {
+      result.repeated.push_back(step);
+      remainders.resize(remainders.size() + step_bytes);
+    }
+    clear_padding(packing, step, own, step_bytes);
+  }
+  if (result.repeated.empty()) return result;
+  result.weights = Buffer((packing.steps() + result.repeated.size()) * step_bytes);
+  int8_t* end = std::copy_n(weights, packing.steps() * step_bytes, result.weights.as<int8_t>());
+  std::copy_n(remainders.data(), result.repeated.size() * step_bytes, end);
+  return result;
+}
+
+}  // namespace
+
+std::shared_ptr<const CenteredFilter> CenteredFilter::make(const Packing& packing, const Constant& weights,
+                                                           int zero_point) {
+  return weights.derived<CenteredFilter>(text("centered ", zero_point, packing.key()), [&] {
+    const std::vector<int64_t>& runs = packing.filter().runs;
+    if (zero_point <= INT8_MIN || zero_point > INT8_MAX || std::ranges::count(runs, Filter::kZeros) > 0) {
+      return std::make_shared<CenteredFilter>();
+    }
+    auto filter = std::make_shared<CenteredFilter>();
+    filter->packed = Buffer(packing.bytes());
+    packing.pack(weights.bytes().get(), filter->packed.data(), Buffer(packing.scratch_bytes()).data());
+    int64_t budget = kSumCost + packing.steps() / kStepsPerSumCost;
+    for (const Panel& panel : packing.panels()) {
+      filter->panels.push_back(center_panel(packing, panel, static_cast<int8_t>(zero_point), filter->packed.data()));
+      budget -= panel.vectors * (std::ssize(filter->panels.back().repeated) - 1);
+      if (budget < -packing.channels()) break;
+    }
+    return budget >= 0 ? filter : std::make_shared<CenteredFilter>();
+  });
+}
+
+}  // namespace fastlite::steps::gemm
