@@ -37,6 +37,8 @@ target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<B
 # Otherwise GCC copies a tile's sums around within its loop, or on ARM loads so early that it spills them.
 set_source_files_properties(compute/gemm_bytes.cc compute/gemm_float.cc compute/paired_gemm.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
+set_source_files_properties(compute/depthwise_bytes.cc compute/depthwise_float.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 
 Python_add_library(_core MODULE WITH_SOABI)
 target_link_libraries(_core PRIVATE ${layers})

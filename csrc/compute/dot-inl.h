@@ -22,10 +22,11 @@ struct PortableDot {
 
   static HWY_INLINE I32 quads(I32 sums, I32 activations, I32 weights) {
 #if HWY_ARCH_ARM_A64
-    const int8x16_t a = hn::BitCast(kI8, activations).raw;
-    const int8x16_t w = hn::BitCast(kI8, weights).raw;
-    const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(w)));
-    return sums + I32(vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(a, w))));
+    // A tile narrows each operand once, which leaves four instructions for each product.
+    const auto front = [](I32 bytes) { return vreinterpret_s8_s16(vmovn_s32(bytes.raw)); };
+    const auto back = [](I32 bytes) { return vreinterpret_s8_s16(vshrn_n_s32(bytes.raw, 16)); };
+    const int32x4_t half = vpadalq_s16(sums.raw, vmull_s8(front(activations), front(weights)));
+    return I32(vpadalq_s16(half, vmull_s8(back(activations), back(weights))));
 #else
     // The instruction that multiplies bytes saturates, so they are widened first.
     sums = pairs(sums, even_bytes<DotByte>(activations), even_bytes<int8_t>(weights));
