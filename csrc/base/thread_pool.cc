@@ -12,6 +12,7 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
+#include "base/big_cores.h"
 #include "base/denormals.h"
 #include "base/team.h"
 
@@ -63,7 +64,7 @@ ThreadPool::~ThreadPool() {
 pthreadpool* ThreadPool::handle() {
   if (threads_ > 1 && (pool_ == nullptr || fork_generation_ != fork_generation())) {
     fork_generation_ = fork_generation();
-    pool_ = pthreadpool_create(static_cast<size_t>(threads_));
+    start_on_big_cores(threads_, [this] { pool_ = pthreadpool_create(static_cast<size_t>(threads_)); });
     if (pool_ == nullptr) throw std::bad_alloc();
   }
   return pool_;
