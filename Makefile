@@ -19,10 +19,17 @@ address_python = $(call preload,libasan.so) PYTHONPATH=tests UBSAN_OPTIONS=print
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1$(1) build/address/bin/python
 thread_python = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/thread/bin/python
 
+# $(call emulate,PROCESSORS,PYTHON) runs the tests as each processor in turn. The oracle runs on the host.
+emulate = for cpu in $(or $(CPUS),$(1)); do echo "As $$cpu:"; \
+	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(or $(ARGS),$(EMULATED_TESTS)) || exit; done
+EMULATED_TESTS := tests/ops tests/delegates tests/models/test_collection.py::test_small_models_agree_with_litert
+ARM := build/aarch64
+
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: build bench test test-clients sanitize sanitize-address sanitize-thread fuzz lint format tidy sdist dist clean
+.PHONY: build bench test test-clients test-arm test-old-x86
+.PHONY: sanitize sanitize-address sanitize-thread fuzz lint format tidy sdist dist clean
 .DELETE_ON_ERROR:
 
 build: $(VENV)/installed-develop-$(DEVELOP)
@@ -36,6 +43,13 @@ test: build $(VENV)/extra-test $(EXTRA)
 # The clients need NumPy 1, so they have an environment of their own.
 test-clients:
 	$(MAKE) test VENV=build/clients BUILD=build/editable-clients EXTRA=build/clients/clients ARGS="tests/clients $(ARGS)"
+
+test-arm: $(ARM)/cmake/build.ninja $(ARM)/packages $(VENV)/extra-test
+	$(BIN)/cmake --build $(ARM)/cmake
+	$(call emulate,cortex-a53 cortex-a76 max,PYTHONPATH=python $(ARM)/bin/python)
+
+test-old-x86: build $(VENV)/extra-test
+	$(call emulate,Nehalem Haswell,qemu-x86_64 $(BIN)/python)
 
 sanitize: sanitize-address sanitize-thread
 
@@ -91,6 +105,21 @@ $(VENV)/clients: $(VENV)/extra-test tests/clients/requirements.txt tests/clients
 	$(PIP) install --quiet --requirement tests/clients/requirements.txt
 	$(PIP) install --quiet --no-deps --requirement tests/clients/clients.txt
 	@touch $@
+
+$(ARM)/pyvenv.cfg:
+	tests/emulation/foreign_python.sh $(ARM) arm64 qemu-aarch64
+
+$(ARM)/packages: $(ARM)/pyvenv.cfg $(VENV)/tools
+	@$(call requirements,['project']['dependencies'] + table['project']['optional-dependencies']['test']) \
+		$$($(ARM)/bin/python tests/emulation/pip_options.py)
+	@touch $@
+
+# The emulator is `env`, since that Python starts qemu itself.
+$(ARM)/cmake/build.ninja: $(ARM)/pyvenv.cfg | $(VENV)/tools
+	PATH="$(BIN):$$PATH" CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ cmake -S . -B $(@D) -G Ninja \
+		-DCMAKE_BUILD_TYPE=Release -DFASTLITE_DEVELOP=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+		-DCMAKE_CROSSCOMPILING_EMULATOR=env -DPython_EXECUTABLE=$(abspath $(ARM))/bin/python \
+		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
 
 $(VENV)/installed-develop-$(DEVELOP): $(VENV)/tools $(PACKAGE_FILES)
 	@rm -f $(VENV)/installed-*

@@ -8,9 +8,25 @@ from pathlib import Path
 import pytest
 
 from fastlite.tools import dump, inspect
+from fastlite.tools.inputs import InputSpec
+from support import Case, check, interpreter
 
 SHARED = Path(os.environ.get("FASTLITE_SHARED", Path(__file__).parents[3] / "shared"))
 FOLDERS = ["converted", "format", "ops", "published"]
+# Small enough for an emulator.
+SMALL = [
+    "coral/mobilenet_v1_0.25_128_quant",
+    "mediapipe/face_detection_short_range",
+    "mlperf_tiny/ad01_int8",
+    "mlperf_tiny/kws_ref_model",
+    "mlperf_tiny/kws_ref_model_float32",
+    "mlperf_tiny/resnet8_f32",
+    "mlperf_tiny/resnet8_int8",
+    "mlperf_tiny/vww_96_int8",
+    "pymicro_wakeword/okay_nabu",
+    "users/dtln_1",
+    "users/keypoint_classifier",
+]
 
 pytestmark = pytest.mark.skipif(not (SHARED / "models").is_dir(), reason=f"there is no {SHARED / 'models'}")
 
@@ -22,6 +38,12 @@ def test_every_model_can_be_dumped_and_inspected(folder):
     for path in paths:
         listed = sum(len(graph["operators"]) for graph in dump(path)["subgraphs"])
         assert sum(inspect(path)["operator_counts"].values()) == listed, path
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_small_models_agree_with_litert(name):
+    model = (SHARED / "models" / "published" / f"{name}.tflite").read_bytes()
+    check(Case(model, list(InputSpec().arrays(interpreter(model)).values())))
 
 
 def test_the_suite_agrees_with_litert():

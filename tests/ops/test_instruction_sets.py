@@ -16,6 +16,7 @@ from support.images import pool, resize
 from support.products import conv, depthwise, fully_connected, transpose_conv
 
 BACKENDS = ("reference", "fused")
+EMULATED = {"cortex-a53": "neon", "cortex-a76": "neon_dot", "max": "neon_dot", "Nehalem": "baseline", "Haswell": "avx2"}
 SCRIPT = """
 import pickle, sys
 from fastlite import _core
@@ -68,6 +69,11 @@ def test_products(isa, answered_jobs):
     for (_, backend), ours, theirs in zip(jobs, answers, expected, strict=True):
         # What a delegate claims, and so how it rounds, depends on the instruction set.
         assert_close(ours, theirs, steps=int(backend == "fused"))
+
+
+@pytest.mark.skipif(os.environ.get("QEMU_CPU") not in EMULATED, reason="the processor is not an emulated one")
+def test_an_emulated_processor_is_recognized():
+    assert _core.isa() == EMULATED[os.environ["QEMU_CPU"]]
 
 
 def test_an_unknown_limit_lists_the_known_ones():

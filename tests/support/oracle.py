@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import pickle
 import subprocess
 import sys
@@ -15,9 +16,9 @@ RESOLVERS = (REFERENCE, "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")
 @functools.cache
 def _server():
     pipe = subprocess.PIPE
-    process = subprocess.Popen(
-        [sys.executable, invocation.__file__], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
-    )
+    # Under emulation, the host's Python answers at full speed.
+    python = os.environ.get("FASTLITE_TEST_ORACLE", sys.executable)
+    process = subprocess.Popen([python, invocation.__file__], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
     atexit.register(process.__exit__, None, None, None)
     return process
 
