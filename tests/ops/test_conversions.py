@@ -43,9 +43,9 @@ def test_cast_saturates(target):
 
 def test_every_float16():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
-    floats = halves.astype(np.float32)
-    np.testing.assert_array_equal(run(one_op("DEQUANTIZE", [halves]), "builtin")[0], floats)
     with np.errstate(all="ignore"):
+        floats = halves.astype(np.float32)
+        np.testing.assert_array_equal(run(one_op("DEQUANTIZE", [halves]), "builtin")[0], floats)
         for values in (floats, floats * np.float32(1 + 2**-11), floats * np.float32(3.3)):
             ours = run(one_op("CAST", [values], "float16"), "builtin")[0]
             np.testing.assert_array_equal(ours, values.astype(np.float16))
