@@ -44,11 +44,13 @@ class Tail {
 
   void fuse() {
     if (result_->type == DType::kFloat32) {
-      take_bias();
+      take_bias(*own_clamp(op_));
       take_clamps(*own_clamp(op_));
       op_.outputs = {result_};
       fusion_.activation = take_activation();
       if (take_residual()) {
+        if (fusion_.activation.kind == Activation::Kind::kNone && *own_clamp(op_) == ir::Clamp{})
+          take_bias(fusion_.sum_clamp);
         take_clamps(fusion_.sum_clamp);
         fusion_.sum_activation = take_activation();
       }
@@ -78,15 +80,16 @@ class Tail {
     return binary != nullptr && binary->kind == BinaryKind::kAdd ? binary : nullptr;
   }
 
-  void take_bias() {
+  // `clamp` is the last one so far.
+  void take_bias(ir::Clamp& clamp) {
     const ir::Binary* sum = next_sum();
-    if (sum == nullptr || op_.inputs[kBias] != nullptr || *own_clamp(op_) != ir::Clamp{}) return;
+    if (sum == nullptr || op_.inputs[kBias] != nullptr || clamp != ir::Clamp{}) return;
     Tensor bias = other_input(*next(), *result_);
     const int channels = result_->shape.from_end(0);
     if (!bias.constant || bias.elements() != channels || bias.shape.from_end(0) != channels) return;
     bias.shape = {channels};
     op_.inputs[kBias] = graph_.make_tensor(std::move(bias));
-    *own_clamp(op_) = sum->clamp;
+    clamp = sum->clamp;
     take(next());
   }
 
