@@ -5,11 +5,15 @@
 
 #include "base/error.h"
 
-namespace fastlite::compute {
-namespace {
+#define HWY_TARGET_INCLUDE "compute/accumulate.cc"
+#include "compute/foreach_target.h"
+
+#include "compute/simd-inl.h"
+
+FL_SIMD_BEGIN
 
 template <Combine kCombine, typename T>
-T combine(T old, T update) {
+HWY_INLINE T combine(T old, T update) {
   // Narrow integers would be promoted to int, whose overflow is undefined.
   using Wide = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, uint32_t, T>;
   if constexpr (kCombine == Combine::kAdd) return static_cast<T>(static_cast<Wide>(old) + static_cast<Wide>(update));
@@ -48,6 +52,14 @@ void loop(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns,
   }
 }
 
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+namespace {
+
+using HWY_NAMESPACE::loop;
+
 // Only an order depends on the sign, so the other loops are shared through `Unsigned`.
 template <typename T, typename Unsigned = T>
 Accumulator::Loop loop_for(Combine combine) {
@@ -81,7 +93,10 @@ Accumulator::Loop loop_for(DType type, Combine combine) {
     case DType::kInt16:
       return loop_for<int16_t, uint16_t>(combine);
     case DType::kInt32:
-      return loop_for<int32_t, uint32_t>(combine);
+      // The baseline of x86-64 has no instruction for these two.
+      if (combine == Combine::kMax) return FL_DISPATCH(loop<Combine::kMax, int32_t>);
+      if (combine == Combine::kMin) return FL_DISPATCH(loop<Combine::kMin, int32_t>);
+      return loop_for<uint32_t>(combine);
     case DType::kInt64:
       return loop_for<int64_t, uint64_t>(combine);
     case DType::kUInt8:
@@ -114,3 +129,4 @@ void Accumulator::run_from_axis(int axis, const std::byte* from, std::byte* to, 
 }
 
 }  // namespace fastlite::compute
+#endif

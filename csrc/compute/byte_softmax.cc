@@ -26,6 +26,26 @@ struct Group {
   std::array<int32_t, kRows> excess_bits;
 };
 
+// Rows up to this long keep the powers that summing looks up, since a gather costs more than a store.
+constexpr size_t kMostKeptDepth = 64;
+
+template <typename In>
+HWY_INLINE void sum_and_keep(const ByteSoftmax& softmax, const In* x, Group& group, int32_t* kept) {
+  const size_t depth = group.depth;
+  for (size_t row = 0; row < group.rows; ++row, x += depth, kept += depth) {
+    const int32_t* powers = softmax.powers.data();
+    const int32_t* terms = softmax.terms.data();
+    const ptrdiff_t peak = group.peaks[row];
+    int32_t sum = 0;
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < depth; ++i) {
+      const ptrdiff_t steps = peak - x[i];
+      sum += terms[steps];
+      kept[i] = powers[steps];
+    }
+    group.sums[row] = sum;
+  }
+}
+
 template <typename In>
 HWY_INLINE void sum_terms(const ByteSoftmax& softmax, const In* x, Group& group) {
   for (size_t row = 0; row < group.rows; ++row, x += group.depth) {
@@ -43,7 +63,11 @@ HWY_INLINE void sum_terms(const ByteSoftmax& softmax, const In* x, Group& group)
 }
 
 template <typename In, typename Out>
-HWY_FLATTEN void write_shares(const ByteSoftmax& softmax, const In* x, Out* y, const Group& group) {
+HWY_FLATTEN void write_shares(const ByteSoftmax& softmax, const In* x, Out* y, Group& group) {
+  int32_t kept[Group::kRows * kMostKeptDepth + kLanes];
+  const size_t depth = group.depth;
+  const bool keeps = depth <= kMostKeptDepth;
+  keeps ? sum_and_keep(softmax, x, group, kept) : sum_terms(softmax, x, group);
   std::array<int32_t, Group::kRows> mantissas;
   std::array<int32_t, Group::kRows> shifts;
   for (size_t row = 0; row < Group::kRows; ++row) {
@@ -52,28 +76,14 @@ HWY_FLATTEN void write_shares(const ByteSoftmax& softmax, const In* x, Out* y, c
     mantissas[row] = shift > 31 ? 0 : inverse.mantissa;
     shifts[row] = -std::min(shift, 31);
   }
-  const size_t depth = group.depth;
   for (size_t row = 0; row < group.rows; ++row, x += depth, y += depth) {
-    // A gather costs the same however few of its lanes count.
-    if (depth <= 8) {
-      // Both roundings in one step, which is the same for values that are not negative.
-      const int64_t mantissa = mantissas[row];
-      const int bits = 31 - shifts[row];
-      const int64_t half = (int64_t{1} << 30) + (int64_t{1} << (bits - 1));
-      const int32_t* powers = softmax.powers.data();
-      for (size_t i = 0; i < depth; ++i) {
-        const int64_t share = (powers[group.peaks[row] - x[i]] * mantissa + half) >> bits;
-        y[i] = static_cast<Out>(
-            std::min<int64_t>(share + std::numeric_limits<Out>::min(), std::numeric_limits<Out>::max()));
-      }
-      continue;
-    }
     const VectorMultiplier to_share(Multiplier{mantissas[row], shifts[row]});
     const I32 peak = hn::Set(kI32, group.peaks[row]);
     for (size_t i = 0; i < depth; i += kLanes) {
       // The lanes past the row may lie above its peak.
       const I32 steps = hn::Max(peak - load_as<In>(kI32, x, i), hn::Zero(kI32));
-      const I32 share = to_share(hn::GatherIndex(kI32, softmax.powers.data(), steps));
+      const I32 share = to_share(keeps ? hn::LoadU(kI32, kept + row * depth + i)
+                                       : hn::GatherIndex(kI32, softmax.powers.data(), steps));
       store_as<Out>(share + hn::Set(kI32, std::numeric_limits<Out>::min()), y, i, depth);
     }
   }
@@ -117,8 +127,8 @@ void byte_softmax(const ByteSoftmax& softmax, const void* input, void* output, s
     const In* x = static_cast<const In*>(input) + first * depth;
     group.rows = std::min(Group::kRows, rows - first);
     softmax.find_peaks(x, group.peaks.data(), {group.rows, depth});
-    sum_terms(softmax, x, group);
     if (softmax.log) {
+      sum_terms(softmax, x, group);
       write_logs(softmax, x, static_cast<In*>(output) + first * depth, group);
     } else if (softmax.output == DType::kInt16) {
       write_shares(softmax, x, static_cast<int16_t*>(output) + first * depth, group);

@@ -1,6 +1,4 @@
-#include <algorithm>
-
-#include "base/fixed_functions.h"
+#include "compute/byte_normalization.h"
 #include "compute/reduce.h"
 #include "kernels/checks.h"
 #include "steps/elementwise/map_step.h"
@@ -9,23 +7,6 @@ namespace fastlite::kernels {
 namespace {
 
 constexpr float kShortestLength = 1e-6F;
-
-// The output's steps are 1/128, from the middle of its range.
-template <typename T>
-void normalize_bytes(const T* input, T* output, int64_t rows, int depth, int32_t zero_point) {
-  for (int64_t row = 0; row < rows; ++row, input += depth, output += depth) {
-    int64_t squares = 0;
-    for (int i = 0; i < depth; ++i) squares += (input[i] - zero_point) * (input[i] - zero_point);
-    Multiplier factor = inverse_sqrt(saturate<int32_t>(squares));
-    // The reference applies the 128 before rounding for uint8, and as a part of the factor for int8.
-    constexpr bool kSigned = std::is_signed_v<T>;
-    if (kSigned) factor.shift += 7;
-    for (int i = 0; i < depth; ++i) {
-      const int32_t steps = apply_multiplier((input[i] - zero_point) * (kSigned ? 1 : 128), factor);
-      output[i] = saturate<T>(steps + (kSigned ? 0 : 128));
-    }
-  }
-}
 
 class L2Normalization final : public Kernel {
  public:
@@ -57,9 +38,11 @@ class L2Normalization final : public Kernel {
       if (input.type == DType::kFloat32) {
         compute::l2_normalize(input.as<float>() + first, output.as<float>() + first, rows, depth, kShortestLength);
       } else if (input.type == DType::kInt8) {
-        normalize_bytes(input.as<int8_t>() + first, output.as<int8_t>() + first, rows, depth, input.zero_point());
+        compute::l2_normalize_bytes(input.as<int8_t>() + first, output.as<int8_t>() + first, rows, depth,
+                                    input.zero_point());
       } else {
-        normalize_bytes(input.as<uint8_t>() + first, output.as<uint8_t>() + first, rows, depth, input.zero_point());
+        compute::l2_normalize_bytes(input.as<uint8_t>() + first, output.as<uint8_t>() + first, rows, depth,
+                                    input.zero_point());
       }
     });
   }

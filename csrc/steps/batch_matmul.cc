@@ -1,12 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <type_traits>
-#include <vector>
 
 #include "compute/copy.h"
-#include "steps/epilogue.h"
 #include "steps/gemm/compile.h"
+#include "steps/tiny_product.h"
 
 namespace fastlite::steps {
 namespace {
@@ -31,11 +29,10 @@ int64_t broadcast_index(int64_t entry, const Shape& whole, const Shape& own) {
   return index;
 }
 
-// Where each entry's two operands start, in bytes.
-std::vector<std::array<size_t, 2>> entry_offsets(const ir::Op& op) {
+EntryOffsets entry_offsets(const ir::Op& op) {
   const int rank = op.output().shape.rank();
   const Shape batch = leading_axes(op.output().shape, rank);
-  std::vector<std::array<size_t, 2>> offsets(batch.elements());
+  EntryOffsets offsets(batch.elements());
   for (int i = 0; i < 2; ++i) {
     const Shape& shape = op.input(i).shape;
     const Shape own = leading_axes(shape, rank);
@@ -46,64 +43,6 @@ std::vector<std::array<size_t, 2>> entry_offsets(const ir::Op& op) {
   }
   return offsets;
 }
-
-// Plain loops, for matrices that take less time to multiply than to pack.
-template <typename Left, typename Right, typename Sum>
-class TinyBatchMatMul final : public Step {
- public:
-  TinyBatchMatMul(const ir::Op& op, const Setup& setup)
-      : epilogue_(op, {}, setup),
-        offsets_(entry_offsets(op)),
-        rows_(op.output().shape.from_end(1)),
-        columns_(op.output().shape.from_end(0)),
-        depth_(op.input().shape.from_end(op.as<ir::BatchMatMul>()->transpose_a ? 1 : 0)),
-        left_(op.as<ir::BatchMatMul>()->transpose_a ? Strides{1, rows_} : Strides{depth_, 1}),
-        right_(op.as<ir::BatchMatMul>()->transpose_b ? Strides{depth_, 1} : Strides{1, columns_}),
-        zero_points_{op.input(0).zero_point(), op.input(1).zero_point()} {}
-
-  size_t scratch_bytes() const override { return kFloat ? 0 : offsets_.size() * rows_ * columns_ * sizeof(Sum); }
-
-  void run(const ir::Arguments& arguments) override {
-    Sum* sum = kFloat ? arguments.output<Sum>() : reinterpret_cast<Sum*>(arguments.scratch);
-    for (const auto& [left_offset, right_offset] : offsets_) {
-      const auto* left = reinterpret_cast<const Left*>(arguments.input<std::byte>(0) + left_offset);
-      const auto* right = reinterpret_cast<const Right*>(arguments.input<std::byte>(1) + right_offset);
-      for (int row = 0; row < rows_; ++row) {
-        for (int column = 0; column < columns_; ++column)
-          *sum++ = dot(left + row * left_.line, right + column * right_.line);
-      }
-    }
-    if constexpr (!kFloat) {
-      const compute::SumBlock sums{arguments.scratch, columns_, static_cast<int>(offsets_.size()) * rows_, 0, columns_};
-      (sizeof(Sum) == 8 ? compute::finish_wide_block : compute::finish_block)(epilogue_.get(), sums,
-                                                                              epilogue_.destination(arguments));
-    }
-  }
-
- private:
-  static constexpr bool kFloat = std::is_same_v<Sum, float>;
-  struct Strides {
-    int line, depth;
-  };
-
-  Sum dot(const Left* left, const Right* right) const {
-    Sum sum = 0;
-    for (int k = 0; k < depth_; ++k, left += left_.depth, right += right_.depth) {
-      if constexpr (kFloat) {
-        sum += *left * *right;
-      } else {
-        sum += Sum{*left - zero_points_[0]} * (*right - zero_points_[1]);
-      }
-    }
-    return sum;
-  }
-
-  Epilogue epilogue_;
-  std::vector<std::array<size_t, 2>> offsets_;
-  int rows_, columns_, depth_;
-  Strides left_, right_;
-  std::array<int32_t, 2> zero_points_;
-};
 
 // Runs one matrix product for each entry of the batch.
 class BatchMatMul final : public Step {
@@ -175,7 +114,7 @@ class BatchMatMul final : public Step {
   int64_t rows_ = 0;
   int64_t depth_ = 0;
   size_t left_size_ = 0;
-  std::vector<std::array<size_t, 2>> offsets_;
+  EntryOffsets offsets_;
   size_t output_bytes_ = 0;  // of one entry
   std::unique_ptr<Step> product_;
   int threads_ = 1;
@@ -184,18 +123,9 @@ class BatchMatMul final : public Step {
 };
 
 std::unique_ptr<Step> compile_batch_matmul(const ir::Op& op, const Setup& setup) {
-  const Shape& output = op.output().shape;
-  const int64_t work = ir::multiply_adds(op);
-  const int64_t entry_work = work / output.elements(0, output.rank() - 2);
-  const auto is_tiny = [&](DType left, DType right, int64_t limit) {
-    return op.input(0).type == left && op.input(1).type == right && work > 0 && entry_work <= limit &&
-           work < kWorkPerThread;
-  };
-  using enum DType;
-  if (is_tiny(kFloat32, kFloat32, 128)) return std::make_unique<TinyBatchMatMul<float, float, float>>(op, setup);
-  if (is_tiny(kInt8, kInt8, 192)) return std::make_unique<TinyBatchMatMul<int8_t, int8_t, int32_t>>(op, setup);
-  if (is_tiny(kInt16, kInt8, 768)) return std::make_unique<TinyBatchMatMul<int16_t, int8_t, int64_t>>(op, setup);
-  if (is_tiny(kInt16, kInt16, 1536)) return std::make_unique<TinyBatchMatMul<int16_t, int16_t, int64_t>>(op, setup);
+  if (const int64_t work = ir::multiply_adds(op); work > 0 && work < kWorkPerThread) {
+    if (auto step = make_tiny_batch_matmul(op, entry_offsets(op), setup)) return step;
+  }
   return std::make_unique<BatchMatMul>(op, setup);
 }
 

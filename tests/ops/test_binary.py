@@ -101,10 +101,20 @@ def test_quantized(name, dtype, rng, activation, kind):
 
 @pytest.mark.parametrize("name", ["ADD", "SUB"])
 @pytest.mark.parametrize("shifts", [False, True])
-def test_int16_with_powers_of_two(name, shifts):
+@pytest.mark.parametrize(("bits", "activation"), [(0, "NONE"), (2, "NONE"), (1, "RELU6"), (15, "RELU")])
+def test_int16_with_powers_of_two(name, shifts, bits, activation):
     a, b = noise(np.random.default_rng(0), (2, 500), "int16")
-    inputs = [Input(a, scale=2**-12), Input(b, scale=2**-14)]
-    check(one_op(name, inputs, Output("int16", scale=2**-12), pot_scale_int16=shifts))
+    a[:4], b[:4] = [-32768, -32768, 32767, 32767], [-32768, 32767, -32768, 32767]
+    inputs = [Input(a, scale=2**-12), Input(b, scale=2 ** (-12 - bits))]
+    options = {"pot_scale_int16": shifts, "fused_activation_function": activation}
+    for order in (1, -1):
+        check(one_op(name, inputs[::order], Output("int16", scale=2**-12), **options))
+
+
+def test_int16_operand_shifted_away():
+    """LiteRT rounds a positive operand up to one step once it is shifted by 16 bits."""
+    inputs = [Input(np.int16([5, 5, 5]), scale=1), Input(np.int16([7, -7, -32768]), scale=2**-16)]
+    assert_close(run(one_op("ADD", inputs, Output("int16", scale=1), pot_scale_int16=True)), [np.int16([5, 5, 4])])
 
 
 def test_quantized_quotients_near_zero():
@@ -115,6 +125,12 @@ def test_quantized_quotients_near_zero():
 def test_int16_product_into_bytes():
     inputs = [Input(x, scale=2**-15) for x in noise(np.random.default_rng(0), (2, 500), "int16")]
     check(one_op("MUL", inputs, Output("int8", scale=2**-7)))
+
+
+@pytest.mark.parametrize("name", COMPARISONS)
+def test_int16_comparison_on_one_scale(name):
+    values = noise(np.random.default_rng(0), (2, 500), "int16") // 4096
+    check(one_op(name, [Input(x, scale=0.3) for x in values], "bool"))
 
 
 def test_int16_comparison_goes_by_real_values():

@@ -36,6 +36,8 @@ def cases():
         yield conv(rng, number_format, (1, 6, 6, 18), 21, (3, 3), groups=3, constant=False)
         yield transpose_conv(rng, number_format, (1, 5, 9, 7), 19, (3, 4), stride=(2, 2))
         yield fully_connected(rng, number_format, (11, 131), 75, asymmetric_quantize_inputs=True)
+        for depth in (1, 8, 13):
+            yield fully_connected(rng, number_format, (2, depth), 3, asymmetric_quantize_inputs=True)
         for size, stride, channels in itertools.product((3, 4, 5), (1, 2), (3, 40, 210)):
             yield depthwise(rng, number_format, (1, 7, 27, channels), (size, size), stride=(stride, stride))
     for dtype, channels in itertools.product(("float32", "int8", "uint8", "int16"), (1, 37)):

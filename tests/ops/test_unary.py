@@ -112,6 +112,12 @@ def test_other_types(name, types):
         check(one_op(name, [noise(np.random.default_rng(0), (3, 67), dtype, -4, 4)], dtype))
 
 
+def test_quantized_int16_negation_saturates():
+    x = every_value("int16")
+    expected = np.minimum(-x.astype("int32"), 32767).astype("int16")
+    assert_close(run(one_op("NEG", [Input(x, scale=0.3)], Output("int16", scale=0.3))), [expected])
+
+
 def test_quantized_negation_goes_by_real_values():
     """LiteRT negates the stored integers, whatever the zero points and scales."""
     x = Input(np.int8([-97, 3, 13]), scale=0.1, zero_point=3)

@@ -5,6 +5,7 @@
 
 #include "compute/convert.h"
 #include "compute/elementwise.h"
+#include "compute/elementwise_int16.h"
 #include "steps/elementwise/maps.h"
 #include "steps/epilogue.h"
 
@@ -25,17 +26,15 @@ std::optional<int> power_of_two(float scale) {
   return static_cast<int>(std::round(exponent));
 }
 
-// Sets the factors of a sum whose operands are only shifted, if the scales allow it.
-bool align_by_shifts(const ir::Op& op, compute::FixedBinary& fixed) {
+// For an int16 sum whose operands are only shifted, if its options and scales allow that.
+std::optional<compute::ShiftedSum> align_by_shifts(const ir::Op& op) {
+  const auto& [kind, clamp, shifts_int16] = *op.as<ir::Binary>();
+  if (!shifts_int16 || op.output().type != DType::kInt16 || (kind != kAdd && kind != kSub)) return std::nullopt;
   const auto a = power_of_two(op.input(0).scale());
   const auto b = power_of_two(op.input(1).scale());
   const auto sum = power_of_two(op.output().scale());
-  if (!a || !b || !sum || std::max(*a, *b) != *sum) return false;
-  constexpr int32_t kOne = std::numeric_limits<int32_t>::max();
-  fixed.a.factor = {kOne, std::max(*a - *sum, -31)};
-  fixed.b.factor = {kOne, std::max(*b - *sum, -31)};
-  fixed.result.factor = {kOne, 0};
-  return true;
+  if (!a || !b || !sum || std::max(*a, *b) != *sum) return std::nullopt;
+  return compute::ShiftedSum{*sum - *a, *sum - *b, kind == kSub, stored_range(clamp, op.output())};
 }
 
 compute::FixedBinary fixed_parameters(const ir::Op& op) {
@@ -52,7 +51,12 @@ compute::FixedBinary fixed_parameters(const ir::Op& op) {
     fixed.result.factor = to_multiplier(a * b / output.scale());
   } else if (binary.kind == kDiv) {
     fixed.result.factor = to_multiplier(a / (b * output.scale()));
-  } else if (!(wide && binary.shifts_int16 && align_by_shifts(op, fixed))) {
+  } else if (const auto sum = align_by_shifts(op)) {
+    constexpr int32_t kOne = std::numeric_limits<int32_t>::max();
+    fixed.a.factor = {kOne, -std::min(sum->a_bits, 31)};
+    fixed.b.factor = {kOne, -std::min(sum->b_bits, 31)};
+    fixed.result.factor = {kOne, 0};
+  } else {
     // Both operands go to one scale, with as many bits of fraction as the result has room for.
     const bool squares = binary.kind == kSquaredDifference;
     const int bits = squares ? (wide ? 0 : 7) : (wide ? 15 : 20);
@@ -82,11 +86,19 @@ Map scaled_arithmetic(const ir::Op& op, Rounding rounding) {
           a.type, {a.zero_point(), b.zero_point(), scale, output.zero_point(), stored_range(clamp, output)});
     }
   }
+  const bool centred = a.zero_point() == 0 && b.zero_point() == 0 && output.zero_point() == 0;
+  if (const auto sum = align_by_shifts(op);
+      sum && centred && std::max(sum->a_bits, sum->b_bits) <= compute::ShiftedSum::kMostBits) {
+    return compute::shifted_sum(*sum);
+  }
   const Map map = compute::fixed_binary(kind, a.type, fixed_parameters(op));
   return compute::working_in(a.type, map, {a.type, b.type}, output.type);
 }
 
 Map scaled_comparison(BinaryKind kind, const ir::Tensor& a, const ir::Tensor& b) {
+  if (a.type == DType::kInt16 && a.scale() == b.scale() && a.zero_point() == b.zero_point()) {
+    return compute::comparison(kind, a.type);
+  }
   const compute::Conversion bools{{}, 1};
   if (!is_8bit(a.type) || std::max(a.scale(), b.scale()) >= 1) {
     return compute::with_conversions(compute::comparison(kind, DType::kFloat32), {to_real(a), to_real(b)}, bools);

@@ -6,6 +6,7 @@
 #include "base/fixed_functions.h"
 #include "compute/convert.h"
 #include "compute/elementwise.h"
+#include "compute/elementwise_int16.h"
 #include "ir/clamp.h"
 #include "steps/elementwise/maps.h"
 
@@ -61,6 +62,10 @@ Map real_function(UnaryKind kind, const ir::Tensor& input, const ir::Tensor& out
 // The operators that are linear on each side of zero.
 Map rescaled(const ir::Unary& unary, const ir::Tensor& input, const ir::Tensor& output) {
   const double ratio = double{input.scale()} / output.scale();
+  if (unary.kind == kNeg && input.type == DType::kInt16 && ratio == 1 && input.zero_point() == 0 &&
+      output.zero_point() == 0) {
+    return compute::saturating_negation();
+  }
   const Multiplier positive = to_multiplier(unary.kind == kNeg ? -ratio : ratio);
   const compute::Rescaling rescaling{
       .zero_point = input.zero_point(),

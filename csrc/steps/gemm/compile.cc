@@ -4,6 +4,7 @@
 #include "steps/gemm/int16_step.h"
 #include "steps/gemm/product_step.h"
 #include "steps/gemm/winograd.h"
+#include "steps/tiny_product.h"
 #include "steps/weights.h"
 
 namespace fastlite::steps {
@@ -14,9 +15,14 @@ std::unique_ptr<Step> without_fusion(const ir::Op& op, const Setup& setup) {
   return kCompile(op, setup, {});
 }
 
+std::unique_ptr<Step> compile_lone_fully_connected(const ir::Op& op, const Setup& setup) {
+  if (auto step = make_tiny_fully_connected(op, setup)) return step;
+  return compile_fully_connected(op, setup, {});
+}
+
 const bool kRegistered = register_step<ir::Conv>(without_fusion<compile_conv>) &&
                          register_step<ir::TransposeConv>(without_fusion<compile_transpose_conv>) &&
-                         register_step<ir::FullyConnected>(without_fusion<compile_fully_connected>);
+                         register_step<ir::FullyConnected>(compile_lone_fully_connected);
 
 bool has_float_constants(const ir::Op& op) {
   const ir::Tensor* bias = optional_bias(op);
