@@ -85,21 +85,16 @@ class TinyProductStep final : public Step {
 // Quantizes each row of a float left side, which must be dense, on its own.
 class TinyHybridStep final : public Step {
  public:
-  TinyHybridStep(const ir::Op& op, const compute::TinyProduct& product, const EntryOffsets& offsets, ir::Clamp clamp,
-                 const Setup& setup)
+  TinyHybridStep(const ir::Op& op, const compute::TinyProduct& product, const EntryOffsets& offsets, const Setup& setup)
       : product_(product),
         multiply_(compute::tiny_multiplier(compute::kDotByteLift != 0 ? kUInt8 : kInt8, kInt8)),
         rule_(dynamic_rule(op, setup.rounding)),
-        epilogue_(op, clamp, setup) {
+        epilogue_(op, {}, setup) {
     for (const auto& [left, right] : offsets) {
       for (int row = 0; row < product.left.lines; ++row)
         rows_.push_back({left + sizeof(float) * row * product.depth, right});
     }
-    product_.left.lines = 1;
     product_.right.zero_point = 0;
-    if (const ir::Tensor* bias = optional_bias(op)) {
-      read_weights(bias->type, bias->constant->bytes().get(), {0, product.right.lines}, epilogue_.hybrid_bias().data());
-    }
   }
 
   size_t scratch_bytes() const override {
@@ -124,10 +119,17 @@ class TinyHybridStep final : public Step {
     }
     for (size_t row = 0; row < count; ++row)
       compute::quantize_dynamically(values(row), depth, quantizations[row], bytes + row * depth);
-    compute::TinyProduct product = product_;
-    for (size_t row = 0; row < count; ++row) {
-      product.left.zero_point = quantizations[row].zero_point;
-      multiply_(product, bytes + row * depth, arguments.input<std::byte>(1) + rows_[row][1], nullptr,
+    // Neighbouring rows with one zero point, as all symmetric ones have, are multiplied together.
+    compute::TinyProduct part = product_;
+    for (size_t row = 0; row < count; row += part.left.lines) {
+      part.left.zero_point = quantizations[row].zero_point;
+      part.left.lines = 1;
+      for (size_t next = row + 1;
+           next < count && rows_[next][1] == rows_[row][1] && quantizations[next].zero_point == part.left.zero_point;
+           ++next) {
+        ++part.left.lines;
+      }
+      multiply_(part, bytes + row * depth, arguments.input<std::byte>(1) + rows_[row][1], nullptr,
                 sums + row * columns);
     }
     compute::Destination to = epilogue_.destination(arguments);
@@ -137,20 +139,12 @@ class TinyHybridStep final : public Step {
   }
 
  private:
-  compute::TinyProduct product_;  // of one row
+  compute::TinyProduct product_;
   compute::TinyMultiplier multiply_;
   compute::DynamicRule rule_;
   EntryOffsets rows_;
   Epilogue epilogue_;
 };
-
-std::unique_ptr<Step> make_step(const ir::Op& op, const compute::TinyProduct& product, EntryOffsets offsets,
-                                ir::Clamp clamp, const Setup& setup) {
-  if (!is_hybrid_int8(op)) return std::make_unique<TinyProductStep>(op, product, std::move(offsets), clamp, setup);
-  const ir::Tensor* bias = optional_bias(op);
-  if (product.left.depth_stride != 1 || (bias != nullptr && !bias->constant)) return nullptr;
-  return std::make_unique<TinyHybridStep>(op, product, offsets, clamp, setup);
-}
 
 }  // namespace
 
@@ -161,7 +155,9 @@ std::unique_ptr<Step> make_tiny_batch_matmul(const ir::Op& op, EntryOffsets offs
   const int depth = op.input().shape.from_end(kind.transpose_a ? 1 : 0);
   const compute::TinyProduct product{side_of(op.input(0), output.from_end(1), depth, kind.transpose_a),
                                      side_of(op.input(1), output.from_end(0), depth, !kind.transpose_b), depth};
-  return make_step(op, product, std::move(offsets), ir::Clamp{}, setup);
+  if (is_hybrid_int8(op))
+    return kind.transpose_a ? nullptr : std::make_unique<TinyHybridStep>(op, product, offsets, setup);
+  return std::make_unique<TinyProductStep>(op, product, std::move(offsets), ir::Clamp{}, setup);
 }
 
 std::unique_ptr<Step> make_tiny_fully_connected(const ir::Op& op, const Setup& setup) {
@@ -170,13 +166,13 @@ std::unique_ptr<Step> make_tiny_fully_connected(const ir::Op& op, const Setup& s
   if (!is_tiny(op, 1) || (bias != nullptr && bias->type != sum_type(op))) return nullptr;
   // Constant weights are packed once, and then only a few dot products are quicker on their own.
   constexpr int64_t kMostOutputs = 16;
-  if (is_8bit(op.input().type) || op.output().elements() > kMostOutputs) return nullptr;
+  if (is_8bit(op.input().type) || is_hybrid_int8(op) || op.output().elements() > kMostOutputs) return nullptr;
   const int columns = weights.shape[0];
   const int depth = weights.shape[1];
   const auto rows = static_cast<int>(op.output().elements() / columns);
   const compute::TinyProduct product{side_of(op.input(), rows, depth, false), side_of(weights, columns, depth, false),
                                      depth};
-  return make_step(op, product, EntryOffsets(1), op.as<ir::FullyConnected>()->clamp, setup);
+  return std::make_unique<TinyProductStep>(op, product, EntryOffsets(1), op.as<ir::FullyConnected>()->clamp, setup);
 }
 
 }  // namespace fastlite::steps

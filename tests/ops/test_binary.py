@@ -112,7 +112,7 @@ def test_int16_with_powers_of_two(name, shifts, bits, activation):
 
 
 def test_int16_operand_shifted_away():
-    """LiteRT rounds a positive operand up to one step once it is shifted by 16 bits."""
+    """LiteRT is off by one step where an operand is shifted by 16 bits."""
     inputs = [Input(np.int16([5, 5, 5]), scale=1), Input(np.int16([7, -7, -32768]), scale=2**-16)]
     assert_close(run(one_op("ADD", inputs, Output("int16", scale=1), pot_scale_int16=True)), [np.int16([5, 5, 4])])
 
