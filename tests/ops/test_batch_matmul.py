@@ -32,6 +32,15 @@ def test_batch_matmul(number_format, rng, batch, adjoints, constant, asymmetric)
     )
 
 
+@pytest.mark.parametrize("number_format", ["float32", "int8", "int16", "int16 weights", "hybrid"])
+@pytest.mark.parametrize("depth", [1, 8, 19])
+def test_tiny_matrices(number_format, depth):
+    rng = np.random.default_rng(0)
+    for adjoint, asymmetric in ((False, False), (True, False), (True, True)):
+        sides = (2, 1, 3, depth), (3, depth, 2)
+        check(batch_matmul(rng, number_format, *sides, (False, adjoint), asymmetric_quantize_inputs=asymmetric))
+
+
 @pytest.mark.parametrize("number_format", ["float32", "int8"])
 @pytest.mark.parametrize("heads", [1, 5])
 def test_attention_sizes(number_format, heads):
