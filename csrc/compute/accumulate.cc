@@ -93,7 +93,8 @@ Accumulator::Loop loop_for(DType type, Combine combine) {
     case DType::kInt16:
       return loop_for<int16_t, uint16_t>(combine);
     case DType::kInt32:
-      // The baseline of x86-64 has no instruction for these two.
+      // The baseline of x86-64 has no instruction for these three.
+      if (combine == Combine::kMultiply) return FL_DISPATCH(loop<Combine::kMultiply, uint32_t>);
       if (combine == Combine::kMax) return FL_DISPATCH(loop<Combine::kMax, int32_t>);
       if (combine == Combine::kMin) return FL_DISPATCH(loop<Combine::kMin, int32_t>);
       return loop_for<uint32_t>(combine);

@@ -72,8 +72,13 @@ FL_SIMD_END
 namespace fastlite::compute {
 
 Map look_up_bytes(const std::array<uint8_t, 256>& table) {
-  return Map::from([table](Map::Inputs inputs, void* output, size_t count) {
-    look_up_runs(table.data(), static_cast<const uint8_t*>(inputs[0]), static_cast<uint8_t*>(output), {}, count);
+  // The loop reads the table for every vector, and a load across two cache lines costs double.
+  struct alignas(64) Aligned {
+    std::array<uint8_t, 256> entries;
+  };
+  return Map::from([aligned = Aligned{table}](Map::Inputs inputs, void* output, size_t count) {
+    look_up_runs(aligned.entries.data(), static_cast<const uint8_t*>(inputs[0]), static_cast<uint8_t*>(output), {},
+                 count);
   });
 }
 
