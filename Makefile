@@ -20,7 +20,8 @@ address_python = $(call preload,libasan.so) PYTHONPATH=tests UBSAN_OPTIONS=print
 thread_python = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/thread/bin/python
 
 # $(call emulate,PROCESSORS,PYTHON) runs the tests as each processor in turn. The oracle runs on the host.
-emulate = for cpu in $(or $(CPUS),$(1)); do echo "As $$cpu:"; \
+# NumPy would crash on an older one if its BLAS were told the host's type.
+emulate = unset OPENBLAS_CORETYPE; for cpu in $(or $(CPUS),$(1)); do echo "As $$cpu:"; \
 	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(or $(ARGS),$(EMULATED_TESTS)) || exit; done
 EMULATED_TESTS := tests/ops tests/delegates tests/models/test_collection.py::test_small_models_agree_with_litert
 ARM := build/aarch64

@@ -53,7 +53,7 @@ def test_fusion_changes_no_answer(dtype, rng):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=max(settings().max_examples // 4, 1))
 @given(rngs, st.integers(2, 3))
 def test_images_beyond_the_cache_give_one_answer_on_any_thread_count(dtype, rng, threads):
     side = 120 if dtype == "float32" else 240
@@ -65,7 +65,7 @@ def test_images_beyond_the_cache_give_one_answer_on_any_thread_count(dtype, rng,
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=max(settings().max_examples // 4, 1))
 @given(rngs, st.integers(2, 5))
 def test_a_large_batch_gives_its_samples_answers(dtype, rng, batch):
     side = 100 if dtype == "float32" else 200

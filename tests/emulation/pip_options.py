@@ -4,7 +4,7 @@ import platform
 import sysconfig
 
 _, glibc = platform.libc_ver()
-print("--only-binary=:all: --upgrade")
+print("--only-binary=:all: --upgrade --no-compile")
 print(f"--target={sysconfig.get_path('platlib')} --python-version={sysconfig.get_python_version()}")
 print(f"--platform=manylinux2014_{platform.machine()}")
 for minor in range(17, int(glibc.split(".")[1]) + 1):
