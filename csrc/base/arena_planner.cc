@@ -17,7 +17,13 @@ namespace {
 // Largest-first packs best but is quadratic, so huge graphs are placed in order of time instead.
 constexpr size_t kMostBlocksBySize = 2048;
 
-size_t padded_size(const Lifetime& block) { return round_up(block.bytes, kAlignment); }
+// A load waits for an earlier store whose address has the same low 12 bits, so neighbours must not start alike.
+size_t padded_size(const Lifetime& block) {
+  constexpr size_t kAliasPeriod = 2048;
+  constexpr size_t kSkew = 5 * kAlignment;
+  const size_t bytes = round_up(block.bytes, kAlignment);
+  return bytes > 0 && bytes % kAliasPeriod == 0 ? bytes + kSkew : bytes;
+}
 
 void place(ArenaLayout& layout, size_t block, size_t offset, size_t bytes) {
   if (offset + bytes > SIZE_MAX / 2) throw std::bad_alloc();

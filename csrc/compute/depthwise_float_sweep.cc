@@ -169,7 +169,9 @@ DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& e
   // a large window on a small image.
   [[maybe_unused]] const bool suits = depthwise.y.stride == 1 && depthwise.x.stride == 1 &&
                                       (depthwise.x.size == 3 || depthwise.x.outputs > kDepthwiseTile);
-  if constexpr (kRegisters == 32) return only_clamps && suits ? sweep : nullptr;
+  // Pixels this far apart fall into two of the cache's sets, which cannot hold a sweep's rows.
+  [[maybe_unused]] const bool collides = depthwise.channels % 512 == 0;
+  if constexpr (kRegisters == 32) return only_clamps && suits && !collides ? sweep : nullptr;
   return nullptr;
 }
 
