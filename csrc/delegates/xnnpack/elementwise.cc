@@ -94,6 +94,9 @@ std::string decline(const ir::Unary& kind, const ir::Op& op) {
   if (kind.kind == UnaryKind::kSqrt || kind.kind == UnaryKind::kRsqrt) {
     return "XNNPACK's square roots are NaN at infinity, and their reciprocals at zero";
   }
+#ifndef __x86_64__
+  if (kind.kind == UnaryKind::kLog) return "XNNPACK's NEON logarithm is finite at infinity";
+#endif
   if (auto reason = decline_function(find(kUnary, kind.kind), op); !reason.empty()) return reason;
   if (kind.kind != UnaryKind::kLeakyRelu) return decline_clamp(op.output(), kind.clamp);
   if (!std::isfinite(kind.slope)) return text("its slope is ", kind.slope);
