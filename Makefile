@@ -25,6 +25,7 @@ emulate = unset OPENBLAS_CORETYPE; for cpu in $(or $(CPUS),$(1)); do echo "As $$
 	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(or $(ARGS),$(EMULATED_TESTS)) || exit; done
 EMULATED_TESTS := tests/ops tests/delegates tests/models/test_collection.py::test_small_models_agree_with_litert
 ARM := build/aarch64
+ARM_TOOLS := aarch64-linux-gnu-
 
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
@@ -47,7 +48,7 @@ test-clients:
 
 test-arm: $(ARM)/cmake/build.ninja $(ARM)/packages $(VENV)/extra-test
 	$(BIN)/cmake --build $(ARM)/cmake
-	$(call emulate,cortex-a53 cortex-a76 max,PYTHONPATH=python $(ARM)/bin/python)
+	$(call emulate,cortex-a53 cortex-a76 max,CC=$(ARM_TOOLS)gcc PYTHONPATH=python $(ARM)/bin/python)
 
 test-old-x86: build $(VENV)/extra-test
 	$(call emulate,Nehalem Haswell,qemu-x86_64 $(BIN)/python)
@@ -117,7 +118,7 @@ $(ARM)/packages: $(ARM)/pyvenv.cfg $(VENV)/tools
 
 # The emulator is `env`, since that Python starts qemu itself.
 $(ARM)/cmake/build.ninja: $(ARM)/pyvenv.cfg | $(VENV)/tools
-	PATH="$(BIN):$$PATH" CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ cmake -S . -B $(@D) -G Ninja \
+	PATH="$(BIN):$$PATH" CC=$(ARM_TOOLS)gcc CXX=$(ARM_TOOLS)g++ cmake -S . -B $(@D) -G Ninja \
 		-DCMAKE_BUILD_TYPE=Release -DFASTLITE_DEVELOP=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 		-DCMAKE_CROSSCOMPILING_EMULATOR=env -DPython_EXECUTABLE=$(abspath $(ARM))/bin/python \
 		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
