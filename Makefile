@@ -23,7 +23,9 @@ thread_python = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/th
 # NumPy would crash on an older one if its BLAS were told the host's type.
 emulate = unset OPENBLAS_CORETYPE; for cpu in $(or $(CPUS),$(1)); do echo "As $$cpu:"; \
 	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(or $(ARGS),$(EMULATED_TESTS)) || exit; done
-EMULATED_TESTS := tests/ops tests/delegates tests/models/test_collection.py::test_small_models_agree_with_litert
+# The emulated aarch64 LiteRT crashes in the first that is left out, and the second is slow.
+EMULATED_TESTS := tests/ops tests/delegates tests/models/test_collection.py::test_small_models_agree_with_litert \
+	--ignore=tests/delegates/test_external_graph.py --ignore=tests/delegates/test_steady_state.py
 ARM := build/aarch64
 ARM_TOOLS := aarch64-linux-gnu-
 
