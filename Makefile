@@ -61,9 +61,11 @@ sanitize-address:
 	$(MAKE) $(call sanitized,address)
 	$(address_python) -m pytest --capture=sys -p fuzz.corpus --corpus=build/corpus $(ARGS)
 
+# Tests are picked by name. ThreadSanitizer cannot follow threads that start after a fork.
 sanitize-thread:
 	$(MAKE) $(call sanitized,thread)
-	$(thread_python) -m pytest --capture=sys tests/api/test_threads.py
+	$(thread_python) -m pytest --capture=sys tests/api tests/delegates \
+		-k "(thread or batch or bands) and not fork" $(ARGS)
 
 # The seeds are the models that the tests load.
 fuzz:
