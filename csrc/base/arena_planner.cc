@@ -17,12 +17,14 @@ namespace {
 // Largest-first packs best but is quadratic, so huge graphs are placed in order of time instead.
 constexpr size_t kMostBlocksBySize = 2048;
 
-// A load waits for an earlier store whose address has the same low 12 bits, so neighbours must not start alike.
+// The slack keeps a thread that reads past one block out of the next, which another thread may be writing. And a load
+// waits for an earlier store whose address has the same low 12 bits, so neighbours must not start alike.
 size_t padded_size(const Lifetime& block) {
   constexpr size_t kAliasPeriod = 2048;
   constexpr size_t kSkew = 5 * kAlignment;
+  if (block.bytes == 0) return 0;
   const size_t bytes = round_up(block.bytes, kAlignment);
-  return bytes > 0 && bytes % kAliasPeriod == 0 ? bytes + kSkew : bytes;
+  return bytes + (bytes % kAliasPeriod == 0 ? kSkew : kReadSlack);
 }
 
 void place(ArenaLayout& layout, size_t block, size_t offset, size_t bytes) {

@@ -8,9 +8,11 @@ namespace fastlite::fused {
 // Every tensor is written once, so any two names for the same bytes agree for as long as both live.
 Views::Views(const Graph& graph, std::vector<Task>& tasks) : graph_(graph) {
   for (Task& task : tasks) {
+    for (const Tensor* output : task.outputs) writers_[output] = &task;
     if ((task.copy == Task::Copy::kJoin && join(task)) || (task.copy == Task::Copy::kCut && cut(task)))
       task.step = nullptr;
   }
+  writers_.clear();
   std::erase_if(tasks, [](const Task& task) { return task.step == nullptr; });
 }
 
@@ -28,10 +30,20 @@ bool Views::can_move(const Tensor& tensor) const {
   return graph_.writer(whole) != nullptr && !graph_.is_output(whole) && bytes_of(whole) == bytes_of(tensor);
 }
 
+// A step may read past an input's end, and there another of its threads must not be writing.
+bool Views::is_written_from(const Tensor& tensor, const Tensor& source) const {
+  return std::ranges::any_of(writers_.at(place_of(tensor).whole)->inputs, [&](const Tensor* input) {
+    return input != nullptr && place_of(*input).whole == place_of(source).whole;
+  });
+}
+
 bool Views::join(const Task& task) {
   std::unordered_set<const Tensor*> distinct;
   for (const Tensor* part : task.inputs) {
     if (!can_move(*part) || !distinct.insert(place_of(*part).whole).second) return false;
+  }
+  for (size_t i = 1; i < task.inputs.size(); ++i) {
+    if (is_written_from(*task.inputs[i], *task.inputs[i - 1])) return false;
   }
   for (size_t i = 0; i < task.inputs.size(); ++i)
     inside_[place_of(*task.inputs[i]).whole] = {task.outputs[0], task.offsets[i]};

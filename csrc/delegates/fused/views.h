@@ -23,11 +23,13 @@ class Views {
 
  private:
   bool can_move(const Tensor& tensor) const;
+  bool is_written_from(const Tensor& tensor, const Tensor& source) const;
   bool join(const Task& task);
   bool cut(const Task& task);
 
   const Graph& graph_;
   std::unordered_map<const Tensor*, Place> inside_;
+  std::unordered_map<const Tensor*, const Task*> writers_;  // while the views are being chosen
 };
 
 }  // namespace fastlite::fused
