@@ -84,7 +84,7 @@ def test_it_prints_nothing_and_imports_little(program):
         """
         fastlite.Interpreter("model.tflite").run(np.ones((1, 4), np.float32))
         loaded = {name for name in sys.modules if name.startswith("fastlite.")}
-        assert loaded == {"fastlite._core", "fastlite.delegates", "fastlite.interpreter"}, loaded
+        assert loaded == {"fastlite._core", "fastlite.delegates", "fastlite.external", "fastlite.interpreter"}, loaded
         assert not {"rich", "flatbuffers"} & sys.modules.keys()
         """,
     )
