@@ -34,7 +34,7 @@ void place(ArenaLayout& layout, size_t block, size_t offset, size_t bytes) {
 }
 
 void place_by_size(std::span<const Lifetime> blocks, std::vector<size_t> order, ArenaLayout& layout) {
-  std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return blocks[i].bytes; });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(SIZE_MAX - blocks[i].bytes, i); });
   std::vector<size_t> placed;  // by offset
   for (const size_t block : order) {
     const size_t bytes = padded_size(blocks[block]);
@@ -50,7 +50,7 @@ void place_by_size(std::span<const Lifetime> blocks, std::vector<size_t> order, 
 }
 
 void place_by_time(std::span<const Lifetime> blocks, std::vector<size_t> order, ArenaLayout& layout) {
-  std::ranges::stable_sort(order, {}, [&](size_t i) { return blocks[i].first; });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(blocks[i].first, i); });
   using Slot = std::pair<size_t, size_t>;  // size, offset
   std::set<Slot> vacant;
   std::multimap<int, Slot> taken_until;

@@ -44,6 +44,7 @@ std::vector<Rows> share_rows(const BandGroup& group, int threads) {
   const int64_t units = divide_up(height, multiple);
   const int64_t count = std::min<int64_t>(threads, units);
   std::vector<Rows> shares;
+  shares.reserve(count);
   const auto edge = [&](int64_t share) { return std::min(static_cast<int>(units * share / count) * multiple, height); };
   for (int64_t share = 0; share < count; ++share) shares.push_back({edge(share), edge(share + 1)});
   return shares;
