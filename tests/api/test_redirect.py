@@ -6,6 +6,8 @@ import os
 import pytest
 
 import fastlite
+from api import models
+from fastlite.redirect import child_environment
 
 RUN = ("-m", "fastlite", "run")
 without_tensorflow = pytest.mark.skipif(bool(importlib.util.find_spec("tensorflow")), reason="TensorFlow is installed")
@@ -54,6 +56,29 @@ def test_install_after_the_import(python):
     assert done.stdout == "fastlite.interpreter\n"
 
 
+def test_classes_imported_before_install_keep_working(python, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(models.mlp())
+    done = python("""
+        from ai_edge_litert.interpreter import Interpreter
+        import fastlite
+        fastlite.install()
+        print(type(Interpreter("model.tflite").get_signature_runner()).__module__)
+    """)
+    assert done.stdout == "ai_edge_litert.interpreter\n"
+
+
+def test_litert_is_not_compared_with_its_replacement(python, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(models.mlp())
+    done = python("", *RUN, "-m", "fastlite", "compare", "model.tflite", "--backends", "default,litert", check=False)
+    assert "LiteRT cannot run here" in done.stderr
+
+
+def test_an_empty_entry_of_the_path_stays(monkeypatch):
+    for given, kept in (("", []), (f"{os.pathsep}lib", ["", "lib"])):
+        monkeypatch.setenv("PYTHONPATH", given)
+        assert child_environment()["PYTHONPATH"].split(os.pathsep)[1:] == kept
+
+
 @pytest.mark.parametrize("target", [("program.py",), ("-m", "program")])
 def test_run_passes_arguments_and_the_exit_status(python, target):
     source = LITERT_SPELLINGS + "    print(__name__, sys.argv[1:]); sys.exit(7)"
@@ -79,15 +104,15 @@ def test_only_the_interpreter_of_a_real_tensorflow_is_replaced(python, tmp_path)
         "_api/lite/__init__.py": "from tensorflow.lite.python.convert import Interpreter\nfrom . import experimental",
         "_api/lite/experimental.py": "OpResolverType = Analyzer = 'real'",
         "lite/__init__.py": "",
-        "lite/python/interpreter.py": "Interpreter = 'real'",
+        "lite/python/interpreter.py": "OpResolverType = 'real'\ndef Interpreter(): return OpResolverType",
         "lite/python/convert.py": "from tensorflow.lite.python.interpreter import Interpreter",
     }
     for name, source in files.items():
         (tmp_path / "tensorflow" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "tensorflow" / name).write_text(source)
     rest = """    from tensorflow.lite.python import convert
-    print(tf.keras, tf.lite.experimental.Analyzer, convert.Interpreter)"""
-    assert python(TENSORFLOW_SPELLINGS + rest, *RUN, "program.py").stdout == "real real real\n"
+    print(tf.keras, tf.lite.experimental.Analyzer, convert.Interpreter(), type(tf.__loader__).__name__)"""
+    assert python(TENSORFLOW_SPELLINGS + rest, *RUN, "program.py").stdout == "real real real SourceFileLoader\n"
 
 
 def test_child_processes_are_redirected_and_keep_their_sitecustomize(python, tmp_path, monkeypatch):

@@ -49,7 +49,9 @@ def child_environment(names: Iterable[str] = ()) -> dict[str, str]:
     if unknown := chosen - PACKAGES.keys():
         raise ValueError(f"fastlite cannot stand in for {', '.join(sorted(unknown))}; it can for {', '.join(PACKAGES)}")
     inherited = PACKAGES.keys() & os.environ.get(NAMES_VARIABLE, "").split(",")
-    path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _STARTUP)]
+    # An empty entry among others is the current folder.
+    given = os.environ.get("PYTHONPATH")
+    path = [entry for entry in given.split(os.pathsep) if entry != _STARTUP] if given else []
     return {
         NAMES_VARIABLE: ",".join(sorted({*chosen, *inherited, *_DEFAULT_NAMES})),
         "PYTHONPATH": os.pathsep.join([_STARTUP, *path]),

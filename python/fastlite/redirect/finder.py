@@ -46,7 +46,7 @@ class Finder:
             wanted = package in self.stand_ins if name == package else _is_stand_in(name.rpartition(".")[0])
             return _stand_in(name) if wanted else None
         if package == "tensorflow" and real.loader is not None:
-            real.loader = _PatchingLoader(real.loader, self)  # type: ignore[assignment]
+            real.loader = _PatchingLoader(real, self)  # type: ignore[assignment]
         return real
 
     def execute(self, loader: Any, module: ModuleType) -> None:
@@ -68,20 +68,35 @@ class Finder:
             reached = sys.modules.get(package)
             for attribute in attributes:
                 reached = getattr(reached, attribute, None)
-            for module in (reached, sys.modules.get(name)):
-                if module is not None:
-                    vars(module).update({key: value for key, value in _names(source).items() if key in replaced})
+            names = {key: value for key, value in _names(source).items() if key in replaced}
+            for module in filter(None, (reached, sys.modules.get(name))):
+                if source != "fastlite.interpreter":
+                    vars(module).update(names)
+                elif type(module) is ModuleType and not _is_stand_in(name):
+                    _overlay(module, names)
+
+
+def _overlay(module: ModuleType, names: dict[str, Any]) -> None:
+    """Changes a module's attributes but not its globals, which the real classes go on using for those who hold them."""
+
+    def attribute(name: str) -> property:
+        return property(lambda _: names[name], lambda _, value: names.update({name: value}))
+
+    module.__class__ = type("module", (ModuleType,), {name: attribute(name) for name in names})
 
 
 class _PatchingLoader:
-    def __init__(self, loader: Any, finder: Finder) -> None:
-        self._loader = loader
+    def __init__(self, spec: ModuleSpec, finder: Finder) -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
         self._finder = finder
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        # Readers of a package's files choose by its loader's type.
+        module.__loader__ = self._spec.loader = self._loader
         self._finder.execute(self._loader, module)
 
 

@@ -28,9 +28,12 @@ def engine(backend: str) -> ModuleType:
     if backend != LITERT:
         return fastlite
     try:
-        return importlib.import_module("ai_edge_litert.interpreter")
+        module = importlib.import_module("ai_edge_litert.interpreter")
     except ImportError as error:
         raise ValueError("LiteRT is not installed: pip install ai-edge-litert") from error
+    if module.Interpreter is fastlite.Interpreter:
+        raise ValueError("LiteRT cannot run here: fastlite.install() or `fastlite run` has put fastlite in its place")
+    return module
 
 
 def open_interpreter(
