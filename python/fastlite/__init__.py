@@ -27,17 +27,18 @@ __all__ = [
     "install",
     "lite",
     "load_delegate",
+    "tools",
 ]
 
 if TYPE_CHECKING:
-    from fastlite import debug, lite
+    from fastlite import debug, lite, tools
     from fastlite.plugins import CustomOp, PythonDelegate
     from fastlite.redirect import install
 else:
 
     def __getattr__(name: str) -> Any:
         """Loads on first use what running a model does not need."""
-        if name in ("debug", "lite"):
+        if name in ("debug", "lite", "tools"):
             return importlib.import_module(f"fastlite.{name}")
         if name in ("CustomOp", "PythonDelegate"):
             return getattr(importlib.import_module("fastlite.plugins"), name)

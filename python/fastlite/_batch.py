@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -71,10 +72,15 @@ def _blank(empty: NDArray[Any]) -> NDArray[Any]:
 
 
 def _take_worker(interpreter: Interpreter, idle: list[Interpreter]) -> Interpreter:
-    try:
-        return idle.pop()
-    except IndexError:
-        return interpreter._clone({**interpreter._settings, "threads": 1})
+    with suppress(IndexError):
+        # `run` follows any other change of shape by itself.
+        if _input_ranks(worker := idle.pop()) == _input_ranks(interpreter):
+            return worker
+    return interpreter._clone({**interpreter._settings, "threads": 1})
+
+
+def _input_ranks(interpreter: Interpreter) -> list[int]:
+    return [len(details["shape"]) for details in _core.input_details(interpreter)]
 
 
 def _stack(position: int, outputs: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -58,7 +58,8 @@ class Interpreter(_core.InterpreterBase):
         ValueError: The model cannot be read, or an argument is wrong.
     """
 
-    # In a slot, so that copies and pickles leave it behind.
+    # Pickles store the attributes in `__dict__` by name, so those names are part of their format.
+    # The keeper is in a slot, so that copies and pickles leave it behind.
     __slots__ = ("__dict__", "__weakref__", "_keeper")
 
     def __init__(
@@ -77,13 +78,12 @@ class Interpreter(_core.InterpreterBase):
         *,
         custom_ops: Mapping[str, CustomOp] | None = None,
     ) -> None:
-        if not isinstance(experimental_op_resolver_type, OpResolverType):
-            raise ValueError(f"Unrecognized op resolver type {experimental_op_resolver_type!r}: pass an OpResolverType")
+        resolver = _resolver(experimental_op_resolver_type)
         if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
             raise ValueError(f"num_threads should be an int >= 1, but is {num_threads!r}")
         settings = {
             "threads": min(num_threads or 1, _MAX_THREADS),
-            "use_default_delegates": experimental_op_resolver_type in (OpResolverType.AUTO, OpResolverType.BUILTIN),
+            "use_default_delegates": resolver in (OpResolverType.AUTO, OpResolverType.BUILTIN),
             "preserve_all_tensors": bool(experimental_preserve_all_tensors),
             "keep_node_order": bool(experimental_disable_delegate_clustering),
             "single_node_partitions": bool(experimental_disable_delegate_node_fusion),
@@ -252,6 +252,13 @@ class Interpreter(_core.InterpreterBase):
         raise NotImplementedError("_native_handle() is a pointer to LiteRT's C++ interpreter, which fastlite lacks")
 
 
+def _resolver(value: object) -> OpResolverType:
+    """LiteRT's enum serves too, since a program may have changed only its import of Interpreter."""
+    if not isinstance(value, enum.Enum) or value.name not in OpResolverType.__members__:
+        raise ValueError(f"Unrecognized op resolver type {value!r}: pass an OpResolverType")
+    return OpResolverType[value.name]
+
+
 def _checked_custom_ops(custom_ops: Mapping[str, CustomOp] | None) -> dict[str, CustomOp]:
     if not custom_ops:
         return {}
@@ -264,8 +271,11 @@ def _checked_custom_ops(custom_ops: Mapping[str, CustomOp] | None) -> dict[str, 
     return dict(custom_ops)
 
 
-def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | None) -> _core.LoadedModel:
-    if content is not None and memoryview(content).nbytes > 0:
+def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | str | None) -> _core.LoadedModel:
+    if isinstance(content, str):
+        if content:
+            raise TypeError("model_content must be bytes, not str; a file's name goes in model_path")
+    elif content is not None and memoryview(content).nbytes > 0:
         if path:
             raise ValueError("Can't both provide `model_path` and `model_content`")
         return _core.load_content(content)

@@ -212,6 +212,19 @@ def test_bad_constructor_arguments(arguments):
         fastlite.Interpreter(**arguments)
 
 
+def test_literts_resolver_types_serve_too():
+    for resolver in litert.OpResolverType:
+        interpreter = models.allocated(models.mlp(), experimental_op_resolver_type=resolver)
+        assert fastlite.debug.delegation_metadata(interpreter).has_delegate_applied == (resolver.value < 2)
+
+
+def test_an_empty_string_is_no_content(tmp_path):
+    (path := tmp_path / "model.tflite").write_bytes(models.mlp())
+    assert_same(*(runtime.Interpreter(path, "").get_input_details() for runtime in (fastlite, litert)))
+    with pytest.raises(TypeError, match="model_path"):
+        fastlite.Interpreter(model_content=str(path))
+
+
 @pytest.mark.parametrize("call", [lambda i: i.invoke(), lambda i: i.get_tensor(0), lambda i: i.set_tensor(0, X)])
 def test_use_before_allocation(call):
     ours, theirs = both(models.mlp(), allocate=False)

@@ -86,6 +86,13 @@ def test_each_sample_starts_from_the_interpreters_state(model, earlier_runs):
     np.testing.assert_array_equal(interpreter.run(SAMPLES[0])[0], expected[0])
 
 
+def test_run_batch_follows_a_change_of_rank():
+    interpreter = allocated(models.identity("float32", (1, 4)))
+    interpreter.run_batch(SAMPLES)
+    interpreter.resize_tensor_input(0, [4])
+    np.testing.assert_array_equal(interpreter.run_batch(SAMPLES[:, 0])[0], SAMPLES[:, 0], strict=True)
+
+
 def test_run_batch_of_scalars_and_strings():
     assert allocated(models.identity("int32", ())).run_batch(np.arange(3, dtype=np.int32))[0].tolist() == [0, 1, 2]
     assert allocated(models.identity("string", ())).run_batch(["a", "bc"])[0].tolist() == [b"a", b"bc"]
