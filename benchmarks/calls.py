@@ -14,7 +14,8 @@ from rich.table import Table
 from fastlite.builder import ModelBuilder
 from fastlite.tools.backends import LITERT, engine
 from fastlite.tools.bench import mobilenet
-from models import Call, median_milliseconds
+from fastlite.tools.bench.timing import time_calls
+from models import LIMITS, Call
 
 Shape = tuple[int, ...]
 Samples = list[Any]
@@ -98,8 +99,8 @@ def race(content: bytes, shapes: list[Shape], way: Callable[[Any, Samples], Call
         interpreter.resize_tensor_input(indices(interpreter)[0], shapes[0])
         interpreter.allocate_tensors()
         calls.append(way(interpreter, [np.ones(shape, np.float32) for shape in shapes]))
-    theirs, ours = np.median([[median_milliseconds(call) for call in calls] for _ in range(3)], axis=0)
-    return theirs, ours
+    theirs, ours = time_calls(calls, LIMITS)
+    return theirs.p50, ours.p50
 
 
 def rows() -> Iterator[tuple[str, str, float, float]]:

@@ -9,7 +9,6 @@ import argparse
 import importlib
 import importlib.util
 import statistics
-import time
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,13 +23,12 @@ from rich.table import Table
 
 from fastlite import _core
 from fastlite.tools.backends import LITERT, open_interpreter
+from fastlite.tools.bench.timing import Limits, speedup, time_calls
 from fastlite.tools.inputs import InputSpec, prepare
 from fastlite.tools.placement import allocated_placements
 
 Call = Callable[[], object]
-ROUNDS = 5
-ROUND_SECONDS = 0.06
-SETTLE_SECONDS = 0.02  # lets the last engine's threads stop spinning
+LIMITS = Limits(runs=10, seconds=0.3)
 PEAK_ROUNDS = 1_000_000
 
 
@@ -84,18 +82,6 @@ def openvino_call(path: Path, arrays: list[Any], threads: int) -> Call | None:
     return lambda: request.infer(arrays)
 
 
-def median_milliseconds(call: Call) -> float:
-    time.sleep(SETTLE_SECONDS)
-    call()
-    times: list[float] = []
-    end = time.perf_counter() + ROUND_SECONDS
-    while len(times) < 2 or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
-
-
 def race(group: str, path: Path, threads: int, peaks: dict[bool, float]) -> Result:
     ours = open_interpreter(path, "default", threads)
     arrays = InputSpec().arrays(ours)
@@ -105,11 +91,11 @@ def race(group: str, path: Path, threads: int, peaks: dict[bool, float]) -> Resu
     }
     if call := openvino_call(path, list(arrays.values()), threads):
         calls["OpenVINO"] = call
-    rounds = [{engine: median_milliseconds(call) for engine, call in calls.items()} for _ in range(ROUNDS)]
-    milliseconds = {engine: statistics.median(times[engine] for times in rounds) for engine in calls}
+    latencies = dict(zip(calls, time_calls(list(calls.values()), LIMITS), strict=True))
+    milliseconds = {engine: latency.p50 for engine, latency in latencies.items()}
     floor = floor_seconds(ours, peaks)
     share = None if floor is None else floor * 1e3 / threads / milliseconds["fastlite"]
-    return Result(group, path.stem, milliseconds, statistics.median(r["LiteRT"] / r["fastlite"] for r in rounds), share)
+    return Result(group, path.stem, milliseconds, speedup(latencies["fastlite"], latencies["LiteRT"]), share)
 
 
 def mean_speedup(results: list[Result]) -> float:
@@ -129,7 +115,7 @@ def table(results: list[Result]) -> Table:
 def draw_chart(results: list[Result], title: str, path: Path) -> None:
     matplotlib = importlib.import_module("matplotlib")
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fastlite", "text.parse_math": False})
-    figure = importlib.import_module("matplotlib.figure").Figure((8, 1.2 + 0.22 * len(results)), layout="constrained")
+    figure = importlib.import_module("matplotlib.figure").Figure((8, 1.5 + 0.22 * len(results)), layout="constrained")
     axes = figure.subplots()
     for group in dict.fromkeys(result.group for result in results):
         rows = [row for row, result in enumerate(results) if result.group == group]
@@ -138,7 +124,7 @@ def draw_chart(results: list[Result], title: str, path: Path) -> None:
     axes.set(title=title, xlabel="Speed relative to LiteRT", ylim=(len(results), -1))
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
 
 

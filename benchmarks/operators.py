@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -24,6 +23,7 @@ from samples import RECIPES, sample
 from sketch import Sketch
 
 from fastlite import _core
+from fastlite.tools.bench.timing import Limits, time_call
 
 ENGINES = ("ai_edge_litert.interpreter", "fastlite")
 SIZES = {"small": {"side": 4, "channels": 8, "copies": 32}, "large": {"side": 64, "channels": 32, "copies": 1}}
@@ -54,16 +54,6 @@ def invoker(engine: str, sketch: Sketch, content: bytes) -> Callable[[], None]:
     return invoke
 
 
-def fastest_ns(invoke: Callable[[], None], seconds: float) -> int:
-    times: list[int] = []
-    end = time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter_ns()
-        invoke()
-        times.append(time.perf_counter_ns() - start)
-    return min(times)
-
-
 def race(operator: str, dtype: str, size: str, seconds: float) -> Result | None:
     """None where LiteRT does not take the operator in that type."""
     sketch = sample(operator, dtype, **SIZES[size])
@@ -73,7 +63,8 @@ def race(operator: str, dtype: str, size: str, seconds: float) -> Result | None:
     except (RuntimeError, ValueError):
         return None
     ours = invoker(ENGINES[1], sketch, content)
-    rounds = [[fastest_ns(invoke, seconds / ROUNDS) for invoke in (theirs, ours)] for _ in range(ROUNDS)]
+    limits = Limits(runs=1, seconds=seconds / ROUNDS)
+    rounds = [[time_call(invoke, limits).min * 1e6 for invoke in (theirs, ours)] for _ in range(ROUNDS)]
     return Result(operator, dtype, size, *(min(times) / sketch.copies for times in zip(*rounds, strict=True)))
 
 

@@ -1,17 +1,16 @@
 """A quick pass over a collection of models in ../shared/models, where there is one beside the checkout."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from fastlite.tools import dump, inspect
 from fastlite.tools.inputs import InputSpec
 from support import Case, check, interpreter
+from support.libraries import MODELS
 
-SHARED = Path(os.environ.get("FASTLITE_SHARED", Path(__file__).parents[3] / "shared"))
+SCOREBOARD = MODELS.parent / "tools" / "scoreboard.py"
 FOLDERS = ["converted", "format", "ops", "published"]
 # Small enough for an emulator.
 SMALL = [
@@ -28,12 +27,12 @@ SMALL = [
     "users/keypoint_classifier",
 ]
 
-pytestmark = pytest.mark.skipif(not (SHARED / "models").is_dir(), reason=f"there is no {SHARED / 'models'}")
+pytestmark = pytest.mark.skipif(not MODELS.is_dir(), reason=f"there is no {MODELS}")
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_every_model_can_be_dumped_and_inspected(folder):
-    paths = [path for path in (SHARED / "models" / folder).rglob("*") if path.suffix in (".tflite", ".bin")]
+    paths = [path for path in (MODELS / folder).rglob("*") if path.suffix in (".tflite", ".bin")]
     assert paths
     for path in paths:
         listed = sum(len(graph["operators"]) for graph in dump(path)["subgraphs"])
@@ -42,11 +41,12 @@ def test_every_model_can_be_dumped_and_inspected(folder):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_small_models_agree_with_litert(name):
-    model = (SHARED / "models" / "published" / f"{name}.tflite").read_bytes()
+    model = (MODELS / "published" / f"{name}.tflite").read_bytes()
     check(Case(model, list(InputSpec().arrays(interpreter(model)).values())))
 
 
+@pytest.mark.skipif(not SCOREBOARD.exists(), reason=f"there is no {SCOREBOARD}")
 def test_the_suite_agrees_with_litert():
-    command = [sys.executable, SHARED / "tools" / "scoreboard.py", "check", SHARED / "models" / "suite.txt"]
+    command = [sys.executable, SCOREBOARD, "check", MODELS / "suite.txt"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -5,14 +5,10 @@ from hypothesis import strategies as st
 
 from support import Const, Input, Output, assert_close, check, noise, one_op, run
 from support.products import conv
-from support.strategies import activations, paddings, rngs
+from support.strategies import activations, paddings, pairs, rngs
 
 FORMATS = ["float32", "int8", "uint8", "int16", "int16 with int32 bias", "int4", "hybrid", "hybrid int4"]
 STRIDES = {"stride_h": 1, "stride_w": 1}
-
-
-def pairs(low, high):
-    return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
 @pytest.mark.parametrize("number_format", FORMATS)

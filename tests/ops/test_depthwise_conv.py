@@ -7,15 +7,11 @@ from hypothesis import strategies as st
 
 from support import Const, Input, Output, assert_close, check, interpreter, noise, one_op, run
 from support.products import depthwise
-from support.strategies import activations, paddings, rngs
+from support.strategies import activations, paddings, pairs, rngs
 
 FORMATS = ["float32", "hybrid", "int8", "int4", "uint8", "int16"]
 # Around the widths of vectors, of their halves and quarters, and of a slice.
 channel_counts = st.sampled_from([1, 3, 8, 16, 17, 24, 32, 40, 64, 72, 96, 130, 200])
-
-
-def pairs(low, high):
-    return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
 def extents(size, dilation):

@@ -19,3 +19,7 @@ def quantization(rng, dtype, span=2.0):
     limits = np.iinfo(dtype)
     zero_point = 0 if limits.bits == 16 else int(rng.integers(limits.min + 32, limits.max - 32))
     return {"scale": float(span * rng.uniform(0.7, 1.4) / 2**limits.bits), "zero_point": zero_point}
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))

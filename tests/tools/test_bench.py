@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,6 +140,50 @@ def test_a_baseline_fails_only_a_regression(command, model, tmp_path):
     assert "format version 99" in against(1e9, status=1)
 
 
+def test_files_of_one_name_are_held_against_their_own_baselines(command, model, tmp_path):
+    (tmp_path / "other").mkdir()
+    (other := tmp_path / "other" / model.name).write_bytes(model.read_bytes())
+    report = json.loads(command(model, other, "--json").out)
+    for result, median in zip(report["results"], (1e-9, 1e9), strict=True):
+        result["latency_ms"]["p50"] = median
+    (baseline := tmp_path / "old.json").write_text(json.dumps(report))
+    printed = command(model, other, "--baseline", baseline, status=1).err
+    assert re.findall(r": (\S+), .*slower than the baseline", printed) == [str(model)]
+
+
+def fields(value, prefix=""):
+    """The path of each field in a report. The keys under `nodes` are data."""
+    if isinstance(value, list):
+        return {path for item in value for path in fields(item, prefix)}
+    if isinstance(value, dict) and not prefix.endswith(".nodes"):
+        return {path for key, item in value.items() for path in fields(item, f"{prefix}.{key}")}
+    return {prefix}
+
+
+def test_a_report_of_the_first_release_is_a_baseline_and_its_fields_remain(command, model):
+    """Release 0.1.0 wrote the sample, which is never written again."""
+    frozen = Path(__file__).parent / "frozen" / "bench_1.json"
+    stored = json.loads(frozen.read_text())
+    options = ["--signature", "serve", "--compare", "litert", "--profile", "--json", "--baseline", frozen]
+    # At this tolerance every result fails, and so quotes the baseline's median.
+    printed = command(model, *options, "--tolerance=-100", status=1)
+    quoted = re.findall(r"slower than the baseline, .* against (\S+) ms", printed.err)
+    assert quoted == [f"{result['latency_ms']['p50']:.4g}" for result in stored["results"]]
+    today = json.loads(printed.out)
+    assert fields(stored["results"]) <= fields(today["results"])
+    assert stored.keys() <= today.keys()
+    assert stored["device"].keys() <= today["device"].keys()
+
+
+@pytest.mark.parametrize("option", ["--html", "--trace", "--output_filepath"])
+def test_an_output_never_overwrites_a_model(command, model, option):
+    content = model.read_bytes()
+    assert "would overwrite a model" in command(option, model, status=1).err
+    model = model.rename(model.with_suffix(".bin"))
+    assert "would overwrite a model" in command(model, option, model, status=1).err
+    assert model.read_bytes() == content
+
+
 def test_the_lines_that_scripts_parse(command, model):
     text = command(f"--graph={model}", "--num_runs=7", "--warmup_runs=3", "--report_peak_memory_footprint=true").out
     statistics = r"count={} first=\d+ curr=\d+ min=\d+ max=\d+ avg=[\d.]+ std=\d+ p5=\d+ median=\d+ p95=\d+\n"
@@ -178,6 +223,9 @@ def test_the_flags_that_show_the_model(command, model):
         (["--shape", "big"], "not a shape"),
         (["--input", "missing.npy"], "missing.npy"),
         (["--html", "missing/page.html"], "no folder missing"),
+        (["--html", "."], "it is a folder"),
+        (["--seed", "-1"], "--seed"),
+        (["--range=-1e308,1e308"], "range"),
         (["--baseline", __file__], "not a report"),
         (["--require_full_delegation=true"], "node 2 (REVERSE_SEQUENCE)"),
         (["--input_layer=a,b", "--input_layer_shape=1"], "2 names"),

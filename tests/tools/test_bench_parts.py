@@ -33,7 +33,7 @@ def clock(monkeypatch):
     ],
 )
 def test_the_limits_decide_the_count(clock, limits, count):
-    (latency,) = time_calls([lambda: clock.sleep(TICK)], limits, lambda _: None)
+    (latency,) = time_calls([lambda: clock.sleep(TICK)], limits)
     assert (latency.count, sum(latency.histogram_counts)) == (count, count)
     assert latency.min == latency.p50 == latency.max == TICK * 1e3
 
@@ -41,7 +41,7 @@ def test_the_limits_decide_the_count(clock, limits, count):
 def test_calls_alternate(clock):
     order = []
     calls = [lambda ticks=ticks: (order.append(ticks), clock.sleep(ticks * TICK)) for ticks in (1, 3)]
-    fast, slow = time_calls(calls, Limits(runs=10, seconds=0), lambda _: None)
+    fast, slow = time_calls(calls, Limits(runs=10, seconds=0))
     assert order == [1, 1, 3, 3] * 10
     assert speedup(fast, slow) == pytest.approx(3)
 
@@ -52,7 +52,7 @@ def test_calls_alternate(clock):
 )
 def test_unsteady_rounds_are_named(clock, rounds, words):
     durations = iter(rounds)
-    (latency,) = time_calls([lambda: clock.sleep(next(durations))], Limits(runs=10, seconds=0), lambda _: None)
+    (latency,) = time_calls([lambda: clock.sleep(next(durations))], Limits(runs=10, seconds=0))
     assert words in instability(latency) if words else instability(latency) is None
 
 

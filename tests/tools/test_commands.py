@@ -1,12 +1,15 @@
 """dump, inspect and compare, and what all commands share."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
 import fastlite
 from fastlite.builder import ModelBuilder
@@ -79,6 +82,14 @@ def test_dump_shows_a_model_that_cannot_load(saved, command):
     assert "first_bytes(01 02 ff)" in printed
 
 
+def test_dump_decodes_the_attributes_of_a_flex_operator(saved, command):
+    # A NodeDef with the attribute T = DT_INT32.
+    node_def = "\x2a\x07\x0a\x01T\x12\x02\x30\x03"
+    model = network()
+    model.op("FlexErf", [0], [], custom_options=bytes(flexbuffers.Dumps(["Erf", node_def])))
+    assert "FlexErf\n    T(int32)\n" in command("dump", saved(model))
+
+
 def test_dump_filters(saved, command):
     def listed(*options):
         graph = json.loads(command("dump", saved(), "--json", *options))["subgraphs"][0]
@@ -124,6 +135,27 @@ def test_inspect_lists_what_cannot_run(saved, command):
     report = inspect(saved(model))
     assert (report["unsupported_operators"], report["macs"]) == (["FlexErf", "Mystery"], None)
     assert "Unsupported operators  FlexErf, Mystery" in command("inspect", saved(model))
+
+
+def test_inspect_shows_the_signatures_that_can_run(saved, command):
+    model = network()
+    model.op("Mystery", [0], model.tensor())
+    other = model.subgraph()
+    other.outputs = [other.op("NEG", [other.input((2,))], other.tensor((2,)))]
+    other.signature("negate", {"x": other.inputs[0]}, {"y": other.outputs[0]})
+    report = inspect(saved(model))
+    assert (report["runnable_signatures"], [node["operator"] for node in report["nodes"]]) == (["negate"], ["NEG"])
+    assert re.search(r"^Cannot run .*Mystery.*\nCan run +signature negate$", command("inspect", saved(model)), re.M)
+
+
+def test_a_model_from_a_pipe_and_a_name_that_the_terminal_cannot_show():
+    model = network()
+    model.tensors[0]["name"] = "caf\xe9"
+    inspection = [sys.executable, "-m", "fastlite", "inspect", "/dev/stdin"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    printed = subprocess.run(inspection, input=model.build(), env=environment, capture_output=True, check=True).stdout
+    assert rb"caf\xe9" in printed
+    assert b"Cannot run" not in printed
 
 
 def test_the_analyzer_prints_the_summary(saved, command, capsys):
@@ -172,6 +204,7 @@ def test_names_stay_text_and_reports_carry_a_version(saved, command, monkeypatch
         (["dump", "--values", "image"], "not a constant"),
         (["dump", "--values", "nothing"], "no tensor 'nothing'"),
         (["dump", "--subgraph", "1"], "no subgraph 1"),
+        (["dump", "--values", "bias", "--subgraph", str(2**70)], "no subgraph"),
         (["dump", "--nodes", "9"], "matches"),
         (["compare", "--backends", "default"], "two back ends"),
         (["compare", "--backends", "default,gpu"], "no back end 'gpu'"),
@@ -192,5 +225,6 @@ def test_a_wrong_file_is_one_line(tmp_path, command, name):
 
 
 def test_importing_the_package_loads_no_tool():
-    script = "import sys, fastlite, fastlite.lite; print([m for m in sys.modules if 'tools.' in m or m == 'rich'])"
+    script = "import sys, fastlite; fastlite.lite, fastlite.tools; "
+    script += "print([m for m in sys.modules if 'tools.' in m or m == 'rich'])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from fastlite.builder import ModelBuilder
 from fastlite.tools import export_onnx
 from fastlite.tools.cli import main
-from support import Case, Const, Input, Output, assert_close, noise, one_op, run
+from support import Case, Input, Output, assert_close, noise, one_op, run
 from support.exported import run_onnx
-from support.strategies import activations, paddings, quantization, rngs
+from support.images import pool
+from support.products import conv, depthwise, fully_connected, transpose_conv
+from support.strategies import activations, paddings, pairs, rngs
 
 types = st.sampled_from(["float32", "int8", "uint8"])
-pairs = st.tuples(st.integers(1, 3), st.integers(1, 3))
+steps = pairs(1, 3)
 
 
 def exports(case):
@@ -28,55 +30,36 @@ def exports(case):
     return Counter(node.op_type for node in exported.graph.node)
 
 
-def weighted(rng, dtype, shape, filter_shape, axis):
-    """An input, weights (per channel where the type allows) and a bias."""
-    source = Input(noise(rng, shape, dtype), **quantization(rng, dtype))
-    count = filter_shape[axis]
-    if dtype == "float32":
-        return [source, Const(noise(rng, filter_shape)), Const(noise(rng, count))]
-    details = {"scale": rng.uniform(0.002, 0.004, count), "axis": axis} if dtype == "int8" else quantization(rng, dtype)
-    bias = Const(noise(rng, count, "int32"), scale=np.float32(details["scale"]) * np.float32(source.details["scale"]))
-    return [source, Const(noise(rng, filter_shape, dtype, -127 if dtype == "int8" else 0), **details), bias]
-
-
-def result(rng, dtype):
-    return Output(dtype, **quantization(rng, dtype, span=8))
-
-
-def window(padding, stride, activation):
-    return {"padding": padding, "stride_h": stride[0], "stride_w": stride[1], "fused_activation_function": activation}
-
-
-@given(rngs, types, paddings, pairs, pairs, pairs, activations, st.sampled_from(["full", "grouped", "depthwise"]))
+@given(rngs, types, paddings, steps, steps, steps, activations, st.sampled_from(["full", "grouped", "depthwise"]))
 def test_convolutions(rng, dtype, padding, size, stride, dilation, activation, kind):
-    options = window(padding, stride, activation) | {"dilation_h_factor": dilation[0], "dilation_w_factor": dilation[1]}
+    image, choices = (
+        (2, 8, 9, 4),
+        {"stride": stride, "dilation": dilation, "padding": padding, "activation": activation},
+    )
     if kind == "depthwise":
-        name, shape, axis, options = "DEPTHWISE_CONV_2D", (1, *size, 12), 3, options | {"depth_multiplier": 3}
+        case = depthwise(rng, dtype, image, size, multiplier=3, **choices)
     else:
-        name, shape, axis = "CONV_2D", (6, *size, 4 if kind == "full" else 2), 0
-    counts = exports(one_op(name, weighted(rng, dtype, (2, 8, 9, 4), shape, axis), result(rng, dtype), **options))
+        case = conv(rng, dtype, image, 6, size, groups=1 if kind == "full" else 2, **choices)
+    counts = exports(case)
     assert (counts["Conv"], counts["QuantizeLinear"]) == (1, dtype != "float32")
 
 
-@given(rngs, types, paddings, pairs, pairs, activations)
-def test_transposed_convolution(rng, dtype, padding, size, stride, activation):
-    x, weights, bias = weighted(rng, dtype, (1, 4, 4, 2), (3, *size, 2), 0)
-    sizes = [4 * step if padding == "SAME" else 3 * step + extent for extent, step in zip(size, stride, strict=True)]
-    operands = [[1, *sizes, 3], weights, x, bias]
-    exports(one_op("TRANSPOSE_CONV", operands, result(rng, dtype), **window(padding, stride, activation)))
+@given(rngs, types, paddings, steps, steps, steps, activations)
+def test_transposed_convolution(rng, dtype, padding, size, stride, shortfall, activation):
+    choices = {"stride": stride, "padding": padding, "shortfall": shortfall, "activation": activation}
+    exports(transpose_conv(rng, dtype, (1, 4, 4, 2), 3, size, **choices))
 
 
 @given(rngs, types, activations, st.booleans())
 def test_fully_connected(rng, dtype, activation, keep):
-    operands = weighted(rng, dtype, (2, 3, 5), (4, 5), 0)
     options = {"keep_num_dims": keep, "fused_activation_function": activation}
-    exports(one_op("FULLY_CONNECTED", operands, result(rng, dtype), **options))
+    exports(fully_connected(rng, dtype, (2, 3, 5), 4, **options))
 
 
-@given(rngs, st.sampled_from(["MAX", "AVERAGE", "L2"]), paddings, pairs, pairs, activations)
+@given(rngs, st.sampled_from(["MAX", "AVERAGE", "L2"]), paddings, steps, steps, activations)
 def test_pools(rng, kind, padding, size, stride, activation):
-    options = window(padding, stride, activation) | {"filter_height": size[0], "filter_width": size[1]}
-    exports(one_op(f"{kind}_POOL_2D", [noise(rng, (1, 7, 6, 2))], **options))
+    options = {"padding": padding, "fused_activation_function": activation}
+    exports(pool(f"{kind}_POOL_2D", rng, (1, 7, 6, 2), "float32", size, stride, **options))
 
 
 @pytest.mark.parametrize("name", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
@@ -190,3 +173,17 @@ def test_one_error_lists_all_that_cannot_be_exported():
     y = model.op("ATAN2", [model.op("ATAN2", [x, x], model.tensor()), x], model.tensor())
     with pytest.raises(ValueError, match=r"ATAN2 at node 0, node 1 .*; MATRIX_DIAG at node 2"):
         export_onnx(model.build(model.op("MATRIX_DIAG", [y], model.tensor())))
+
+
+def test_the_error_names_run_time_shapes_and_types_as_the_cause():
+    with pytest.raises(ValueError, match=r"RESHAPE at node 0 \(its shapes are known only at run time"):
+        export_onnx(one_op("RESHAPE", [np.ones(4, "float32"), np.int32([2, 2])]).model)
+    with pytest.raises(ValueError, match=r"RESHAPE at node 0 \(type string"):
+        export_onnx(one_op("RESHAPE", [np.array([b"a"]), [1, 1]], "string").model)
+
+
+@pytest.mark.parametrize("name", ["SPACE_TO_DEPTH", "DEPTH_TO_SPACE"])
+@pytest.mark.parametrize(("dtype", "details"), [("uint8", {}), ("int8", {"scale": 2.0}), ("int32", {})])
+def test_blocks_move_as_stored_whatever_the_quantization(name, dtype, details):
+    x = Input(noise(np.random.default_rng(0), (1, 2, 4, 4), dtype), **details)
+    exports(one_op(name, [x], Output(dtype, scale=0.25, zero_point=100), block_size=2))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import fastlite
 from fastlite.builder import ModelBuilder
@@ -56,12 +56,21 @@ def test_an_image_is_resized_and_scaled(tmp_path, shape, dtype, options, pixel):
     assert np.allclose(found if shape[-1] == 3 else np.moveaxis(found, 1, -1), pixel)
 
 
+def test_a_photo_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3  # upside down
+    Image.fromarray(np.uint8([[1, 2], [3, 4]])).save(tmp_path / "x.png", exif=exif)
+    assert arrays({"x": ((2, 2, 1), "uint8")}, "--input", tmp_path / "x.png")["x"].ravel().tolist() == [4, 3, 2, 1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--input=float.npy"], "takes int8, which cannot hold the given float64"),
         (["--input=wide.npy"], "cannot hold the given int64"),
         (["--input=wide.npy", "--shape=5"], "does not fill"),
+        (["--input=junk.npy"], "Cannot read junk.npy"),
+        (["--input=junk.NPZ"], "Cannot read junk.NPZ"),
         (["--input=raw.bin"], "has 3 bytes"),
         (["--input=x.png"], "is an image, but"),
         (["--shape=y=1"], "no input 'y'"),
@@ -74,6 +83,7 @@ def test_a_misfit_is_named(tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     np.save("float.npy", [0.5, 1])
     np.save("wide.npy", np.int64([1, 300]))
-    (tmp_path / "raw.bin").write_bytes(b"abc")
+    for name in ("raw.bin", "junk.npy", "junk.NPZ"):
+        (tmp_path / name).write_bytes(b"abc")
     with pytest.raises(ValueError, match=message):
         arrays({"x": ((2,), "int8")}, *arguments)

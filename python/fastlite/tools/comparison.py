@@ -13,7 +13,7 @@ import numpy as np
 
 from fastlite import _core
 from fastlite.tools.backends import BACKENDS, open_interpreter
-from fastlite.tools.console import Table, print_heading, print_json, print_table
+from fastlite.tools.console import Table, number, print_heading, print_json, print_table
 from fastlite.tools.difference import relative_error
 from fastlite.tools.inputs import Array, InputSpec, add_input_arguments, input_spec, prepare
 from fastlite.tools.stored import Record, load
@@ -138,7 +138,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     option("model", help="a .tflite file")
     option("--backends", default="default,builtin", metavar="A,B", help="B is the reference (default: %(default)s)")
-    option("--tolerance", type=float, default=TOLERANCE, help="a float layer's relative error (default: %(default)s)")
+    option("--tolerance", type=number, default=TOLERANCE, help="a float layer's relative error (default: %(default)s)")
     option("--steps", type=int, default=STEPS, help="how far a quantized value may be off (default: %(default)s)")
     option("--threads", type=int, default=1, help="for both back ends (default: %(default)s)")
     option("--check", action="store_true", help="exit with status 1 if anything diverges")

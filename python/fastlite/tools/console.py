@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import rich.box
@@ -21,7 +23,9 @@ from fastlite.debug import _escape as escape
 __all__ = [
     "Parser",
     "Table",
+    "check_output",
     "escape",
+    "number",
     "print_facts",
     "print_heading",
     "print_json",
@@ -38,15 +42,34 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {escape(message)} (see --help)\n")
 
 
+def number(text: str) -> float:
+    """An option's type. argparse quotes its name."""
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value
+
+
+def check_output(path: Path, models: Iterable[Path]) -> None:
+    """Refuses, before the work starts, a file that cannot be written or is a model, as in `--html model.tflite`."""
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: there is no folder {path.parent}")
+    if path.is_dir():
+        raise ValueError(f"Cannot write {path}: it is a folder")
+    if path.exists() and (path.suffix == ".tflite" or any(map(path.samefile, models))):
+        raise ValueError(f"Writing {path} would overwrite a model; name another file")
+
+
 def run_command(name: str, command: Callable[[], int]) -> int:
     """The command's status. A failure that a user can cause is one line on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
         status = command()
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (EOFError, MemoryError, OSError, RuntimeError, ValueError) as error:
+    except (EOFError, MemoryError, OSError, OverflowError, RuntimeError, ValueError) as error:
         print(f"{name}: {escape(' '.join(str(error).split()) or type(error).__name__)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import argparse
 import math
+import zipfile
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+T = TypeVar("T")
 Array = NDArray[Any]
 Details = Mapping[str, Mapping[str, Any]]
 
@@ -29,6 +32,15 @@ class Input:
     shape: tuple[int, ...] | None = None
     bounds: tuple[float, float] | None = None
 
+    def among(self, names: list[str]) -> str:
+        """The name of the input that this is for."""
+        if self.name in names:
+            return self.name
+        if self.position is not None and self.position < len(names):
+            return names[self.position]
+        wanted = f"at position {self.position}" if self.name is None else repr(self.name)
+        raise ValueError(f"The model has no input {wanted}; its inputs are {names}")
+
 
 @dataclass(frozen=True)
 class InputSpec:
@@ -43,7 +55,7 @@ class InputSpec:
         details = input_details(interpreter, self.signature)
         merged = {name: Input() for name in details}
         for choice in (part for whole in self.choices for part in _split_archive(whole)):
-            name = _resolve(choice, list(details))
+            name = choice.among(list(details))
             given = {key: value for key, value in vars(choice).items() if value is not None}
             merged[name] = replace(merged[name], **given)
         rng = np.random.default_rng(self.seed)
@@ -85,24 +97,24 @@ def prepare(interpreter: Any, arrays: Mapping[str, Array], signature: str | None
     return call
 
 
+def _read_numpy(path: Path, read: Callable[[BinaryIO], T]) -> T:
+    """`numpy.load` would take any other file for a pickle, and advise loading it unsafely."""
+    with path.open("rb") as stream:
+        try:
+            return read(stream)
+        except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(f"Cannot read {path} as a {path.suffix} file: {error}") from error
+
+
 def _split_archive(choice: Input) -> list[Input]:
-    if not isinstance(choice.source, Path) or choice.source.suffix != ".npz":
+    if not isinstance(choice.source, Path) or choice.source.suffix.lower() != ".npz":
         return [choice]
-    with np.load(choice.source) as archive:
-        if choice.name is None:  # numpy.savez calls its positional arrays arr_0, arr_1...
-            return [Input(key, i if key == f"arr_{i}" else None, archive[key]) for i, key in enumerate(archive.files)]
-        if choice.name not in archive:
-            raise ValueError(f"{choice.source} has no array {choice.name!r}; it has {archive.files}")
-        return [replace(choice, source=archive[choice.name])]
-
-
-def _resolve(choice: Input, names: list[str]) -> str:
-    if choice.name in names:
-        return choice.name
-    if choice.position is not None and choice.position < len(names):
-        return names[choice.position]
-    wanted = f"at position {choice.position}" if choice.name is None else repr(choice.name)
-    raise ValueError(f"The model has no input {wanted}; its inputs are {names}")
+    arrays = _read_numpy(choice.source, lambda stream: dict(np.lib.npyio.NpzFile(stream)))
+    if choice.name is None:  # numpy.savez calls its positional arrays arr_0, arr_1...
+        return [Input(key, i if key == f"arr_{i}" else None, arrays[key]) for i, key in enumerate(arrays)]
+    if choice.name not in arrays:
+        raise ValueError(f"{choice.source} has no array {choice.name!r}; it has {list(arrays)}")
+    return [replace(choice, source=arrays[choice.name])]
 
 
 def _make(name: str, detail: Mapping[str, Any], choice: Input, rng: np.random.Generator) -> Array:
@@ -114,9 +126,9 @@ def _make(name: str, detail: Mapping[str, Any], choice: Input, rng: np.random.Ge
     if isinstance(source, Path):
         if source.suffix.lower() in _IMAGE_SUFFIXES:
             return _image(source, shape, dtype, choice.bounds)
-        if source.suffix != ".npy":
+        if source.suffix.lower() != ".npy":
             return _raw(source, shape, dtype)
-        source = np.load(source)
+        source = _read_numpy(source, np.lib.format.read_array)
     return _fit(name, np.asarray(source), choice.shape, detail)
 
 
@@ -161,7 +173,7 @@ def _raw(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 def _image(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], bounds: Sequence[float] | None) -> Array:
     try:
-        from PIL import Image
+        from PIL import Image, ImageOps
     except ImportError as error:
         raise ValueError("Reading an image needs Pillow: pip install pillow") from error
 
@@ -170,7 +182,8 @@ def _image(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], bounds: Seq
     channels_last = shape[-1] in _IMAGE_MODES
     height, width, channels = shape[-3:] if channels_last else (*shape[-2:], shape[-3])
     with Image.open(path) as image:
-        pixels = np.atleast_3d(np.asarray(image.convert(_IMAGE_MODES[channels]).resize((width, height))))
+        upright = ImageOps.exif_transpose(image).convert(_IMAGE_MODES[channels])
+    pixels = np.atleast_3d(np.asarray(upright.resize((width, height))))
     low, high = bounds or ((0, 1) if dtype.kind == "f" else (-128, 127) if dtype == np.int8 else (0, 255))
     values = low + (pixels if channels_last else pixels.transpose(2, 0, 1)) * ((high - low) / 255)
     return np.broadcast_to(values if dtype.kind == "f" else values.round(), shape).astype(dtype, order="C")
@@ -207,17 +220,24 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
 
 
+def parse_choices(texts: Sequence[str], field: str, parse: Callable[[str], Any]) -> list[Input]:
+    """The uses of one option, each [NAME=]VALUE, for that field of an Input."""
+    choices = []
+    for position, text in enumerate(texts):
+        named = "=" in text and not (field == "source" and Path(text).exists())
+        split = str.split if field == "source" else str.rsplit  # only a file's name can have = in it too
+        name, value = split(text, "=", 1) if named else (None, text)
+        choices.append(Input(name, None if named else position, **{field: parse(value)}))
+    return choices
+
+
 def input_spec(arguments: argparse.Namespace) -> InputSpec:
     """Reads the options that `add_input_arguments` adds."""
-    options: list[tuple[list[str], str, Callable[[str], Any]]] = [
-        (arguments.input, "source", Path),
-        (arguments.shape, "shape", parse_shape),
-        (arguments.range, "bounds", parse_bounds),
+    if arguments.seed < 0:
+        raise ValueError(f"--seed cannot be negative, but is {arguments.seed}")
+    choices = [
+        *parse_choices(arguments.input, "source", Path),
+        *parse_choices(arguments.shape, "shape", parse_shape),
+        *parse_choices(arguments.range, "bounds", parse_bounds),
     ]
-    choices = []
-    for texts, field, parse in options:
-        for position, text in enumerate(texts):
-            named = "=" in text and not (field == "source" and Path(text).exists())
-            name, value = text.split("=", 1) if named else (None, text)
-            choices.append(Input(name, None if named else position, **{field: parse(value)}))
     return InputSpec(choices, arguments.signature, arguments.seed)

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import argparse
 import re
-import struct
 import sys
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from flatbuffers import flexbuffers
 from numpy.typing import NDArray
 
 from fastlite import _core
+from fastlite._custom_options import decode
 from fastlite.tools.console import escape, print_json
 from fastlite.tools.stored import Model, Record, StoredModel, entry, load
 
 FORMAT_VERSION = 1
 _SHOWN_BYTES = 16
 _SHOWN_NUMBERS = 8
+_SHOWN_CHARACTERS = 256
 
 
 def dump(
@@ -32,9 +32,8 @@ def dump(
     """
     stored = StoredModel(model)
     count = len(stored.root["subgraphs"])
-    if subgraph is not None and not 0 <= subgraph < count:
-        raise ValueError(f"There is no subgraph {subgraph}; the model has {count}")
-    graphs = [_subgraph(stored, index, nodes, name) for index in (range(count) if subgraph is None else [subgraph])]
+    indices = range(count) if subgraph is None else [_checked_subgraph(subgraph, count)]
+    graphs = [_subgraph(stored, index, nodes, name) for index in indices]
     buffers: Iterable[int] = range(len(stored.root["buffers"]))
     if (subgraph, nodes, name) != (None, None, None):
         if not any(graph["tensors"] or graph["operators"] for graph in graphs):
@@ -54,11 +53,18 @@ def dump(
 
 def constant_values(model: Model, tensor: int | str, subgraph: int = 0) -> NDArray[Any]:
     """One constant, by its index or its whole name. It is made dense, and is not dequantized."""
-    tensors = _core.graph(load(model), subgraph).tensors
+    interpreter = load(model)
+    tensors = _core.graph(interpreter, _checked_subgraph(subgraph, interpreter.num_subgraphs())).tensors
     found = [t for t in tensors if t.name == tensor] or [t for t in tensors if str(t.index) == str(tensor)]
     if not found:
         raise ValueError(f"Subgraph {subgraph} has no tensor {tensor!r}")
     return found[0].values()
+
+
+def _checked_subgraph(index: int, count: int) -> int:
+    if not 0 <= index < count:
+        raise ValueError(f"There is no subgraph {index}; the model has {count}")
+    return index
 
 
 def _sample(data: memoryview) -> Record:
@@ -89,38 +95,32 @@ def _subgraph(stored: StoredModel, index: int, nodes: Container[int] | None, nam
 
 def _operator(stored: StoredModel, index: int, op: Record) -> Record:
     _, options = op["builtin_options"] or op["builtin_options_2"] or (None, {})
-    custom = stored.custom_options(op)
+    name = stored.operator_name(op)
     return {
         "index": index,
-        "name": stored.operator_name(op),
+        "name": name,
         **{side: op[side] for side in ("inputs", "outputs", "intermediates")},
-        "options": {key: _decoded(value) if isinstance(value, memoryview) else value for key, value in options.items()},
-        "custom_options": _decoded(custom) if custom else {},
+        "options": {
+            key: _decoded(name, value) if isinstance(value, memoryview) else value for key, value in options.items()
+        },
+        "custom_options": _decoded(name, stored.custom_options(op)),
     }
 
 
-def _decoded(data: memoryview) -> Record:
-    """Opaque options are usually a FlexBuffers map; anything else is shown as bytes."""
-    try:
-        entries = flexbuffers.GetRoot(bytes(data)).AsMap
-        return {key.AsKey: _flexible(value) for key, value in zip(entries.Keys, entries.Values, strict=True)}
-    except (LookupError, OverflowError, TypeError, ValueError, struct.error):
-        return _sample(data)
+def _decoded(operator: str, data: memoryview) -> Any:
+    """Opaque options by name, or as bytes if they are in no known format."""
+    options = decode(operator, bytes(data))
+    return _sample(data) if options == {"custom_options": data} else _abridged(options)
 
 
-def _flexible(value: Any, depth: int = 0) -> Any:
-    """The depth is bounded, since a damaged value can contain itself."""
-    if value.IsBlob or value.IsString:
-        data = bytes(value.AsBlob if value.IsBlob else value.AsStringBytes)
-        return data.decode() if value.IsString and data.isascii() and len(data) <= 256 else _sample(memoryview(data))
-    if value.IsMap or value.IsVector:
-        if depth > 1:
-            return "..."
-        if value.IsMap:
-            pairs = zip(value.AsMap.Keys, value.AsMap.Values, strict=True)
-            return {key.AsKey: _flexible(item, depth + 1) for key, item in pairs}
-        return [_flexible(item, depth + 1) for item in value.AsVector]
-    return value.Value
+def _abridged(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_abridged(item) for item in value]
+    if isinstance(value, str) and len(value) > _SHOWN_CHARACTERS:
+        value = value.encode()
+    return _sample(memoryview(value)) if isinstance(value, bytes) else value
 
 
 def _show(value: Any, limit: int | None = None) -> str:

@@ -6,6 +6,8 @@ import argparse
 import io
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from fastlite import Interpreter, _core
@@ -17,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 def inspect(model: Model) -> Record:
-    """A summary. If the model cannot be allocated, `error` says why, and what depends on that is None or empty."""
+    """A summary. If a graph cannot be allocated, `error` says why, its nodes are left out and the totals are None."""
     stored = StoredModel(model)
     graphs = stored.root["subgraphs"]
     counts = Counter(stored.operator_name(op) for graph in graphs for op in graph["operators"])
@@ -42,15 +44,22 @@ def inspect(model: Model) -> Record:
         "operator_counts": dict(counts.most_common()),
         "unsupported_operators": [],
         "error": None,
+        "runnable_signatures": [],
         "macs": None,
         "arena_bytes": None,
         "nodes": [],
     }
-    try:
-        _add_plan(report, load(model))
-    except (MemoryError, RuntimeError, ValueError) as error:
-        report["error"] = str(error) or "out of memory"
+    with _noting_failure(report):
+        _add_plan(report, load(stored.content))
     return report
+
+
+@contextmanager
+def _noting_failure(report: Record) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:
+        report["error"] = report["error"] or str(error) or "out of memory"
 
 
 def _tensor(graph: Record | None, index: int) -> Record:
@@ -80,12 +89,16 @@ def _attached_files(content: bytes) -> list[Record]:
 def _add_plan(report: Record, interpreter: Interpreter) -> None:
     report["unsupported_operators"] = sorted(_core.unsupported_operators(interpreter))
     for subgraph in [0, *(signature["subgraph"] for signature in report["signatures"])]:
-        _core.allocate(interpreter, subgraph)
+        with _noting_failure(report):
+            _core.allocate(interpreter, subgraph)
+    placements = allocated_placements(interpreter)
+    report["nodes"] = [{"subgraph": index, **asdict(node)} for index, found in placements.items() for node in found]
+    report["runnable_signatures"] = [each["key"] for each in report["signatures"] if each["subgraph"] in placements]
+    if report["error"]:
+        return
     # The stored shapes of outputs are often placeholders.
     for output, details in zip(report["outputs"], interpreter.get_output_details(), strict=True):
         output.update({key: details[key].tolist() for key in ("shape", "shape_signature")})
-    placements = allocated_placements(interpreter)
-    report["nodes"] = [{"subgraph": index, **asdict(node)} for index, found in placements.items() for node in found]
     report["macs"] = sum(node["macs"] for node in report["nodes"])
     report["arena_bytes"] = sum(_core.plan_details(interpreter, index)["arena_bytes"] for index in placements)
 
@@ -155,6 +168,7 @@ def print_summary(report: Record, *, each_node: bool = True) -> None:
         "Nodes": str(sum(report["operator_counts"].values())),
         "Unsupported operators": ", ".join(report["unsupported_operators"]),
         "Cannot run": report["error"],
+        "Can run": report["error"] and ", ".join(f"signature {key}" for key in report["runnable_signatures"]),
     }
     print_facts((term, text) for term, text in facts.items() if text)
     _print_tensors("Inputs and outputs", report)

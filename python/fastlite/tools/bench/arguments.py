@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +10,11 @@ from fastlite.tools.backends import BACKENDS, LITERT
 from fastlite.tools.bench import benchmark_model
 from fastlite.tools.bench.run import Settings
 from fastlite.tools.bench.timing import Limits
-from fastlite.tools.console import Parser
+from fastlite.tools.console import Parser, number
 from fastlite.tools.inputs import add_input_arguments, input_spec
 
 PROGRAM = "fastlite-bench"
 _DEFAULTS = Settings()
-
-
-def number(text: str) -> float:
-    if not math.isfinite(value := float(text)):
-        raise ValueError(text)
-    return value
 
 
 def _thread_counts(text: str) -> list[int]:

@@ -9,7 +9,8 @@ from typing import Any
 
 from fastlite.tools.bench.results import FORMAT_VERSION, Report
 
-Baseline = Mapping[str, float]
+Baseline = Mapping[str, Mapping[str, float]]
+"""Medians by `_identity`, and then by the model's name, which has its folder where two files are named alike."""
 
 
 def _identity(result: Mapping[str, Any]) -> str:
@@ -23,7 +24,10 @@ def read_baseline(path: Path) -> Baseline:
         stored = json.loads(path.read_bytes())
         version = stored["format_version"]
         if version == FORMAT_VERSION:
-            return {_identity(result): float(result["latency_ms"]["p50"]) for result in stored["results"]}
+            medians: dict[str, dict[str, float]] = {}
+            for result in stored["results"]:
+                medians.setdefault(_identity(result), {})[result["model"]] = float(result["latency_ms"]["p50"])
+            return medians
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a report from fastlite-bench --json") from error
     raise ValueError(f"{path} has format version {version}; this fastlite-bench reads {FORMAT_VERSION}")
@@ -33,7 +37,8 @@ def regressions(report: Report, baseline: Baseline, tolerance: float) -> list[st
     """A line for each result whose median is over the baseline's by more than that fraction, or that it lacks."""
     found = []
     for result, fields in zip(report.results, report.as_dict()["results"], strict=True):
-        before, now = baseline.get(_identity(fields)), result.latency_ms.p50
+        namesakes, now = baseline.get(_identity(fields), {}), result.latency_ms.p50
+        before = next(iter(namesakes.values())) if len(namesakes) == 1 else namesakes.get(result.model)
         if before is None:
             found.append(f"{result.label}: the baseline has no such result with these input shapes")
         elif now > before * (1 + tolerance):

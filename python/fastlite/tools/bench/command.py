@@ -21,7 +21,15 @@ from fastlite.tools.bench.page import html_page
 from fastlite.tools.bench.results import Report
 from fastlite.tools.bench.run import Observer, benchmark
 from fastlite.tools.bench.trace import chrome_trace
-from fastlite.tools.console import escape, print_facts, print_heading, print_json, print_table, run_command
+from fastlite.tools.console import (
+    check_output,
+    escape,
+    print_facts,
+    print_heading,
+    print_json,
+    print_table,
+    run_command,
+)
 from fastlite.tools.inputs import Array
 from fastlite.tools.placement import BUILTIN, allocated_placements
 
@@ -110,9 +118,8 @@ def _run(arguments: argparse.Namespace) -> int:
         return 0
     settings = read_settings(arguments)
     baseline = read_baseline(arguments.baseline) if arguments.baseline else None
-    for path in filter(None, (arguments.html, arguments.trace)):
-        if not path.parent.is_dir():
-            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}")
+    for path in filter(None, (arguments.html, arguments.trace, arguments.output_filepath)):
+        check_output(path, models)
 
     terminal = _Terminal(arguments)
     if not models:

@@ -17,7 +17,7 @@ from fastlite.tools.bench.case import Case, ExternalDelegate
 from fastlite.tools.bench.device import device_warnings, read_device
 from fastlite.tools.bench.profile import Event, record_calls, summarize
 from fastlite.tools.bench.results import Comparison, InputSummary, Report, Result
-from fastlite.tools.bench.timing import ROUNDS, Limits, instability, speedup, time_calls, warm_up
+from fastlite.tools.bench.timing import ROUNDS, Limits, instability, speedup, time_call, time_calls
 from fastlite.tools.difference import relative_error
 from fastlite.tools.inputs import Array, InputSpec
 from fastlite.tools.placement import allocated_placements
@@ -97,7 +97,7 @@ def _race(
     outputs = [call() for call in calls]
     for i in ours:
         observer.after_first_call(interpreters[i], outputs[i])
-    warmups = [warm_up(call, settings.warmup) for call in calls]
+    warmups = [time_call(call, settings.warmup) for call in calls]
     progress(1 / (ROUNDS + 1))
     profiled: dict[int, list[list[Event]]] = {i: [] for i in ours if settings.profile}
 

@@ -98,14 +98,15 @@ class Samples:
         )
 
 
-def warm_up(call: Callable[[], object], limits: Limits) -> Latency:
+def time_call(call: Callable[[], object], limits: Limits) -> Latency:
+    """Times it in a single round."""
     samples = Samples(call)
     samples.add_round(limits, 1)
     return samples.latency()
 
 
 def time_calls(
-    calls: Sequence[Callable[[], object]], limits: Limits, after_round: Callable[[int], object]
+    calls: Sequence[Callable[[], object]], limits: Limits, after_round: Callable[[int], object] = lambda _: None
 ) -> list[Latency]:
     """Times the calls in alternating rounds, so that a change in the machine's speed touches them all alike."""
     everyone = [Samples(call) for call in calls]

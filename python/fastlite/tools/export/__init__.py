@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastlite import OpResolverType, _core
-from fastlite.tools.console import escape, size
-from fastlite.tools.inputs import input_details, parse_shape
+from fastlite.tools.console import check_output, escape, size
+from fastlite.tools.inputs import Input, input_details, parse_choices, parse_shape
 from fastlite.tools.stored import Model, load
 
 if TYPE_CHECKING:
@@ -32,29 +32,23 @@ def export_onnx(
     interpreter = load(model, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     inputs = input_details(interpreter, None)
     for name, shape in (shapes or {}).items():
-        if name not in inputs:
-            raise ValueError(f"The model has no input {name!r}; its inputs are {list(inputs)}")
-        interpreter.resize_tensor_input(inputs[name]["index"], shape)
+        interpreter.resize_tensor_input(inputs[Input(name).among(list(inputs))]["index"], shape)
     if unknown := _core.unsupported_operators(interpreter):
         raise ValueError(f"Cannot export to ONNX: {', '.join(sorted(unknown))} (unknown to fastlite)")
     interpreter.allocate_tensors()
-    exported = convert(_core.graph(interpreter, 0))
+    tensors = _core.plan_details(interpreter, 0)["tensors"]
+    exported = convert(_core.graph(interpreter, 0), {i for i, t in enumerate(tensors) if t["storage"] == "dynamic"})
     if output is not None:
         Path(output).write_bytes(exported.SerializeToString())
     return exported
 
 
 def main(arguments: argparse.Namespace) -> int:
-    output = arguments.output or arguments.model.with_suffix(".onnx")
-    if output.exists() and output.samefile(arguments.model):
-        raise ValueError(f"{output} is the model itself; choose another --output")
     names = list(input_details(load(arguments.model), None))
-    shapes = {}
-    for position, text in enumerate(arguments.shape):
-        name, _, shape = text.rpartition("=")
-        if not name and position >= len(names):
-            raise ValueError(f"The model has no input at position {position}; its inputs are {names}")
-        shapes[name or names[position]] = parse_shape(shape)
+    output = arguments.output or arguments.model.with_suffix(".onnx")
+    check_output(output, [arguments.model])
+    choices = parse_choices(arguments.shape, "shape", parse_shape)
+    shapes = {choice.among(names): choice.shape or () for choice in choices}
     exported = export_onnx(arguments.model, output, shapes=shapes)
     facts = f"opset {exported.opset_import[0].version}, {len(exported.graph.node)} nodes, {size(output.stat().st_size)}"
     print(escape(f"Wrote {output}: {facts}"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections import defaultdict
+from collections.abc import Container
 
 import onnx
 from onnx import helper
@@ -21,7 +22,11 @@ for _family in ("arithmetic", "images", "movement", "products"):
     importlib.import_module(f"fastlite.tools.export.{_family}")
 
 
-def _convert_node(writer: Writer, node: Node) -> None:
+def _convert_node(writer: Writer, node: Node, dynamic: Container[int]) -> None:
+    for tensor in node.outputs:
+        stored_type(tensor)
+        if tensor.index in dynamic:
+            raise UnsupportedError("its shapes are known only at run time")
     lowered = node.lowered
     if (rule := RULES.get(lowered.name if lowered else node.name)) is None or (node.is_custom and not lowered):
         raise UnsupportedError("no conversion")
@@ -44,7 +49,8 @@ def _refusal(problems: dict[tuple[str, str], list[str]]) -> ValueError:
     return ValueError(f"Cannot export to ONNX: {listed}")
 
 
-def convert(graph: Graph) -> onnx.ModelProto:
+def convert(graph: Graph, dynamic: Container[int]) -> onnx.ModelProto:
+    """`dynamic` has the indices of the tensors whose shapes depend on the data."""
     writer = Writer()
     # The boundary's names are taken first, so that nothing else gets them.
     input_names = [writer.name(tensor.name or "input") for tensor in graph.inputs]
@@ -56,7 +62,7 @@ def convert(graph: Graph) -> onnx.ModelProto:
     for node in graph.nodes:
         try:
             if not node.folded:
-                _convert_node(writer, node)
+                _convert_node(writer, node, dynamic)
         except UnsupportedError as error:
             problems[node.name, str(error)].append(f"node {node.index}")
             for tensor in node.outputs:

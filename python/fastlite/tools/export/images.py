@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from fastlite.tools.export.products import window
 from fastlite.tools.export.rules import Operation, rule
-from fastlite.tools.export.writer import NCHW, Writer, arrange, real_type
+from fastlite.tools.export.writer import NCHW, Writer, arrange, real_type, stored_type
 
 
 @rule("Pool")
@@ -47,14 +49,16 @@ def _resize(writer: Writer, op: Operation) -> None:
     writer.put_real(op.output, result, NCHW)
 
 
-@rule("DepthToSpace")
-def _depth_to_space(writer: Writer, op: Operation) -> None:
-    writer.put_real(op.output, writer.op("DepthToSpace", writer.real(op.input, NCHW), blocksize=op["block"]), NCHW)
+def _move_blocks(operator: str, writer: Writer, op: Operation) -> None:
+    """Like the kernels, it moves the stored values, whatever the quantization. ONNX Runtime moves only floats."""
+    dtype = stored_type(op.input)
+    carrier = np.promote_types(dtype, np.float32) if dtype.itemsize < 8 else dtype
+    image = writer.cast(writer.stored(op.input, NCHW), dtype, carrier)
+    writer.put_stored(op.output, writer.cast(writer.op(operator, image, blocksize=op["block"]), carrier, dtype), NCHW)
 
 
-@rule("SpaceToDepth")
-def _space_to_depth(writer: Writer, op: Operation) -> None:
-    writer.put_real(op.output, writer.op("SpaceToDepth", writer.real(op.input, NCHW), blocksize=op["block"]), NCHW)
+for _operator in ("DepthToSpace", "SpaceToDepth"):
+    rule(_operator)(partial(_move_blocks, _operator))
 
 
 def _image_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
