@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 import fastlite
 
@@ -26,17 +26,21 @@ def main() -> None:
     source, result = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
     _, height, width, channels = source["shape"]
     with Image.open(arguments.image) as image:
-        pixels = np.asarray(image.convert("L" if channels == 1 else "RGB").resize((width, height)), np.float32)
-    if source["dtype"] == np.float32:
+        upright = ImageOps.exif_transpose(image).convert("L" if channels == 1 else "RGB")
+    pixels = np.asarray(upright.resize((width, height)), np.float32)
+    if np.issubdtype(source["dtype"], np.floating):
         pixels = np.interp(pixels, (0, 255), arguments.range)
     else:
-        pixels += np.iinfo(source["dtype"]).min
+        limits = np.iinfo(source["dtype"])
+        pixels = np.interp(pixels, (0, 255), (limits.min, limits.max)).round()
 
     scores = interpreter.run(pixels.reshape(source["shape"]).astype(source["dtype"]))[0].ravel().astype(np.float32)
     scale, zero_point = result["quantization"]
     if scale:
         scores = (scores - zero_point) * scale
-    labels = arguments.labels.read_text(encoding="utf-8").splitlines() if arguments.labels else None
+    labels = arguments.labels.read_text(encoding="utf-8").rstrip().splitlines() if arguments.labels else None
+    if labels and len(labels) != len(scores):
+        parser.error(f"{arguments.labels} has {len(labels)} labels, but the model has {len(scores)} classes")
     for index in np.argsort(-scores, kind="stable")[: arguments.top]:
         print(f"{scores[index]:.3f} {labels[index] if labels else index}")
 

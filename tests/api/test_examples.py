@@ -1,6 +1,9 @@
 """The examples in the README, docs/ and examples/ run."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +12,56 @@ from PIL import Image
 
 from api import models
 from fastlite.builder import ModelBuilder
+from support.libraries import compile_library
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PYTHON = r"(?s)^```python\n(.*?)^```"
+COMMAND = r"^fastlite(?:-bench| run| inspect| dump| compare| onnx) .*"
+# The later options win, so that a benchmark is short and no regression is found.
+SHELL = """
+fastlite() { "$0" -m fastlite "$@"; }
+fastlite-bench() { "$0" -m fastlite.tools.bench "$@" --runs 1 --seconds 0 --warmup-seconds 0 --tolerance 1e12; }
+"""
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_python_runs_in_order(page, python, tmp_path):
-    """It finds a small float model in model.tflite."""
-    (tmp_path / "model.tflite").write_bytes(models.convnet())
-    assert python("\n".join(BLOCK.findall(page.read_text()))).stderr == ""
+def each_page_with(pattern):
+    found = {page.name: re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE) for page in PAGES}
+    cases = [pytest.param("\n".join(parts), id=name) for name, parts in found.items() if parts]
+    return pytest.mark.parametrize("source", cases)
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return compile_library("accelerator", tmp_path_factory.mktemp("library"))
+
+
+@pytest.fixture
+def named_files(tmp_path, library, monkeypatch):
+    """The files that the pages name: a small float model, and the tests' own library for any accelerator's."""
+    for name in ("model", "a", "b", "model_edgetpu"):
+        (tmp_path / f"{name}.tflite").write_bytes(models.convnet())
+    for name in ("libedgetpu.so.1", "libvx_delegate.so"):
+        (tmp_path / name).symlink_to(library)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
+    for name in ("script", "module"):
+        (tmp_path / f"{name}.py").write_text("import tflite_runtime.interpreter as t; t.Interpreter('model.tflite')")
+    Image.new("RGB", (20, 30), "teal").save(tmp_path / "photo.jpg")
+
+
+@each_page_with(PYTHON)
+def test_a_pages_python_runs_in_order(source, named_files, python):
+    assert python(source).stderr == ""
+
+
+@each_page_with(COMMAND)
+def test_a_pages_commands_run_in_order(source, named_files, tmp_path):
+    done = subprocess.run(["bash", "-ec", SHELL + source, sys.executable], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_readme_lists_every_page():
+    assert {page.name for page in PAGES[1:]} == set(re.findall(r"\| \[.*\]\(docs/(.*?)\)", PAGES[0].read_text()))
 
 
 def test_scoring_on_a_local_dask_cluster(python, tmp_path):
@@ -42,8 +84,10 @@ def test_classifying_an_image(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(model.build(means))
     (tmp_path / "labels.txt").write_text("red\ngreen\nblue\n")
     Image.new("RGB", (20, 30), (51, 255, 0)).save(tmp_path / "image.png")
-    done = python("", ROOT / "examples" / "classify.py", "model.tflite", "image.png", "--labels", "labels.txt")
-    assert done.stdout == "1.000 green\n0.200 red\n0.000 blue\n"
+    command = [ROOT / "examples" / "classify.py", "model.tflite", "image.png", "--labels", "labels.txt"]
+    assert python("", *command).stdout == "1.000 green\n0.200 red\n0.000 blue\n"
+    (tmp_path / "labels.txt").write_text("background\nred\ngreen\nblue\n")
+    assert "4 labels, but the model has 3 classes" in python("", *command, check=False).stderr
 
 
 def test_weight_sensitivity_names_the_layer_that_rounding_hurts(python, tmp_path):
