@@ -17,7 +17,7 @@ class NumericVerify final : public Kernel {
     expect_type(input, {DType::kInt8, DType::kUInt8, DType::kInt16, DType::kFloat16}, "the input");
     if (input.type != DType::kFloat16) expect_quantized(input, "the input");
     expect_type(node.input(1), {DType::kFloat32}, "the reference");
-    expect_type(node.output(), {DType::kFloat32}, "the output");
+    node.output().type = DType::kFloat32;  // the converter stores the input's type
     FL_CHECK(node.input(1).elements() == input.elements(), "the input has shape ", input.shape,
              ", but the reference has ", node.input(1).shape);
     node.output().shape = input.shape;

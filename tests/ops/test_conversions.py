@@ -119,10 +119,15 @@ def test_bucketize(rng, dtype, count):
     check(one_op("BUCKETIZE", [noise(rng, (40,), "int8", -10, 10).astype(dtype)], "int32", boundaries=boundaries))
 
 
-def numeric_verify(tolerance):
+def numeric_verify(tolerance, output="float32"):
     options = {"tolerance": tolerance, "log_if_failed": True}
     inputs = [Input(np.int8([1, 5, 9]), scale=0.5, zero_point=1), np.float32([0.25, 2, 3])]
-    return one_op("NumericVerify", inputs, custom_options=options)
+    return one_op("NumericVerify", inputs, output, custom_options=options)
+
+
+def test_numeric_verify_gives_floats_whatever_type_the_file_stores():
+    case = numeric_verify(5.0, Output("int8", (3,), scale=0.5, zero_point=1))
+    assert_close(check(case), [np.float32([-0.25, 0, 1])])
 
 
 def test_numeric_verify():
