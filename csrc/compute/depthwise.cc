@@ -11,26 +11,13 @@
 namespace fastlite::compute {
 namespace {
 
-// An activation that is too long for a tile's registers is cheaper on whole rows than on each tile.
-bool activates_later(const Depthwise& depthwise, const Epilogue& epilogue) {
-  return depthwise.input == Depthwise::Input::kFloat && depthwise.dense_output && epilogue.residual_channels == 0 &&
-         epilogue.floats.last.kind > Activation::Kind::kPRelu;
-}
-
-Epilogue without_activation(Epilogue epilogue) {
-  epilogue.floats.last = {};
-  epilogue.in_registers = epilogue.tiles_in_registers = true;
-  return epilogue;
-}
-
 // For rows that are better taken as runs of bytes than as pixels: the bytes after which channels and vectors both
 // repeat.
 int flat_period(const Depthwise& depthwise) {
   const int channels = depthwise.channels;
   const int vector = cpu().vector_bytes;
   const Sliding& y = depthwise.y;
-  if (channels >= vector || depthwise.pitch != channels || !depthwise.dense_output || depthwise.x.stride > 1 ||
-      y.stride > 1 || y.dilation > 1 || y.outputs < 8) {
+  if (channels >= vector || depthwise.x.stride > 1 || y.stride > 1 || y.dilation > 1 || y.outputs < 8) {
     return 0;
   }
   const int period = std::lcm(channels, vector);
@@ -59,7 +46,7 @@ DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) :
   constexpr int kSliceChannels = 128;
   const Sliding& x = depthwise.x;
   const bool bytes = depthwise.input == Depthwise::Input::kBytes;
-  kernel = sweep_kernel(depthwise, activates_later(depthwise, epilogue) ? without_activation(epilogue) : epilogue);
+  kernel = sweep_kernel(depthwise, epilogue);
   if (kernel != nullptr) {
     columns = x.outputs;
     channels = depthwise.channels;
@@ -68,7 +55,7 @@ DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) :
                          : 2 * depthwise.y.dilation;
     if (depthwise.period != 0) row_multiple = 1;
     scratch_bytes =
-        round_up<size_t>(x.inputs * depthwise.pitch * (bytes ? 1 : sizeof(float)), kAlignment) + 2 * kAlignment;
+        round_up(static_cast<size_t>(x.inputs) * channels * (bytes ? 1 : sizeof(float)), kAlignment) + 2 * kAlignment;
     return;
   }
   kernel = bytes                                         ? byte_depthwise_kernel(depthwise)
@@ -90,43 +77,14 @@ DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) :
   scratch_bytes = bytes ? lines * line : 0;
 }
 
-namespace {
-
-void run_pieces(const DepthwisePlan& plan, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
-  for (int channel = region.channels.begin; channel < region.channels.end; channel += plan.channels) {
-    for (int column = region.columns.begin; column < region.columns.end; column += plan.columns) {
-      plan.kernel(plan.depthwise, operands,
-                  {region.rows,
-                   {column, std::min(column + plan.columns, region.columns.end)},
-                   {channel, std::min(channel + plan.channels, region.channels.end)}});
-    }
-  }
-}
-
-// Applies an epilogue that treats all channels alike to a run of floats, in place.
-void finish_run(const Epilogue& epilogue, std::byte* values, size_t count) {
-  const int bytes = cpu().vector_bytes;
-  const int lanes = bytes / 4;
-  const auto whole = static_cast<int>(count / lanes);
-  finish_block(epilogue, {values, lanes, whole, 0, lanes}, {values, bytes});
-  values += ptrdiff_t{whole} * bytes;
-  finish_block(epilogue, {values, lanes, 1, 0, static_cast<int>(count % lanes)}, {values, bytes});
-}
-
-}  // namespace
-
 void DepthwisePlan::run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const {
-  if (!activates_later(depthwise, *operands.epilogue)) return run_pieces(*this, operands, region);
-  const Epilogue clamping = without_activation(*operands.epilogue);
-  DepthwiseOperands first = operands;
-  first.epilogue = &clamping;
-  const size_t row = static_cast<size_t>(region.columns.size()) * depthwise.channels;
-  const int step = round_up(static_cast<int>(cpu().l2_bytes / 8 / (row * sizeof(float))) + 1, 2 * row_multiple);
-  for (Span rows{region.rows.begin, 0}; rows.begin < region.rows.end; rows.begin = rows.end) {
-    rows.end = std::min(rows.begin + step, region.rows.end);
-    run_pieces(*this, first, {rows, region.columns, region.channels});
-    const Destination to = operands.to.from_pixel(ptrdiff_t{rows.begin} * depthwise.x.outputs + region.columns.begin);
-    finish_run(*operands.epilogue, to.output, rows.size() * row);
+  for (int channel = region.channels.begin; channel < region.channels.end; channel += channels) {
+    for (int column = region.columns.begin; column < region.columns.end; column += columns) {
+      kernel(depthwise, operands,
+             {region.rows,
+              {column, std::min(column + columns, region.columns.end)},
+              {channel, std::min(channel + channels, region.channels.end)}});
+    }
   }
 }
 

@@ -13,8 +13,6 @@ struct Depthwise {
   enum class Input : uint8_t { kFloat, kBytes, kInt16 } input = Input::kFloat;
   Sliding y, x;
   int channels = 0;
-  ptrdiff_t pitch = 0;  // elements from one input pixel to the next
-  bool dense_output = true;
   uint8_t flip = 0;  // kBytes: an exclusive or with this makes a stored byte a DotByte
   int parts = 1;     // kBytes: a weight is the sum of at most this many int8s
 
@@ -22,6 +20,9 @@ struct Depthwise {
   // row again in its last byte. With a period, quads lie across columns, and the channels repeat up to that many.
   bool swept = false;
   int period = 0;
+
+  // Elements from one pixel to the next, in a type that holds any offset.
+  ptrdiff_t pitch() const { return channels; }
 };
 
 inline constexpr int kLongestPeriod = 192;

@@ -46,9 +46,9 @@ class Interleaver {
         rows_(depthwise.y.inputs_of(region.rows)),
         reach_(depthwise.x.reach(region.columns)),
         inside_{std::clamp(0, reach_.begin, reach_.end), std::clamp(depthwise.x.inputs, reach_.begin, reach_.end)},
-        dense_(region.channels.size() == depthwise.pitch),
-        pitch_(dense_ ? depthwise.pitch : round_up(region.channels.size(), kVectorBytes)),
-        input_(reinterpret_cast<const uint8_t*>(operands.input) + inside_.begin * depthwise.pitch +
+        dense_(region.channels.size() == depthwise.pitch()),
+        pitch_(dense_ ? depthwise.pitch() : round_up(region.channels.size(), kVectorBytes)),
+        input_(reinterpret_cast<const uint8_t*>(operands.input) + inside_.begin * depthwise.pitch() +
                region.channels.begin) {
     hn::Store(hn::Set(kU8, operands.padding), kU8, padding_);
   }
@@ -84,10 +84,10 @@ class Interleaver {
     FL_UNROLL for (int r = 0; r < 4; ++r) {
       const int64_t row = top + int64_t{r} * depthwise_.y.dilation;
       const bool exists = row >= rows_.begin && row < rows_.end;
-      sources[r] = exists ? input_ + row * depthwise_.x.inputs * depthwise_.pitch : padding_;
+      sources[r] = exists ? input_ + row * depthwise_.x.inputs * depthwise_.pitch() : padding_;
       offset_masks[r] = exists ? -1 : 0;
     }
-    const ptrdiff_t input_pitch = depthwise_.pitch;
+    const ptrdiff_t input_pitch = depthwise_.pitch();
     const ptrdiff_t run = dense_ ? inside_.size() * pitch_ : pitch_;
     const ptrdiff_t end = dense_ ? 1 : inside_.size() * input_pitch;
     for (ptrdiff_t start = 0; start < end; start += input_pitch) {
@@ -227,14 +227,14 @@ template <int kVectors, typename Dot>
 HWY_INLINE void sum_window(const Depthwise& depthwise, const DepthwiseOperands& operands, int channel, int channels) {
   const QuadLayout layout(depthwise.y.size);
   const ptrdiff_t block_size = block_vectors(depthwise) * kLanes;
-  const ptrdiff_t row_bytes = depthwise.x.inputs * depthwise.pitch;
+  const ptrdiff_t row_bytes = depthwise.x.inputs * depthwise.pitch();
   const int32_t* weights = reinterpret_cast<const int32_t*>(operands.weights) + channel * block_vectors(depthwise);
   I32 sums[1][kVectors];
   FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = hn::LoadU(kI32, weights + v * block_size);
   weights += kByteBlockHeader * kLanes;
   for (int quad = 0; quad < layout.count; ++quad) {
     for (int column = 0; column < depthwise.x.size; ++column, weights += kLanes) {
-      const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.pitch + channel;
+      const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.pitch() + channel;
       U8 rows[4];
       FL_UNROLL for (int r = 0; r < 4; ++r) {
         // Rows past the window have no weight.

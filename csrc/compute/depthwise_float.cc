@@ -30,7 +30,7 @@ template <typename Shape>
 void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
   const Sliding& y = depthwise.y;
   const Sliding& x = depthwise.x;
-  const ptrdiff_t input_row = x.inputs * depthwise.pitch;
+  const ptrdiff_t input_row = x.inputs * depthwise.pitch();
   const float* input = reinterpret_cast<const float*>(operands.input) + region.channels.begin;
   const float* blocks =
       reinterpret_cast<const float*>(operands.weights) + region.channels.begin * block_vectors(depthwise);
@@ -39,7 +39,7 @@ void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, con
     const Lines<float> lines{.first = input + (y.first(row) + inside.begin * y.dilation) * input_row,
                              .step = y.dilation * input_row,
                              .count = inside.size(),
-                             .pitch = depthwise.pitch,
+                             .pitch = depthwise.pitch(),
                              .columns = {0, x.inputs},
                              .blocks = blocks,
                              .block_size = block_vectors(depthwise) * kLanes,

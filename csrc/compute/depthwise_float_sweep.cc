@@ -163,8 +163,7 @@ HWY_NOINLINE int sweep_rows(const Depthwise& depthwise, const DepthwiseOperands&
 }  // namespace
 
 DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  [[maybe_unused]] const bool only_clamps =
-      epilogue.residual_channels == 0 && epilogue.floats.last.kind == Activation::Kind::kNone;
+  [[maybe_unused]] const bool only_clamps = epilogue.residual_channels == 0 && epilogue.floats.slopes == nullptr;
   // With fewer registers or a longer stride, tiles are faster. They also skip the padding, which is much of the work of
   // a large window on a small image.
   [[maybe_unused]] const bool suits = depthwise.y.stride == 1 && depthwise.x.stride == 1 &&

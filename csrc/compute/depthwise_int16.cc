@@ -48,9 +48,9 @@ void convolve_tile(const Depthwise& depthwise, const DepthwiseOperands& operands
     const uint32_t exist = existing({0, x.inputs}, first, x.stride, columns.size());
     for (ptrdiff_t line = inside.begin; line < inside.end; ++line) {
       const ptrdiff_t pixel = (y.first(row) + line * y.dilation) * x.inputs + first;
-      const auto* input = reinterpret_cast<const int16_t*>(operands.input) + pixel * depthwise.pitch + channels.begin;
+      const auto* input = reinterpret_cast<const int16_t*>(operands.input) + pixel * depthwise.pitch() + channels.begin;
       const std::byte* weights = block + (kInt16BlockHeader + line * x.size + k) * kVectorBytes;
-      add_line<TileShape<1, 1>, false, Int16Product>(sums, input, x.stride * depthwise.pitch, weights, exist);
+      add_line<TileShape<1, 1>, false, Int16Product>(sums, input, x.stride * depthwise.pitch(), weights, exist);
       if (++products == kProductsPerSum) {
         carry(sums, wide);
         products = 0;

@@ -42,7 +42,7 @@ void quantize(const float* values, size_t count, const DynamicQuantization& quan
     if constexpr (kTiesToEven) return nearest_integer(product);
     // The limit keeps the product and the addition from being fused.
     const F32 value = hn::Min(product, hn::Set(kF32, 256));
-    return hn::ConvertTo(kI32, value + hn::CopySignToAbs(hn::Set(kF32, 0.49999997F), value));
+    return hn::ConvertInRangeTo(kI32, value + hn::CopySignToAbs(hn::Set(kF32, 0.49999997F), value));
   };
   size_t i = 0;
   for (; i + kVectorBytes <= count; i += kVectorBytes) {

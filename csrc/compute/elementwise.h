@@ -17,6 +17,8 @@ struct UnaryOptions {
 Map float_unary(UnaryKind kind, const UnaryOptions& options = {});
 // {a, b, c} to a * b + c.
 Map multiply_add(FloatRange range);
+// x times its logistic.
+Map silu();
 Map cube();
 Map divide_by(float divisor);
 // Comparisons give bools. The range applies to the four arithmetic operations.

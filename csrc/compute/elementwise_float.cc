@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "compute/elementwise_float.cc"
 #include "compute/foreach_target.h"
 
+#include "compute/gelu_pieces-inl.h"
 #include "compute/map-inl.h"
 #include "compute/math-inl.h"
 #include "hwy/contrib/math/math-inl.h"
@@ -48,7 +49,6 @@ HWY_INLINE F32 evaluate(F32 x, [[maybe_unused]] const UnaryOptions& options) {
   if constexpr (kKind == kElu) return math::elu(x);
   if constexpr (kKind == kExp) return math::exp(x);
   if constexpr (kKind == kFloor) return hn::Floor(x);
-  if constexpr (kKind == kGelu) return math::gelu(x);
   if constexpr (kKind == kGeluTanh) return math::gelu_tanh(x);
   if constexpr (kKind == kHardSwish) return math::hard_swish(x);
   if constexpr (kKind == kLeakyRelu) return math::prelu(x, math::splat(options.slope));
@@ -66,12 +66,18 @@ HWY_INLINE F32 evaluate(F32 x, [[maybe_unused]] const UnaryOptions& options) {
   if constexpr (kKind == kTanh) return math::tanh(x);
 }
 
+HWY_INLINE void apply(Map::Inputs inputs, void* output, size_t count, const auto& function) {
+  const void* x = inputs[0];
+  for (size_t i = 0; i < count; i += kLanes) store_as<float>(function(load_as<float>(kF32, x, i)), output, i, count);
+}
+
 template <UnaryKind kKind>
 void unary(Map::Inputs inputs, void* output, size_t count, const void* erased) {
-  const auto options = read_options<UnaryOptions>(erased);
-  const void* x = inputs[0];
-  for (size_t i = 0; i < count; i += kLanes) {
-    store_as<float>(evaluate<kKind>(load_as<float>(kF32, x, i), options), output, i, count);
+  if constexpr (kKind == UnaryKind::kGelu) {
+    apply(inputs, output, count, GeluPieces::get());
+  } else {
+    const auto options = read_options<UnaryOptions>(erased);
+    apply(inputs, output, count, [&](F32 x) HWY_ATTR { return evaluate<kKind>(x, options); });
   }
 }
 
@@ -120,6 +126,10 @@ Map::Function choose(BinaryKind kind) {
 
 }  // namespace
 
+void silu(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
+  apply(inputs, output, count, [](F32 x) HWY_ATTR { return math::silu(x); });
+}
+
 template <bool kClamps>
 void multiply_add(Map::Inputs inputs, void* output, size_t count, const void* options) {
   const auto range = read_options<FloatRange>(options);
@@ -165,6 +175,8 @@ FL_SIMD_END
 namespace fastlite::compute {
 
 Map float_unary(UnaryKind kind, const UnaryOptions& options) { return {FL_DISPATCH(float_unary)(kind), options}; }
+
+Map silu() { return FL_DISPATCH(silu); }
 
 Map multiply_add(FloatRange range) {
   return {range != FloatRange{} ? FL_DISPATCH(multiply_add<true>) : FL_DISPATCH(multiply_add<false>), range};

@@ -17,8 +17,6 @@
 // Applies an Epilogue to a tile of sums: in registers for the common cases, and through finish_block for the rest.
 FL_SIMD_BEGIN
 
-#define FL_UNROLL _Pragma("GCC unroll 32")
-
 void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to);
 
 // The lanes of the vectors in order, plus `offset`, saturated to unsigned bytes. Without `kInOrder`, each 16 bytes
@@ -167,7 +165,7 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixel
     }
     clamp_tile(sums, epilogue.floats.sum_clamp);
   }
-  if (const float* slopes = epilogue.floats.last.slopes) {
+  if (const float* slopes = epilogue.floats.slopes) {
     FL_UNROLL for (int v = 0; v < kVectors; ++v) {
       const F32 slope = hn::LoadU(kF32, slopes + channel + v * kLanes);
       FL_UNROLL for (auto& pixel : sums) pixel[v] = math::prelu(pixel[v], slope);

@@ -8,93 +8,40 @@
 #include "compute/foreach_target.h"
 
 #include "compute/epilogue-inl.h"
-#include "compute/gelu_pieces-inl.h"
 
 // Each pass walks a block one column of vectors at a time, so that a column's constants stay in registers.
 FL_SIMD_BEGIN
 namespace {
 
-using Kind = Activation::Kind;
 using Rule = Epilogue::Rule;
 
-template <Kind kKind>
-HWY_INLINE F32 activate(F32 x, [[maybe_unused]] F32 slope, [[maybe_unused]] const GeluPieces& gelu) {
-  if constexpr (kKind == Kind::kPRelu) return math::prelu(x, slope);
-  if constexpr (kKind == Kind::kHardSwish) return math::hard_swish(x);
-  if constexpr (kKind == Kind::kSilu) return math::silu(x);
-  if constexpr (kKind == Kind::kGelu) return gelu(x);
-  if constexpr (kKind == Kind::kGeluTanh) return math::gelu_tanh(x);
-  if constexpr (kKind == Kind::kLogistic) return math::logistic(x);
-  if constexpr (kKind == Kind::kTanh) return math::tanh(x);
-  return x;
-}
-
-// Rescale, clamp, add, clamp, activate: any of them may be left out.
-struct FloatPass {
-  const Epilogue* rescaling;
-  FloatRange clamp;
-  int residual_channels;
-  FloatRange sum_clamp;
-  const float* slopes;
-};
-
-template <Kind kKind>
-void run_float_pass(const FloatPass& given_pass, const SumBlock& given_block, const Destination& destination) {
-  // Copies, which the stores cannot change.
-  const FloatPass pass = given_pass;
-  const SumBlock block = given_block;
-  const Destination to = destination;
-  const GeluPieces gelu = kKind == Kind::kGelu ? GeluPieces::get() : GeluPieces{};
+// The block and the destination are copies, which the stores cannot change.
+void run_float_stages(const Epilogue& epilogue, int residual_channels, const SumBlock block, const Destination to) {
+  const FloatStages stages = epilogue.floats;
+  const bool rescales = epilogue.rule == Rule::kHybrid;
   for (int done = 0; done < block.channels; done += kLanes) {
     const int channel = block.channel + done;
-    const F32 slope = kKind == Kind::kPRelu ? hn::LoadU(kF32, pass.slopes + channel) : hn::Zero(kF32);
-    const Rescaler rescaler = pass.rescaling != nullptr ? Rescaler(*pass.rescaling, channel)
-                                                        : Rescaler(hn::Zero(kI32), hn::Zero(kF32), hn::Zero(kF32));
-    const int residual_lanes = std::clamp(pass.residual_channels - channel, 0, kLanes);
+    const F32 slope = stages.slopes != nullptr ? hn::LoadU(kF32, stages.slopes + channel) : hn::Zero(kF32);
+    const Rescaler rescaler =
+        rescales ? Rescaler(epilogue, channel) : Rescaler(hn::Zero(kI32), hn::Zero(kF32), hn::Zero(kF32));
+    const int residual_lanes = std::clamp(residual_channels - channel, 0, kLanes);
     const auto residual_mask = hn::FirstN(kF32, residual_lanes);
     for (int pixel = 0; pixel < block.pixels; ++pixel) {
       const Destination at = to.from_pixel(pixel);
       F32 value = hn::LoadU(kF32, static_cast<const float*>(block.sums) + pixel * block.stride + done);
-      if (pass.rescaling != nullptr) value = rescaler.for_input(*at.inputs)(hn::BitCast(kI32, value));
-      value = math::clamp(value, pass.clamp.min, pass.clamp.max);
-      if (pass.residual_channels > 0) {
+      if (rescales) value = rescaler.for_input(*at.inputs)(hn::BitCast(kI32, value));
+      value = math::clamp(value, stages.clamp.min, stages.clamp.max);
+      if (residual_channels > 0) {
         if (residual_lanes > 0) {
           value +=
               hn::IfThenElseZero(residual_mask, hn::LoadU(kF32, reinterpret_cast<const float*>(at.residual) + channel));
         }
-        value = math::clamp(value, pass.sum_clamp.min, pass.sum_clamp.max);
+        value = math::clamp(value, stages.sum_clamp.min, stages.sum_clamp.max);
       }
-      store_first(activate<kKind>(value, slope, gelu), kF32, reinterpret_cast<float*>(at.output) + channel,
-                  block.channels - done);
+      if (stages.slopes != nullptr) value = math::prelu(value, slope);
+      store_first(value, kF32, reinterpret_cast<float*>(at.output) + channel, block.channels - done);
     }
   }
-}
-
-void run_float_pass(Kind kind, const FloatPass& pass, const SumBlock& block, const Destination& to) {
-  static constexpr void (*kPasses[])(const FloatPass&, const SumBlock&, const Destination&){
-      run_float_pass<Kind::kNone>,     run_float_pass<Kind::kPRelu>, run_float_pass<Kind::kHardSwish>,
-      run_float_pass<Kind::kSilu>,     run_float_pass<Kind::kGelu>,  run_float_pass<Kind::kGeluTanh>,
-      run_float_pass<Kind::kLogistic>, run_float_pass<Kind::kTanh>};
-  kPasses[static_cast<int>(kind)](pass, block, to);
-}
-
-// Sends each pixel's results back to the start of its own sums.
-Destination in_place(const SumBlock& block, int value_size, Destination to) {
-  to.output = static_cast<std::byte*>(block.sums) - block.channel * value_size;
-  to.pitch = block.stride * 4;
-  return to;
-}
-
-void run_float_stages(const Epilogue& epilogue, int residual_channels, const SumBlock& block, const Destination& to) {
-  const FloatStages& stages = epilogue.floats;
-  FloatPass pass{epilogue.rule == Rule::kHybrid ? &epilogue : nullptr, stages.clamp, residual_channels,
-                 stages.sum_clamp, stages.last.slopes};
-  if (const Activation& first = stages.before_residual; first.kind != Kind::kNone) {
-    run_float_pass(first.kind, {pass.rescaling, pass.clamp, 0, {}, first.slopes}, block, in_place(block, 4, to));
-    pass.rescaling = nullptr;
-    pass.clamp = {};
-  }
-  run_float_pass(stages.last.kind, pass, block, to);
 }
 
 // Narrow pixels are regrouped into whole vectors where they can be.
@@ -166,10 +113,11 @@ HWY_INLINE I32 add_residual(const QuantizedAdd& add, I32 own, const std::byte* r
 }
 
 template <typename Scaler>
-void requantize(const Epilogue& epilogue, bool adds, const SumBlock block, const Destination to) {
+void requantize(const Epilogue& epilogue, const SumBlock block, const Destination to) {
   const int32_t zero_point = epilogue.integers.zero_point;
   const IntegerRange range{epilogue.integers.clamp.min - zero_point, epilogue.integers.clamp.max - zero_point};
   const int output_size = epilogue.output_size;
+  const bool adds = epilogue.residual_channels > 0;
   const QuantizedAdd add = epilogue.integers.add;
   for (int done = 0; done < block.channels; done += kLanes) {
     const int channel = block.channel + done;
@@ -191,11 +139,11 @@ void requantize(const Epilogue& epilogue, bool adds, const SumBlock block, const
   }
 }
 
-void requantize(const Epilogue& epilogue, bool adds, const SumBlock& block, const Destination& to) {
-  if (epilogue.rule == Rule::kScale) return requantize<FloatScaler>(epilogue, adds, block, to);
-  if (epilogue.rule == Rule::kFixedPoint) return requantize<FixedPointScaler>(epilogue, adds, block, to);
-  if (epilogue.rule == Rule::kDouble) return requantize<DoubleScaler>(epilogue, adds, block, to);
-  requantize<IdentityScaler>(epilogue, adds, block, to);
+void requantize(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
+  if (epilogue.rule == Rule::kScale) return requantize<FloatScaler>(epilogue, block, to);
+  if (epilogue.rule == Rule::kFixedPoint) return requantize<FixedPointScaler>(epilogue, block, to);
+  if (epilogue.rule == Rule::kDouble) return requantize<DoubleScaler>(epilogue, block, to);
+  requantize<IdentityScaler>(epilogue, block, to);
 }
 
 // Looks up the bytes that lie at the start of each pixel's sums.
@@ -210,29 +158,11 @@ void look_up_block(const IntegerStages& stages, const SumBlock& block, const Des
   }
 }
 
-// Adds the residual to those bytes.
-void add_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
-  const QuantizedAdd add = epilogue.integers.add;
-  const I32 sign = hn::Set(kI32, add.own_is_signed ? 128 : 0);
-  for (int done = 0; done < block.channels; done += kLanes) {
-    const int channel = block.channel + done;
-    for (int pixel = 0; pixel < block.pixels; ++pixel) {
-      const Destination at = to.from_pixel(pixel);
-      const I32 own =
-          load_lifted_bytes(static_cast<const uint8_t*>(block.sums) + pixel * block.stride * 4 + done, sign) - sign;
-      store_truncated<uint8_t>(add_residual(add, own, at.residual + channel), at.output, channel,
-                               block.channels - done);
-    }
-  }
-}
-
 void finish_integers(const Epilogue& epilogue, const SumBlock& block, const Destination& to) {
-  const bool adds = epilogue.residual_channels > 0;
-  if (epilogue.integers.table == nullptr) return requantize(epilogue, adds, block, to);
-  const Destination own_sums = in_place(block, 1, to);
-  requantize(epilogue, false, block, own_sums);
-  look_up_block(epilogue.integers, block, adds ? own_sums : to);
-  if (adds) add_block(epilogue, block, to);
+  if (epilogue.integers.table == nullptr) return requantize(epilogue, block, to);
+  // Each pixel's bytes go back to the start of its own sums.
+  requantize(epilogue, block, {static_cast<std::byte*>(block.sums) - block.channel, block.stride * 4});
+  look_up_block(epilogue.integers, block, to);
 }
 
 // Narrows one pixel's 64-bit sums to values without a zero point.
@@ -272,9 +202,9 @@ void finish_wide_block(const Epilogue& epilogue, const SumBlock& block, const De
         scale_wide_sums(epilogue, sums, part.channel, part.channels, values[pixel]);
       }
       if (scaled) {
-        requantize<IdentityScaler>(epilogue, false, part, to.from_pixel(first));
+        requantize<IdentityScaler>(epilogue, part, to.from_pixel(first));
       } else {
-        requantize(epilogue, false, part, to.from_pixel(first));
+        requantize(epilogue, part, to.from_pixel(first));
       }
     }
   }

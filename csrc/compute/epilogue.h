@@ -2,9 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 
-#include "base/integer_range.h"
+#include "base/ranges.h"
 #include "compute/dynamic_quantization.h"
 
 // What turns the sums of a product into stored values, as data. Arrays have an entry for each channel, and may be read
@@ -13,23 +12,12 @@ namespace fastlite::compute {
 
 inline constexpr int kEpilogueSlack = 64;
 
-struct FloatRange {
-  float min = -std::numeric_limits<float>::infinity();
-  float max = std::numeric_limits<float>::infinity();
-  bool operator==(const FloatRange&) const = default;
-};
-
-struct Activation {
-  enum class Kind : uint8_t { kNone, kPRelu, kHardSwish, kSilu, kGelu, kGeluTanh, kLogistic, kTanh } kind = Kind::kNone;
-  const float* slopes = nullptr;  // kPRelu
-};
-
-// A float result is clamped, activated, added to the residual, clamped again and activated again.
+// A float result is clamped, added to the residual, clamped again, and multiplied by its slope if it is negative.
+// Longer activations are quicker in a pass of their own, where every vector is full.
 struct FloatStages {
   FloatRange clamp;
-  Activation before_residual;  // none where there is no residual
   FloatRange sum_clamp;
-  Activation last;
+  const float* slopes = nullptr;
 };
 
 // The stored sum of two 8-bit values is `((own * own_factor + residual * residual_factor + offset) >> shift)` plus the
@@ -41,11 +29,10 @@ struct QuantizedAdd {
   int shift = 0;
   int32_t zero_point = 0;
   IntegerRange clamp;
-  bool own_is_signed = false;
   bool residual_is_signed = false;
 };
 
-// An integer result is scaled, moved to its zero point, clamped, looked up and added to the residual.
+// An integer result is scaled, moved to its zero point, clamped, and then looked up or added to the residual.
 struct IntegerStages {
   int32_t zero_point = 0;
   IntegerRange clamp;
@@ -106,8 +93,7 @@ struct Destination {
 // Whether float pixels of that many channels lie densely, and all channels are treated alike.
 inline bool treats_as_one_pixel(const Epilogue& epilogue, int channels, const Destination& to) {
   const ptrdiff_t bytes = channels * ptrdiff_t{4};
-  return to.pitch == bytes && epilogue.rule == Epilogue::Rule::kFloat && epilogue.floats.last.slopes == nullptr &&
-         epilogue.floats.before_residual.slopes == nullptr &&
+  return to.pitch == bytes && epilogue.rule == Epilogue::Rule::kFloat && epilogue.floats.slopes == nullptr &&
          (epilogue.residual_channels == 0 || (epilogue.residual_channels == channels && to.residual_pitch == bytes));
 }
 

@@ -59,7 +59,7 @@ HWY_INLINE void split_exp(F32 x, F32& power, F32& excess) {
   excess = hn::MulAdd(hn::Mul(r, r), polynomial(r, 0.49999401F, 0.166668311F, 0.0418726541F, 0.00833809003F), r);
 }
 
-// 2^x, for x up to 127. Results under 1e-38 may become 0.
+// 2^x, for x up to 128. Results under 1e-38 may become 0.
 HWY_INLINE F32 exp2(F32 x) {
   const auto of_fraction = [](F32 fraction) HWY_ATTR {
     return polynomial(fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073395F, 0.00967152324F, 0.00132647564F);
@@ -118,7 +118,8 @@ HWY_INLINE F32 one_plus_exp(F32 x) {
 
 HWY_INLINE F32 logistic(F32 x) { return hn::Div(splat(1.0F), one_plus_exp(hn::Neg(x))); }
 
-HWY_INLINE F32 silu(F32 x) { return hn::Div(x, one_plus_exp(hn::Neg(x))); }
+// A quarter quicker than by one_plus_exp. The relative error grows to 5e-6 as the result falls to 1e-36.
+HWY_INLINE F32 silu(F32 x) { return x / (exp2(at_most(x * splat(-1.44269504F), splat(128))) + splat(1)); }
 
 HWY_INLINE F32 tanh(F32 x) {
   const F32 grown = bounded_expm1(hn::Add(x, x));

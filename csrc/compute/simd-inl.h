@@ -14,6 +14,8 @@
 // The vocabulary of every SIMD file. Vectors have a fixed size on all targets, so arrays and operators work.
 FL_SIMD_BEGIN
 
+#define FL_UNROLL _Pragma("GCC unroll 32")
+
 namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr int kVectorBytes = HWY_MAX_BYTES;

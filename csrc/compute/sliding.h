@@ -2,14 +2,9 @@
 
 #include <algorithm>
 
-namespace fastlite::compute {
+#include "base/ranges.h"
 
-// The indices [begin, end).
-struct Span {
-  int begin = 0;
-  int end = 0;
-  int size() const { return end - begin; }
-};
+namespace fastlite::compute {
 
 // A window that slides along one axis of an image: output i reads the inputs `first(i) + k * dilation`, k below `size`.
 struct Sliding {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "compute/copy.h"
 
@@ -98,41 +99,55 @@ HWY_INLINE void transpose_with_widest(Tag tag, const Plane<hn::TFromD<Tag>>& pla
 }
 
 // Pixels of a few channels into planes.
-template <int kChannels, typename T>
-HWY_NOINLINE void split_channels(const Plane<T> plane) {
-  constexpr hn::ScalableTag<T> kTag;
-  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kTag));
+template <int kChannels, typename Tag>
+HWY_NOINLINE void split_channels(Tag tag, const Plane<hn::TFromD<Tag>> plane) {
+  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(tag));
   for (int64_t next = 0; next < plane.columns; next += kWidth) {
     const int64_t pixel = std::min(next, plane.columns - kWidth);
-    const T* from = plane.from + pixel * kChannels;
-    hn::Vec<hn::ScalableTag<T>> v[kChannels];
-    if constexpr (kChannels == 2) hn::LoadInterleaved2(kTag, from, v[0], v[1]);
-    if constexpr (kChannels == 3) hn::LoadInterleaved3(kTag, from, v[0], v[1], v[2]);
-    if constexpr (kChannels == 4) hn::LoadInterleaved4(kTag, from, v[0], v[1], v[2], v[3]);
-    for (int i = 0; i < kChannels; ++i) hn::StoreU(v[i], kTag, plane.to + i * plane.to_pitch + pixel);
+    const auto* from = plane.from + pixel * kChannels;
+    hn::Vec<Tag> v[kChannels];
+    if constexpr (kChannels == 2) hn::LoadInterleaved2(tag, from, v[0], v[1]);
+    if constexpr (kChannels == 3) hn::LoadInterleaved3(tag, from, v[0], v[1], v[2]);
+    if constexpr (kChannels == 4) hn::LoadInterleaved4(tag, from, v[0], v[1], v[2], v[3]);
+    for (int i = 0; i < kChannels; ++i) hn::StoreU(v[i], tag, plane.to + i * plane.to_pitch + pixel);
   }
 }
 
 // A few planes into pixels.
-template <int kChannels, typename T>
-HWY_NOINLINE void join_channels(const Plane<T> plane) {
-  constexpr hn::ScalableTag<T> kTag;
-  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kTag));
+template <int kChannels, typename Tag>
+HWY_NOINLINE void join_channels(Tag tag, const Plane<hn::TFromD<Tag>> plane) {
+  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(tag));
   for (int64_t next = 0; next < plane.rows; next += kWidth) {
     const int64_t pixel = std::min(next, plane.rows - kWidth);
-    T* to = plane.to + pixel * kChannels;
-    hn::Vec<hn::ScalableTag<T>> v[kChannels];
-    for (int i = 0; i < kChannels; ++i) v[i] = hn::LoadU(kTag, plane.from + i * plane.from_pitch + pixel);
-    if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], kTag, to);
-    if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], kTag, to);
-    if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], kTag, to);
+    auto* to = plane.to + pixel * kChannels;
+    hn::Vec<Tag> v[kChannels];
+    for (int i = 0; i < kChannels; ++i) v[i] = hn::LoadU(tag, plane.from + i * plane.from_pitch + pixel);
+    if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], tag, to);
+    if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], tag, to);
+    if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], tag, to);
   }
+}
+
+// False unless one side is dense pixels of a few channels, and they are enough to fill a vector.
+template <typename Tag>
+HWY_INLINE bool transpose_channels(Tag tag, const Plane<hn::TFromD<Tag>>& plane) {
+  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(tag));
+  if (plane.from_pitch == plane.rows && plane.rows >= 2 && plane.rows <= 4 && plane.columns >= kWidth) {
+    constexpr std::array kSplits{split_channels<2, Tag>, split_channels<3, Tag>, split_channels<4, Tag>};
+    kSplits[plane.rows - 2](tag, plane);
+    return true;
+  }
+  if (plane.to_pitch == plane.columns && plane.columns >= 2 && plane.columns <= 4 && plane.rows >= kWidth) {
+    constexpr std::array kJoins{join_channels<2, Tag>, join_channels<3, Tag>, join_channels<4, Tag>};
+    kJoins[plane.columns - 2](tag, plane);
+    return true;
+  }
+  return false;
 }
 
 template <typename T>
 HWY_INLINE void transpose(const std::byte* from, std::byte* to, const CopyAxis& rows, const CopyAxis& columns) {
   constexpr auto kSize = static_cast<int64_t>(sizeof(T));
-  constexpr int64_t kWidth = kVectorBytes / kSize;
   const Plane<T> plane{reinterpret_cast<const T*>(from),
                        reinterpret_cast<T*>(to),
                        rows.size,
@@ -141,16 +156,7 @@ HWY_INLINE void transpose(const std::byte* from, std::byte* to, const CopyAxis& 
                        rows.to / kSize};
   // With wider elements a tile has no more rows than these have channels, and does as well.
   if constexpr (kSize <= 4) {
-    if (plane.from_pitch == plane.rows && plane.columns >= kWidth) {
-      if (plane.rows == 2) return split_channels<2>(plane);
-      if (plane.rows == 3) return split_channels<3>(plane);
-      if (plane.rows == 4) return split_channels<4>(plane);
-    }
-    if (plane.to_pitch == plane.columns && plane.rows >= kWidth) {
-      if (plane.columns == 2) return join_channels<2>(plane);
-      if (plane.columns == 3) return join_channels<3>(plane);
-      if (plane.columns == 4) return join_channels<4>(plane);
-    }
+    if (transpose_channels(hn::ScalableTag<T>(), plane) || transpose_channels(hn::Full128<T>(), plane)) return;
   }
   transpose_with_widest(hn::ScalableTag<T>(), plane);
 }

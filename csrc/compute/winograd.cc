@@ -79,8 +79,9 @@ HWY_INLINE void spread_tile(const float* from, ptrdiff_t row_step, ptrdiff_t col
 
 // Positions are numbered down the columns.
 template <int kSize>
-void spread_tiles(const WinogradTiles tiles, const float* input, ptrdiff_t pitch) {
+void spread_tiles(const WinogradTiles tiles, const float* input) {
   constexpr int kSpan = kSize + 2;
+  const ptrdiff_t pitch = tiles.channels;
   const ptrdiff_t row_step = tiles.row_step * pitch;
   const ptrdiff_t column_step = tiles.column_step * pitch;
   HWY_ALIGN float padded[kSpan][kSpan][kLanes];
@@ -138,8 +139,8 @@ void gather_tiles(const WinogradTiles tiles, const float* bias, const Epilogue& 
 
 }  // namespace
 
-void transform_inputs(const WinogradTiles& tiles, const float* input, ptrdiff_t pitch) {
-  (tiles.size == 4 ? spread_tiles<4> : spread_tiles<2>)(tiles, input, pitch);
+void transform_inputs(const WinogradTiles& tiles, const float* input) {
+  (tiles.size == 4 ? spread_tiles<4> : spread_tiles<2>)(tiles, input);
 }
 
 void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epilogue& epilogue, const Destination& to) {
@@ -171,9 +172,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-void transform_inputs(const WinogradTiles& tiles, const float* input, ptrdiff_t pitch) {
-  FL_DISPATCH(transform_inputs)(tiles, input, pitch);
-}
+void transform_inputs(const WinogradTiles& tiles, const float* input) { FL_DISPATCH(transform_inputs)(tiles, input); }
 
 void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epilogue& epilogue, const Destination& to) {
   FL_DISPATCH(transform_outputs)(tiles, bias, epilogue, to);

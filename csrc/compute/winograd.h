@@ -40,8 +40,7 @@ struct WinogradTiles {
   ptrdiff_t position_stride = 0;
 };
 
-// `pitch` is in floats.
-void transform_inputs(const WinogradTiles& tiles, const float* input, ptrdiff_t pitch);
+void transform_inputs(const WinogradTiles& tiles, const float* input);
 void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epilogue& epilogue, const Destination& to);
 
 inline constexpr int kMaxMixedRows = 9;

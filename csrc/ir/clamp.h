@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/integer_range.h"
+#include "base/ranges.h"
 #include "ir/op.h"
 
 namespace fastlite::ir {

@@ -2,12 +2,12 @@
 
 #include <array>
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "base/operations.h"
+#include "base/ranges.h"
 #include "ir/tensor.h"
 
 // The lowered operators. They are already checked, their shapes are known, and operands that only give shapes, axes or
@@ -15,11 +15,7 @@
 namespace fastlite::ir {
 
 // A fused activation, in real values.
-struct Clamp {
-  float min = -std::numeric_limits<float>::infinity();
-  float max = std::numeric_limits<float>::infinity();
-  bool operator==(const Clamp&) const = default;
-};
+using Clamp = FloatRange;
 
 // Along one spatial axis, output i reads the inputs `i * stride - before + k * dilation` for k below `size`.
 struct Window {

@@ -67,7 +67,7 @@ class PartsStep final : public Step {
   }
 
   bool splits_by_rows() const override { return lines_per_row_ > 0; }
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     move_lines(arguments, rows.begin * lines_per_row_, rows.end * lines_per_row_);
   }
 

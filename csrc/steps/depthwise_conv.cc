@@ -14,8 +14,6 @@
 namespace fastlite::steps {
 namespace {
 
-using compute::Span;
-
 // The multiply-adds that are worth waking a thread for.
 constexpr int64_t kProductsPerTask = 150'000;
 
@@ -34,20 +32,18 @@ class DepthwiseStep final : public Step {
       : multiplier_(op.as<ir::DepthwiseConv>()->multiplier),
         hybrid_(op.input().type == DType::kFloat32 && op.input(1).type != DType::kFloat32),
         batch_(op.input().shape[0]),
-        channels_(op.input().shape[3]),
-        input_pitch_(fusion.input_pitch != 0 ? fusion.input_pitch : channels_),
-        input_pixels_(op.input().shape.elements(1, 3)),
+        image_elements_(op.input().shape.elements(1, 4)),
         output_pixels_(op.output().shape.elements(1, 3)),
         input_size_(element_size(op.input().type)),
         rule_(dynamic_rule(op, Rounding::kReference)),
-        filter_(op, setup, fusion, stages_input() ? channels_ * multiplier_ : input_pitch_),
+        filter_(op, setup, fusion),
         vertical_(sliding_along(1, op.as<ir::DepthwiseConv>()->y, op)),
         products_per_line_(ir::multiply_adds(op) / std::max<int64_t>(int64_t{batch_} * filter_.lines(), 1)) {
     size_t offset = setup.threads * filter_.scratch_bytes();
     const auto reserve = [&](size_t bytes) { return std::exchange(offset, offset + round_up(bytes, kAlignment)); };
     weights_offset_ = reserve(filter_.run_time_weights_bytes());
-    quantized_offset_ = reserve(hybrid_ ? input_pixels_ * channels_ : 0);
-    repeated_offset_ = reserve(multiplier_ > 1 ? input_pixels_ * channels_ * multiplier_ * staged_size() : 0);
+    quantized_offset_ = reserve(hybrid_ ? image_elements_ : 0);
+    repeated_offset_ = reserve(multiplier_ > 1 ? image_elements_ * multiplier_ * staged_size() : 0);
     scratch_bytes_ = offset;
   }
 
@@ -57,14 +53,13 @@ class DepthwiseStep final : public Step {
   bool splits_by_rows() const override { return batch_ == 1 && !stages_input() && filter_.has_constant_weights(); }
   int row_multiple() const override { return filter_.row_multiple(); }
 
-  Rows input_rows(size_t input, Rows output) const override {
+  Span input_rows(size_t input, Span output) const override {
     if (input != 0) return output;
-    const auto [begin, end] = vertical_.inputs_of({output.begin, output.end});
-    return {begin, end};
+    return vertical_.inputs_of(output);
   }
 
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
-    filter_.run(filter_.operands(arguments), filter_.region_of_rows({rows.begin, rows.end}));
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
+    filter_.run(filter_.operands(arguments), filter_.region_of_rows(rows));
   }
 
   void run(const ir::Arguments& arguments) override {
@@ -83,7 +78,7 @@ class DepthwiseStep final : public Step {
   size_t staged_size() const { return hybrid_ ? 1 : input_size_; }
 
   compute::DepthwiseOperands image_of(compute::DepthwiseOperands operands, int64_t image) const {
-    operands.input += image * input_pixels_ * input_pitch_ * input_size_;
+    operands.input += image * image_elements_ * input_size_;
     operands.to = operands.to.from_pixel(image * output_pixels_);
     return operands;
   }
@@ -100,28 +95,19 @@ class DepthwiseStep final : public Step {
     });
   }
 
-  // Calls body(offset, dense offset, count) for the runs of elements in an input image.
-  template <typename Body>
-  void for_each_run(int64_t pitch, const Body& body) const {
-    if (pitch == channels_) return body(0, 0, input_pixels_ * channels_);
-    for (int64_t pixel = 0; pixel < input_pixels_; ++pixel) body(pixel * pitch, pixel * channels_, channels_);
-  }
-
   void repeat_channels(const std::byte* image, std::byte* repeated) const {
     const size_t size = staged_size();
     const auto repeat = size == 1   ? repeat_elements<uint8_t>
                         : size == 2 ? repeat_elements<int16_t>
                                     : repeat_elements<float>;
-    for_each_run(hybrid_ ? channels_ : input_pitch_, [&](int64_t offset, int64_t dense, int64_t count) {
-      repeat(image + offset * size, count, multiplier_, repeated + dense * multiplier_ * size);
-    });
+    repeat(image, image_elements_, multiplier_, repeated);
   }
 
   void run_staged(compute::DepthwiseOperands operands, const ir::Arguments& arguments) const {
     compute::DynamicQuantization quantization;
     if (hybrid_) {
       std::byte* bytes = arguments.scratch + quantized_offset_;
-      const FloatImage image{reinterpret_cast<const float*>(operands.input), input_pixels_, channels_, input_pitch_};
+      const FloatImage image{reinterpret_cast<const float*>(operands.input), image_elements_};
       quantization = image.measure(rule_, arguments.pool);
       image.quantize(quantization, bytes, arguments.pool);
       operands.input = bytes;
@@ -139,9 +125,7 @@ class DepthwiseStep final : public Step {
   int multiplier_;
   bool hybrid_;
   int batch_;
-  int channels_;  // of the input
-  int input_pitch_;
-  int64_t input_pixels_;
+  int64_t image_elements_;  // of the input
   int64_t output_pixels_;
   size_t input_size_;
   compute::DynamicRule rule_;  // XNNPACK has no hybrid depthwise, so it is always the builtin kernel's

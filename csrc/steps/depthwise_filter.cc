@@ -24,14 +24,12 @@ bool is_long_column(const ir::Op& op) {
          op.output().shape[1] >= compute::kDepthwiseTile / 2;
 }
 
-compute::Depthwise describe(const ir::Op& op, int input_pitch, const Fusion& fusion, int32_t weights_zero_point) {
+compute::Depthwise describe(const ir::Op& op, int32_t weights_zero_point) {
   const ir::DepthwiseConv& attributes = *op.as<ir::DepthwiseConv>();
   const DType type = op.input().type;
   compute::Depthwise depthwise{.y = sliding_along(1, attributes.y, op),
                                .x = sliding_along(2, attributes.x, op),
-                               .channels = op.output().shape[3],
-                               .pitch = input_pitch,
-                               .dense_output = fusion.output_pitch == 0};
+                               .channels = op.output().shape[3]};
   if (is_long_column(op)) std::swap(depthwise.y, depthwise.x);
   if (op.input(1).type == DType::kFloat32) return depthwise;
   depthwise.input = type == DType::kInt16 ? Input::kInt16 : Input::kBytes;
@@ -50,7 +48,7 @@ struct DepthwiseFilter::Packed {
   std::vector<float> hybrid_bias;
 };
 
-DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fusion& fusion, int input_pitch)
+DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fusion& fusion)
     : lies_flat_(is_long_column(op)),
       hybrid_(op.input().type == DType::kFloat32 && op.input(1).type != DType::kFloat32),
       weights_type_(op.input(1).type),
@@ -58,7 +56,7 @@ DepthwiseFilter::DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fus
       weights_zero_point_(weights_type_ == DType::kUInt8 ? op.input(1).zero_point() : 0),
       input_zero_point_(op.input().zero_point()),
       epilogue_(op, op.as<ir::DepthwiseConv>()->clamp, setup, fusion),
-      plan_(describe(op, input_pitch, fusion, weights_zero_point_), epilogue_.get()) {
+      plan_(describe(op, weights_zero_point_), epilogue_.get()) {
   const ir::Tensor* bias = bias_of(op);
   if (!op.input(1).constant || (bias != nullptr && !bias->constant)) return;
   packed_ = packed<Packed>(op, 1, text("depthwise ", lies_flat_, plan_.depthwise.swept, plan_.depthwise.period), [&] {
@@ -125,12 +123,12 @@ const std::byte* DepthwiseFilter::pack_run_time_weights(const ir::Arguments& arg
   return to;
 }
 
-compute::DepthwiseRegion DepthwiseFilter::region_of_lines(compute::Span lines) const {
+compute::DepthwiseRegion DepthwiseFilter::region_of_lines(Span lines) const {
   if (is_sequence()) return {{0, 1}, lines, {0, plan_.depthwise.channels}};
   return {lines, {0, plan_.depthwise.x.outputs}, {0, plan_.depthwise.channels}};
 }
 
-compute::DepthwiseRegion DepthwiseFilter::region_of_rows(compute::Span rows) const {
+compute::DepthwiseRegion DepthwiseFilter::region_of_rows(Span rows) const {
   if (lies_flat_) return region_of_lines(rows);
   return {rows, {0, plan_.depthwise.x.outputs}, {0, plan_.depthwise.channels}};
 }

@@ -11,11 +11,11 @@
 
 namespace fastlite::steps {
 
-// A depthwise convolution's packed weights, epilogue and kernel. Its input has one channel for each of the output's,
-// `input_pitch` elements from pixel to pixel; a hybrid operator's is already quantized.
+// A depthwise convolution's packed weights, epilogue and kernel. Its input has one channel for each of the output's.
+// A hybrid operator's is already quantized.
 class DepthwiseFilter {
  public:
-  DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fusion& fusion, int input_pitch);
+  DepthwiseFilter(const ir::Op& op, const Setup& setup, const Fusion& fusion);
 
   // For one call of `run`; aligned.
   size_t scratch_bytes() const { return plan_.scratch_bytes; }
@@ -27,8 +27,8 @@ class DepthwiseFilter {
 
   // The units in which threads share an image: its rows, or the pixels of an image that is one row or one column.
   int lines() const { return is_sequence() ? plan_.depthwise.x.outputs : plan_.depthwise.y.outputs; }
-  compute::DepthwiseRegion region_of_lines(compute::Span lines) const;
-  compute::DepthwiseRegion region_of_rows(compute::Span rows) const;
+  compute::DepthwiseRegion region_of_lines(Span lines) const;
+  compute::DepthwiseRegion region_of_rows(Span rows) const;
 
   // For the first image of the arguments.
   compute::DepthwiseOperands operands(const ir::Arguments& arguments) const;

@@ -85,7 +85,6 @@ compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& res
   add.shift = shift;
   add.zero_point = sum.zero_point();
   add.clamp = stored_range(clamp, sum);
-  add.own_is_signed = own.type == DType::kInt8;
   add.residual_is_signed = residual.type == DType::kInt8;
   return add;
 }
@@ -95,10 +94,10 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
   const ir::Tensor& output = op.output();
   const auto size = static_cast<ptrdiff_t>(element_size(output.type));
   epilogue_.output_size = static_cast<int>(size);
-  pitch_ = size * (fusion.output_pitch != 0 ? fusion.output_pitch : output.shape.from_end(0));
+  pitch_ = size * output.shape.from_end(0);
   if (fusion.residual != nullptr) {
     epilogue_.residual_channels = fusion.residual->shape.from_end(0);
-    residual_pitch_ = size * (fusion.residual_pitch != 0 ? fusion.residual_pitch : epilogue_.residual_channels);
+    residual_pitch_ = size * epilogue_.residual_channels;
   }
   if (output.type != DType::kFloat32) {
     set_requantization(op, setup.rounding);
@@ -115,22 +114,11 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
 }
 
 void Epilogue::set_float_stages(ir::Clamp clamp, const Fusion& fusion) {
-  const auto own_copy = [&](const Activation& activation, std::vector<float>& slopes) -> compute::Activation {
-    if (activation.kind != Activation::Kind::kPRelu) return {activation.kind};
-    slopes = activation.slopes;
-    return {activation.kind, allocate(slopes, channels_)};
-  };
-  compute::FloatStages& stages = epilogue_.floats;
-  stages.clamp = {clamp.min, clamp.max};
-  if (fusion.residual != nullptr) {
-    stages.before_residual = own_copy(fusion.activation, first_slopes_);
-    stages.sum_clamp = {fusion.sum_clamp.min, fusion.sum_clamp.max};
-  }
-  stages.last = own_copy(fusion.residual != nullptr ? fusion.sum_activation : fusion.activation, last_slopes_);
-  epilogue_.tiles_in_registers =
-      stages.before_residual.kind == Activation::Kind::kNone && stages.last.kind <= Activation::Kind::kPRelu &&
-      (fusion.residual == nullptr || epilogue_.residual_channels == static_cast<int>(channels_) ||
-       compute::cpu().vector_bytes == 64);
+  slopes_ = fusion.slopes;
+  epilogue_.floats = {clamp, fusion.sum_clamp, slopes_.empty() ? nullptr : allocate(slopes_, channels_)};
+  epilogue_.tiles_in_registers = fusion.residual == nullptr ||
+                                 epilogue_.residual_channels == static_cast<int>(channels_) ||
+                                 compute::cpu().vector_bytes == 64;
 }
 
 void Epilogue::set_hybrid_rescaling(const ir::Tensor& weights) {
@@ -174,14 +162,13 @@ void Epilogue::set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusio
   table_ = fusion.table;
   if (table_) stages.table = table_->data();
   if (fusion.residual != nullptr) {
-    FL_CHECK(is_8bit(output.type) && epilogue_.residual_channels == static_cast<int>(channels_),
-             "a quantized residual must have 8 bits and all of the output's channels");
-    stages.add = quantized_add(table_ ? *fusion.looked_up : output, *fusion.residual, *fusion.sum, fusion.sum_clamp);
+    FL_CHECK(is_8bit(output.type) && !table_ && epilogue_.residual_channels == static_cast<int>(channels_),
+             "a quantized residual must have 8 bits, all of the output's channels and no table");
+    stages.add = quantized_add(output, *fusion.residual, *fusion.sum, fusion.sum_clamp);
   }
   // In registers nothing guards against overflow.
   epilogue_.tiles_in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) &&
-                                 (!table_ || (stages.byte_permutes && fusion.residual == nullptr)) &&
-                                 scaled_sums_fit(op, {scales_.data(), channels_});
+                                 (!table_ || stages.byte_permutes) && scaled_sums_fit(op, {scales_.data(), channels_});
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {

@@ -47,7 +47,7 @@ class Epilogue {
   size_t channels_;
   ptrdiff_t pitch_ = 0;
   ptrdiff_t residual_pitch_ = 0;
-  std::vector<float> scales_, bias_, first_slopes_, last_slopes_;
+  std::vector<float> scales_, bias_, slopes_;
   std::vector<double> wide_scales_;
   std::vector<int32_t> mantissas_, shifts_, weight_sums_;
   std::optional<ByteTable> table_;

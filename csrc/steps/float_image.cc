@@ -11,12 +11,11 @@ namespace {
 
 constexpr int64_t kValuesPerTask = 32768;
 
-// Calls body(first pixel, values) for runs of adjacent values.
+// Calls body(first, count) for runs of values. Threads meet where a cache line of bytes ends.
 void for_each_run(const FloatImage& image, ThreadPool& pool, FunctionRef<void(int64_t, int64_t)> body) {
-  const int64_t grain = divide_up(kValuesPerTask, std::max<int64_t>(image.channels, 1));
-  pool.split(image.pixels, grain, [&](int64_t begin, int64_t end, int /*thread*/) {
-    if (image.pitch == image.channels) return body(begin, (end - begin) * image.channels);
-    for (int64_t pixel = begin; pixel < end; ++pixel) body(pixel, image.channels);
+  constexpr int64_t kLine = 64;
+  pool.split(divide_up(image.count, kLine), kValuesPerTask / kLine, [&](int64_t begin, int64_t end, int /*thread*/) {
+    body(begin * kLine, std::min(end * kLine, image.count) - begin * kLine);
   });
 }
 
@@ -31,8 +30,8 @@ void extend(std::atomic<float>& bound, float value, auto is_beyond) {
 compute::DynamicQuantization FloatImage::measure(compute::DynamicRule rule, ThreadPool& pool) const {
   std::atomic<float> lowest = 0;
   std::atomic<float> highest = 0;
-  for_each_run(*this, pool, [&](int64_t pixel, int64_t count) {
-    const compute::ValueRange range = compute::widen_range({}, values + pixel * pitch, count);
+  for_each_run(*this, pool, [&](int64_t first, int64_t length) {
+    const compute::ValueRange range = compute::widen_range({}, values + first, length);
     extend(lowest, range.min, std::less{});
     extend(highest, range.max, std::greater{});
   });
@@ -40,8 +39,8 @@ compute::DynamicQuantization FloatImage::measure(compute::DynamicRule rule, Thre
 }
 
 void FloatImage::quantize(const compute::DynamicQuantization& quantization, std::byte* bytes, ThreadPool& pool) const {
-  for_each_run(*this, pool, [&](int64_t pixel, int64_t count) {
-    compute::quantize_dynamically(values + pixel * pitch, count, quantization, bytes + pixel * channels);
+  for_each_run(*this, pool, [&](int64_t first, int64_t length) {
+    compute::quantize_dynamically(values + first, length, quantization, bytes + first);
   });
 }
 

@@ -11,12 +11,10 @@ namespace fastlite::steps {
 // The input of a hybrid convolution, which is quantized as a whole. Threads take the pixels that they wrote.
 struct FloatImage {
   const float* values;
-  int64_t pixels;
-  int64_t channels;
-  int64_t pitch;  // elements from one pixel to the next
+  int64_t count;
 
   compute::DynamicQuantization measure(compute::DynamicRule rule, ThreadPool& pool) const;
-  // Writes dense DotBytes.
+  // Writes DotBytes.
   void quantize(const compute::DynamicQuantization& quantization, std::byte* bytes, ThreadPool& pool) const;
 };
 

@@ -6,7 +6,6 @@
 #include <optional>
 #include <vector>
 
-#include "compute/epilogue.h"
 #include "ir/op.h"
 #include "steps/step.h"
 
@@ -16,29 +15,17 @@ namespace fastlite::steps {
 // Maps each stored byte of an 8-bit tensor (as unsigned) to the stored byte of another.
 using ByteTable = std::array<uint8_t, 256>;
 
-struct Activation {
-  using Kind = compute::Activation::Kind;  // kNone, kPRelu, kHardSwish, kSilu, kGelu, kGeluTanh, kLogistic or kTanh
-  Kind kind = Kind::kNone;
-  std::vector<float> slopes;  // kPRelu: one for each channel
-};
-
 // Applied to the operator's own result (after its bias and clamp, rounded to its output tensor), in this order.
 struct Fusion {
-  Activation activation;           // float32
-  std::optional<ByteTable> table;  // 8-bit; the result has the type and quantization of `looked_up`
-  const ir::Tensor* looked_up = nullptr;
+  std::optional<ByteTable> table;  // 8-bit, and never with a residual
 
   // Added, then clamped; it is argument 3. It has the output's pixels. A float32 one may have fewer channels: the rest
   // add zero. For 8-bit tensors the result has the quantization of `sum`.
   const ir::Tensor* residual = nullptr;
   const ir::Tensor* sum = nullptr;
   ir::Clamp sum_clamp;
-  Activation sum_activation;  // float32
 
-  // Elements from one pixel to the next, where the tensor is a range of a wider one's channels; 0 where it is dense.
-  int input_pitch = 0;
-  int output_pitch = 0;
-  int residual_pitch = 0;
+  std::vector<float> slopes;  // float32: a PReLU's, one for each channel
 };
 
 // As `compile`, with Rounding::kFloat.

@@ -29,7 +29,7 @@ ImageStep::ImageStep(const ir::Op& op, const Setup& setup, size_t thread_scratch
 
 void ImageStep::run(const ir::Arguments& arguments) {
   arguments.pool.split(int64_t{batch_} * height_, grain_, [&](int64_t begin, int64_t end, int thread) {
-    for_each_image(begin, end, height_, [&](int64_t image, compute::Span rows) {
+    for_each_image(begin, end, height_, [&](int64_t image, Span rows) {
       compute_rows(arguments.input<std::byte>() + image * input_image_bytes_,
                    arguments.output<std::byte>() + image * output_image_bytes_, rows,
                    arguments.scratch + thread * thread_scratch_);
@@ -37,8 +37,8 @@ void ImageStep::run(const ir::Arguments& arguments) {
   });
 }
 
-void ImageStep::run_rows(const ir::Arguments& arguments, Rows rows) const {
-  compute_rows(arguments.inputs[0], arguments.outputs[0], {rows.begin, rows.end}, arguments.scratch);
+void ImageStep::run_rows(const ir::Arguments& arguments, Span rows) const {
+  compute_rows(arguments.inputs[0], arguments.outputs[0], rows, arguments.scratch);
 }
 
 }  // namespace fastlite::steps

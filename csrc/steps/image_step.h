@@ -16,8 +16,8 @@ compute::Sliding sliding_along(int axis, const ir::Window& window, const ir::Op&
 template <typename Body>
 void for_each_image(int64_t begin, int64_t end, int lines, const Body& body) {
   for (int64_t image = begin / lines; image * lines < end; ++image) {
-    body(image, compute::Span{static_cast<int>(std::max<int64_t>(begin - image * lines, 0)),
-                              static_cast<int>(std::min<int64_t>(end - image * lines, lines))});
+    body(image, Span{static_cast<int>(std::max<int64_t>(begin - image * lines, 0)),
+                     static_cast<int>(std::min<int64_t>(end - image * lines, lines))});
   }
 }
 
@@ -28,14 +28,14 @@ class ImageStep : public Step {
   size_t row_scratch_bytes(int /*rows*/) const final { return thread_scratch_; }
   bool splits_by_rows() const override { return batch_ == 1; }
   void run(const ir::Arguments& arguments) final;
-  void run_rows(const ir::Arguments& arguments, Rows rows) const final;
+  void run_rows(const ir::Arguments& arguments, Span rows) const final;
 
  protected:
   // `row_elements` is about how many elements are touched for an output row.
   ImageStep(const ir::Op& op, const Setup& setup, size_t thread_scratch, int64_t row_elements);
 
  private:
-  virtual void compute_rows(const void* input, void* output, compute::Span rows, std::byte* scratch) const = 0;
+  virtual void compute_rows(const void* input, void* output, Span rows, std::byte* scratch) const = 0;
 
   int batch_;
   int height_;

@@ -39,7 +39,7 @@ class PadStep final : public Step {
   }
 
   bool splits_by_rows() const override { return indices_per_row_ > 0; }
-  Rows input_rows(size_t /*input*/, Rows output) const override {
+  Span input_rows(size_t /*input*/, Span output) const override {
     const auto source = [&](int row) { return std::clamp(row - pad_.before[1], 0, input_height_); };
     if (pad_.kind == Kind::kConstant) return {source(output.begin), source(output.end)};
     // The rows that a margin mirrors come early at the top, and stay late at the bottom.
@@ -47,7 +47,7 @@ class PadStep final : public Step {
     return {std::min(source(output.begin), input_height_ - pad_.after[1] - skip),
             std::max(source(output.end), pad_.before[1] + skip)};
   }
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     run_range(arguments, rows.begin * indices_per_row_, rows.end * indices_per_row_);
   }
 

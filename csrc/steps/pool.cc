@@ -37,13 +37,10 @@ class PoolStep final : public ImageStep {
         pooling_(pooling),
         pool_rows_(compute::pool_rows(pooling)) {}
 
-  Rows input_rows(size_t /*input*/, Rows output) const override {
-    const auto [begin, end] = pooling_.y.inputs_of({output.begin, output.end});
-    return {begin, end};
-  }
+  Span input_rows(size_t /*input*/, Span output) const override { return pooling_.y.inputs_of(output); }
 
  private:
-  void compute_rows(const void* input, void* output, compute::Span rows, std::byte* scratch) const override {
+  void compute_rows(const void* input, void* output, Span rows, std::byte* scratch) const override {
     pool_rows_(pooling_, input, output, rows, scratch);
   }
 

@@ -65,10 +65,10 @@ class ImageSliceStep final : public CopyStep {
         element_bytes_(element_bytes) {}
 
   bool splits_by_rows() const override { return true; }
-  Rows input_rows(size_t /*input*/, Rows output) const override {
+  Span input_rows(size_t /*input*/, Span output) const override {
     return {source_row(output.begin), source_row(output.end - 1) + 1};
   }
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     ir::Slice band = slice_;
     band.begin[1] = source_row(rows.begin);
     band.size.set(1, rows.end - rows.begin);

@@ -86,12 +86,12 @@ class ResizeStep final : public ImageStep {
   // Indices may be stored without their last axis.
   bool splits_by_rows() const override { return ImageStep::splits_by_rows() && resampling_.index_size == 0; }
 
-  Rows input_rows(size_t /*input*/, Rows output) const override {
+  Span input_rows(size_t /*input*/, Span output) const override {
     return {resampling_.rows[output.begin].low, resampling_.rows[output.end - 1].high + 1};
   }
 
  private:
-  void compute_rows(const void* input, void* output, compute::Span rows, std::byte* scratch) const override {
+  void compute_rows(const void* input, void* output, Span rows, std::byte* scratch) const override {
     resample_rows_(resampling_, input, output, rows, scratch);
   }
 

@@ -30,7 +30,7 @@ class SoftmaxStep : public RowWiseStep {
     });
   }
 
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     run_elements(arguments, rows.begin * row_elements(), rows.end * row_elements(), arguments.scratch);
   }
 

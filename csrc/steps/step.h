@@ -22,25 +22,19 @@ struct Setup {
   bool bfloat16 = false;  // float products may round their operands
 };
 
-// Rows [begin, end) along axis 1 of an NHWC tensor.
-struct Rows {
-  int begin = 0;
-  int end = 0;
-};
-
 // Arguments follow the operator's inputs and outputs. A step keeps no pointer to the operator or its tensors.
 class Step : public ir::Executable {
  public:
-  // Whether the step can compute some rows of its one output (of rank 4 and batch 1) on their own.
+  // Whether the step can compute some rows (axis 1) of its one output, of rank 4 and batch 1, on their own.
   virtual bool splits_by_rows() const { return false; }
   // The rows of an input that those output rows read, within the tensor. Asked only of inputs of rank 4 that are not
   // constants; the range never moves back as the output rows advance.
-  virtual Rows input_rows(size_t /*input*/, Rows output) const { return output; }
+  virtual Span input_rows(size_t /*input*/, Span output) const { return output; }
   // Row counts that are multiples of this waste no work.
   virtual int row_multiple() const { return 1; }
   // Computes those rows, with the same bits as `run`. Pointers are to where row 0 would be, but only the rows in
   // question exist. Threads may call this at once, each with its own scratch and a pool of one thread.
-  virtual void run_rows(const ir::Arguments& /*arguments*/, Rows /*rows*/) const {}
+  virtual void run_rows(const ir::Arguments& /*arguments*/, Span /*rows*/) const {}
   // The scratch that one `run_rows` call of at most that many rows needs.
   virtual size_t row_scratch_bytes(int /*rows*/) const { return scratch_bytes(); }
 };

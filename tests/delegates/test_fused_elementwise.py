@@ -131,6 +131,16 @@ def test_lstm_gates(batch):
     assert step_count(case) <= 2
 
 
+def test_silu_is_accurate_and_right_at_the_extremes():
+    values = np.float32([np.nan, np.inf, 3e38, -3e38, -200, 0, *np.linspace(-80, 80, 4001)])
+    f = Formula()
+    x = f.input(values)
+    case = f.case(f("MUL", x, f("LOGISTIC", x)))
+    with np.errstate(over="ignore"):
+        expected = values / (1 + np.exp(-np.float64(values)))
+    np.testing.assert_allclose(outputs_of(interpreter(case.model, "fused"), case.inputs)[0], expected, 5e-6, 1e-37)
+
+
 @given(rngs, st.integers(2, 70))
 def test_random_formulas(rng, length):
     """Reductions on the way make a part of the formula wait for another."""

@@ -31,6 +31,14 @@ def test_many_bands_and_threads(number_format):
     check(transpose_conv(np.random.default_rng(0), number_format, (1, 45, 30, 16), 24, (4, 3), stride=(2, 3)))
 
 
+@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "hybrid"])
+@given(rngs, st.integers(2, 4), activations, st.booleans(), st.booleans())
+def test_few_outputs_in_blocks_that_do_not_overlap(number_format, rng, block, activation, has_bias, per_channel):
+    image = (rng.integers(1, 3), *rng.integers(1, 10, 2), rng.integers(1, 20))
+    choices = {"stride": (block, block), "activation": activation, "has_bias": has_bias, "per_channel": per_channel}
+    check(transpose_conv(rng, number_format, image, rng.integers(1, 5), (block, block), **choices))
+
+
 def with_shape(shape):
     rng = np.random.default_rng(0)
     inputs = [shape, Const(noise(rng, (3, 3, 3, 2))), noise(rng, (1, 4, 4, 2))]

@@ -5,20 +5,18 @@
 namespace fastlite::fused {
 namespace {
 
-using steps::Rows;
-
-bool is_empty(Rows rows) { return rows.end <= rows.begin; }
+bool is_empty(Span rows) { return rows.end <= rows.begin; }
 
 // Widens `wanted` by what a task reads of the others to compute `rows`.
-void add_reads(const BandGroup& group, int task, Rows rows, std::vector<Rows>& wanted) {
+void add_reads(const BandGroup& group, int task, Span rows, std::vector<Span>& wanted) {
   if (is_empty(rows)) return;
   for (size_t input = 0; input < group.writers[task].size(); ++input) {
     const int writer = group.writers[task][input];
     if (writer == kOutside) continue;
-    const Rows read = group.tasks[task].step->input_rows(input, rows);
+    const Span read = group.tasks[task].step->input_rows(input, rows);
     if (is_empty(read)) continue;
-    Rows& all = wanted[writer];
-    all = is_empty(all) ? read : Rows{std::min(all.begin, read.begin), std::max(all.end, read.end)};
+    Span& all = wanted[writer];
+    all = is_empty(all) ? read : Span{std::min(all.begin, read.begin), std::max(all.end, read.end)};
   }
 }
 
@@ -34,11 +32,11 @@ BandGroup::BandGroup(std::span<const Task> members) : tasks(members) {
   }
 }
 
-std::vector<Rows> rows_needed(const BandGroup& group, Rows output) {
-  std::vector<Rows> needed(group.tasks.size());
+std::vector<Span> rows_needed(const BandGroup& group, Span output) {
+  std::vector<Span> needed(group.tasks.size());
   needed.back() = output;
   for (int task = group.size() - 1; task >= 0; --task) {
-    Rows& rows = needed[task];
+    Span& rows = needed[task];
     if (is_empty(rows)) continue;
     const int multiple = group.tasks[task].step->row_multiple();
     rows = {rows.begin / multiple * multiple, std::min(round_up(rows.end, multiple), group.height(task))};
@@ -47,16 +45,16 @@ std::vector<Rows> rows_needed(const BandGroup& group, Rows output) {
   return needed;
 }
 
-std::vector<BandWork> schedule_bands(const BandGroup& group, Rows output, int band_rows) {
-  std::vector<Rows> left = rows_needed(group, output);
+std::vector<BandWork> schedule_bands(const BandGroup& group, Span output, int band_rows) {
+  std::vector<Span> left = rows_needed(group, output);
   std::vector<BandWork> schedule;
   while (!is_empty(left.back())) {
-    const std::vector<Rows> band =
+    const std::vector<Span> band =
         rows_needed(group, {output.begin, std::min(left.back().begin + band_rows, output.end)});
-    std::vector<Rows> still_read(group.tasks.size());
+    std::vector<Span> still_read(group.tasks.size());
     for (int task = 0; task < group.size(); ++task) add_reads(group, task, left[task], still_read);
     for (int task = 0; task < group.size(); ++task) {
-      const Rows rows{left[task].begin, std::min(band[task].end, left[task].end)};
+      const Span rows{left[task].begin, std::min(band[task].end, left[task].end)};
       if (is_empty(rows)) continue;
       schedule.push_back(
           {task, rows, is_empty(still_read[task]) ? rows.begin : std::min(rows.begin, still_read[task].begin)});

@@ -23,15 +23,15 @@ struct BandGroup {
 // One task's part of one band.
 struct BandWork {
   int task = 0;
-  steps::Rows rows;
+  Span rows;
   // The task's buffer now starts at this row. Rows from here to `rows.begin` are left from earlier bands.
   int first_held = 0;
 };
 
 // The rows that each task must compute for those rows of the last.
-std::vector<steps::Rows> rows_needed(const BandGroup& group, steps::Rows output);
+std::vector<Span> rows_needed(const BandGroup& group, Span output);
 
 // The work that computes those rows of the last task, `band_rows` at a time, and no row twice.
-std::vector<BandWork> schedule_bands(const BandGroup& group, steps::Rows output, int band_rows);
+std::vector<BandWork> schedule_bands(const BandGroup& group, Span output, int band_rows);
 
 }  // namespace fastlite::fused

@@ -12,9 +12,9 @@ namespace {
 class BandedStep final : public steps::Step {
  public:
   // Its arguments are all the members' inputs from outside, in order, and the last member's output.
-  BandedStep(std::span<Task> tasks, const std::vector<steps::Rows>& shares, int band_rows) {
+  BandedStep(std::span<Task> tasks, const std::vector<Span>& shares, int band_rows) {
     const BandGroup group(tasks);
-    for (const steps::Rows share : shares) schedules_.push_back(schedule_bands(group, share, band_rows));
+    for (const Span share : shares) schedules_.push_back(schedule_bands(group, share, band_rows));
     for (int task = 0; task < group.size(); ++task) {
       Member& member =
           members_.emplace_back(Member{nullptr, group.writers[task], reads_.size(), group.row_bytes(task)});
@@ -107,7 +107,7 @@ class BandedStep final : public steps::Step {
 
 }  // namespace
 
-Task make_banded_task(std::span<Task> members, const std::vector<steps::Rows>& shares, int band_rows) {
+Task make_banded_task(std::span<Task> members, const std::vector<Span>& shares, int band_rows) {
   const BandGroup group(members);
   Task banded{"", {}, {}, members.back().outputs, nullptr};
   for (int task = 0; task < group.size(); ++task) {

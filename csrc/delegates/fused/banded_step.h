@@ -9,6 +9,6 @@ namespace fastlite::fused {
 
 // One task that does the work of `members`, whose steps it takes. Each of `shares` is rows of the output that one
 // thread computes on its own, `band_rows` at a time.
-Task make_banded_task(std::span<Task> members, const std::vector<steps::Rows>& shares, int band_rows);
+Task make_banded_task(std::span<Task> members, const std::vector<Span>& shares, int band_rows);
 
 }  // namespace fastlite::fused

@@ -12,8 +12,6 @@
 namespace fastlite::fused {
 namespace {
 
-using steps::Rows;
-
 constexpr size_t kMostTasksInGroup = 10;
 constexpr int kLongestOverflowingChain = 3;
 constexpr int kFewestBandPixels = 128;  // fewer leave register tiles part empty
@@ -27,7 +25,7 @@ constexpr double kPerTaskInBand = 150;
 
 struct Banding {
   size_t tasks = 1;
-  std::vector<Rows> shares;
+  std::vector<Span> shares;
   int band_rows = 0;
   double saving = 0;  // over running the tasks apart
 };
@@ -38,12 +36,12 @@ size_t constant_bytes(const Task& task) {
   return bytes;
 }
 
-std::vector<Rows> share_rows(const BandGroup& group, int threads) {
+std::vector<Span> share_rows(const BandGroup& group, int threads) {
   const int height = group.height(group.size() - 1);
   const int multiple = group.tasks.back().step->row_multiple();
   const int64_t units = divide_up(height, multiple);
   const int64_t count = std::min<int64_t>(threads, units);
-  std::vector<Rows> shares;
+  std::vector<Span> shares;
   shares.reserve(count);
   const auto edge = [&](int64_t share) { return std::min(static_cast<int>(units * share / count) * multiple, height); };
   for (int64_t share = 0; share < count; ++share) shares.push_back({edge(share), edge(share + 1)});
@@ -133,8 +131,8 @@ class Grouper {
   // The busiest thread's calls, and the work that it does beyond an even part.
   double overhead(const BandGroup& group, size_t first, const Banding& banding) const {
     double most = 0;
-    for (const Rows share : banding.shares) {
-      const std::vector<Rows> needed = rows_needed(group, share);
+    for (const Span share : banding.shares) {
+      const std::vector<Span> needed = rows_needed(group, share);
       double time = kPerTaskInBand * group.size() * divide_up(share.end - share.begin, banding.band_rows);
       for (int task = 0; task < group.size(); ++task) {
         const double rows = needed[task].end - needed[task].begin;

@@ -45,6 +45,7 @@ std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const
   fused::simplify_layout(graph);
   fused::cancel_transposes(graph);
   fused::fold_into_windows(graph);
+  fused::widen_transposed_convolutions(graph);
   fused::defer_upsampling(graph);
   fused::fuse_moments(graph);
   fused::fuse_attention(graph);

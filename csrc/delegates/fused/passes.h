@@ -17,10 +17,14 @@ void cancel_transposes(Graph& graph);
 // Makes zero padding part of the convolution after it, and SPACE_TO_BATCH around one its dilation.
 void fold_into_windows(Graph& graph);
 
+// Turns a transposed convolution with few outputs, whose windows do not overlap, into a pointwise one and
+// DEPTH_TO_SPACE.
+void widen_transposed_convolutions(Graph& graph);
+
 // Does what it can to an image before it is upsampled, and joins a bilinear resize with the ARG_MAX after it.
 void defer_upsampling(Graph& graph);
 
-// Makes biases, activations and residual sums part of the convolution or matrix product before them.
+// Makes biases, clamps, PReLUs, 8-bit tables and residual sums part of the convolution or matrix product before them.
 void fuse_epilogues(Graph& graph);
 
 // Turns each remaining chain of 8-bit elementwise operators into one table.

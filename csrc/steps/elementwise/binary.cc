@@ -163,7 +163,6 @@ Elementwise binary_map(const ir::Op& op, Rounding rounding) {
   if (const Map power = kind == kPow ? constant_power(b) : Map()) return {power};
 
   const DType type = a.type;
-  const compute::FloatRange range{clamp.min, clamp.max};
   const bool is_float = type == DType::kFloat32 || is_half(type);
   const bool scaled = is_scaled(a) && (goes_by_scales(kind) || compute::is_comparison(kind));
   const bool divides = kind == kDiv || kind == kFloorDiv || kind == kFloorMod;
@@ -172,13 +171,13 @@ Elementwise binary_map(const ir::Op& op, Rounding rounding) {
     elementwise.grain = kCostlyGrain;
   if (is_float) {
     elementwise.map =
-        compute::working_in(DType::kFloat32, compute::float_binary(kind, range), {type, type}, op.output().type);
+        compute::working_in(DType::kFloat32, compute::float_binary(kind, clamp), {type, type}, op.output().type);
   } else if (is_one_of(type, DType::kFloat64, DType::kComplex64)) {
     elementwise.map = compute::scalar_binary(kind, type);
   } else if (scaled) {
     elementwise.map = goes_by_scales(kind) ? scaled_arithmetic(op, rounding) : scaled_comparison(kind, a, b);
   } else {
-    elementwise.map = compute::integer_binary(kind, type, range);
+    elementwise.map = compute::integer_binary(kind, type, clamp);
   }
   if (divides && (!is_float || kind == kFloorDiv)) elementwise.check = reject_zero(b, scaled ? b.zero_point() : 0);
   if (kind == kPow && !is_float) elementwise.check = reject_below(b, 0, "an integer exponent");

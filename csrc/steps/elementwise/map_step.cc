@@ -33,7 +33,7 @@ class MapStep final : public RowWiseStep {
 
   bool splits_by_rows() const override { return !check_ && RowWiseStep::splits_by_rows(); }
 
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     map_.run_part(&arguments.inputs[first_input_], arguments.outputs[0], rows.begin * row_elements(),
                   rows.end * row_elements());
   }

@@ -42,8 +42,8 @@ class RowWiseStep : public Step {
   RowWiseStep(std::span<const ir::Tensor* const> inputs, const ir::Tensor& output);
 
   bool splits_by_rows() const override { return row_elements_ > 0; }
-  Rows input_rows(size_t input, Rows output) const override {
-    return (one_row_ >> input & 1) != 0 ? Rows{0, 1} : output;
+  Span input_rows(size_t input, Span output) const override {
+    return (one_row_ >> input & 1) != 0 ? Span{0, 1} : output;
   }
 
  protected:

@@ -1,6 +1,7 @@
 #include "steps/elementwise/program.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "compute/elementwise.h"
 #include "steps/elementwise/maps.h"
@@ -36,31 +37,49 @@ bool is_float_binary(const ir::Op& op, BinaryKind kind) {
   return binary != nullptr && binary->kind == kind && op.output().type == DType::kFloat32;
 }
 
-// The product that only that sum needs, if there is one.
-const ir::Op* private_product(const ir::Op& sum, std::span<const ir::Op> ops, std::span<const ir::Tensor* const> kept) {
-  if (!is_float_binary(sum, BinaryKind::kAdd)) return nullptr;
-  for (const ir::Op& op : ops) {
-    if (!is_float_binary(op, BinaryKind::kMul) || op.as<ir::Binary>()->clamp != ir::Clamp{}) continue;
-    if (std::ranges::count(sum.inputs, op.outputs[0]) != 1 || std::ranges::count(kept, op.outputs[0]) != 0) continue;
-    const auto reads = [&](const ir::Op& other) { return std::ranges::count(other.inputs, op.outputs[0]) != 0; };
-    if (std::ranges::count_if(ops, reads) == 1) return &op;
+bool is_plain_product(const ir::Op& op) {
+  return is_float_binary(op, BinaryKind::kMul) && op.as<ir::Binary>()->clamp == ir::Clamp{};
+}
+
+// One instruction for `second` and for `first`, whose result it reads, if there is such.
+std::optional<Instruction> joined(const ir::Op& first, const ir::Op& second) {
+  const ir::Tensor* other = second.inputs[second.inputs[0] == first.outputs[0] ? second.inputs.size() - 1 : 0];
+  if (is_plain_product(first) && is_float_binary(second, BinaryKind::kAdd)) {
+    const compute::Map map = compute::multiply_add(second.as<ir::Binary>()->clamp);
+    return {{map, {first.inputs[0], first.inputs[1], other}, second.outputs[0], kCheapGrain}};
   }
-  return nullptr;
+  const auto* unary = first.as<ir::Unary>();
+  if (unary != nullptr && unary->kind == UnaryKind::kLogistic && is_plain_product(second) && other == first.inputs[0]) {
+    return {{compute::silu(), {other}, second.outputs[0], kCostlyGrain}};
+  }
+  return std::nullopt;
+}
+
+// Replaces the instruction for an operator that only `op` reads by one for both.
+bool join_with_earlier(const ir::Op& op, std::span<const ir::Op> ops, std::span<const ir::Tensor* const> kept,
+                       std::vector<Instruction>& instructions) {
+  for (const ir::Op& earlier : ops) {
+    const ir::Tensor* between = earlier.outputs[0];
+    const auto reads = [&](const ir::Op& reader) { return std::ranges::count(reader.inputs, between) != 0; };
+    if (std::ranges::count(op.inputs, between) != 1 || std::ranges::count(kept, between) != 0 ||
+        std::ranges::count_if(ops, reads) != 1) {
+      continue;
+    }
+    const auto own = std::ranges::find(instructions, between, &Instruction::output);
+    if (own->inputs != earlier.inputs) continue;  // it is already joined with another
+    if (std::optional<Instruction> both = joined(earlier, op)) {
+      instructions.erase(own);
+      instructions.push_back(std::move(*both));
+      return true;
+    }
+  }
+  return false;
 }
 
 std::vector<Instruction> translate(std::span<const ir::Op> ops, std::span<const ir::Tensor* const> outputs) {
   std::vector<Instruction> instructions;
   for (const ir::Op& op : ops) {
-    if (const ir::Op* product = private_product(op, ops, outputs)) {
-      std::erase_if(instructions, [&](const Instruction& done) { return done.output == product->outputs[0]; });
-      const ir::Clamp clamp = op.as<ir::Binary>()->clamp;
-      const ir::Tensor* addend = op.inputs[op.inputs[0] == product->outputs[0] ? 1 : 0];
-      instructions.push_back({compute::multiply_add({clamp.min, clamp.max}),
-                              {product->inputs[0], product->inputs[1], addend},
-                              op.outputs[0],
-                              kCheapGrain});
-      continue;
-    }
+    if (join_with_earlier(op, ops, outputs, instructions)) continue;
     Elementwise elementwise = elementwise_of(op);
     const auto first = op.inputs.begin() + static_cast<ptrdiff_t>(elementwise.first_input);
     instructions.push_back({std::move(elementwise.map),
@@ -112,7 +131,7 @@ class Program final : public RowWiseStep {
     });
   }
 
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     const int64_t units = row_elements() / broadcast_.unit();
     run_units(arguments, rows.begin * units, rows.end * units, arguments.scratch);
   }

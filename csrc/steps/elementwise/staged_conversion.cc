@@ -13,7 +13,7 @@ using compute::Map;
 bool is_packed(DType type) { return element_bits(type) < 8; }
 DType byte_type(DType type) { return is_packed(type) ? DType::kInt8 : type; }
 
-compute::FloatRange range_of(DType type) {
+FloatRange range_of(DType type) {
   const auto levels = static_cast<float>(int64_t{1} << element_bits(type));
   const float lowest = is_one_of(type, DType::kUInt4, DType::kUInt8) ? 0 : -levels / 2;
   return {lowest, lowest + levels - 1};

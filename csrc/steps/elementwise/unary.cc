@@ -63,14 +63,13 @@ Elementwise unary_map(const ir::Op& op, Rounding rounding) {
   if (kind == UnaryKind::kConvert || is_scaled(input)) return quantized_unary_map(op, rounding);
 
   if (is_half(type) && kind == UnaryKind::kNeg) return {compute::negate_halves()};
-  const compute::FloatRange range{clamp.min, clamp.max};
   if (is_float(type)) {
-    return {compute::working_in(DType::kFloat32, compute::float_unary(kind, {range, slope}), {type}, type),
+    return {compute::working_in(DType::kFloat32, compute::float_unary(kind, {clamp, slope}), {type}, type),
             grain_of(kind)};
   }
   if (type == DType::kFloat64) return {compute::double_unary(kind)};
   const DType working = type == DType::kUInt8 ? DType::kInt16 : type;
-  return {compute::working_in(working, compute::integer_unary(kind, working, range), {type}, type)};
+  return {compute::working_in(working, compute::integer_unary(kind, working, clamp), {type}, type)};
 }
 
 }  // namespace fastlite::steps

@@ -67,7 +67,7 @@ class BlockwiseStep final : public Step {
       : rows_(geometry.y.outputs),
         threads_(ir::multiply_adds(op) >= 400'000 ? setup.threads : 1),
         epilogue_(op, clamp, setup, fusion),
-        staging_(op, geometry, setup, fusion.input_pitch),
+        staging_(op, geometry, setup),
         packing_(block_filter(op), compute::Operands::kBytes),
         step_offsets_(packing_.step_offsets({packing_.filter().runs.begin(), packing_.filter().runs.end()})),
         weights_(packed<BlockwiseWeights>(op, 1, "blockwise", [&] { return pack_blocks(packing_, op.input(1)); })),

@@ -8,12 +8,6 @@
 // Describes convolutions, their transposes and matrix products alike: which inputs each output reads.
 namespace fastlite::steps::gemm {
 
-struct Interval {
-  int64_t begin = 0;
-  int64_t end = 0;
-  int64_t size() const { return end - begin; }
-};
-
 // Along one axis, output `n * period + q` reads input `n * stride + offset` for each tap of phase q.
 struct Axis {
   struct Tap {

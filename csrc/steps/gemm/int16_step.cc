@@ -33,14 +33,12 @@ struct Plane {
 
 class Int16Step final : public Step {
  public:
-  Int16Step(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
-      : epilogue_(op, clamp, setup, fusion),
+  Int16Step(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp, const Setup& setup)
+      : epilogue_(op, clamp, setup),
         channels_(geometry.output_channels),
         pixels_(geometry.batch * geometry.y.outputs * geometry.x.outputs),
-        bias_size_(optional_bias(op) != nullptr ? element_size(op.input(2).type) : 0) {
-    const int64_t input_pixels = geometry.batch * geometry.y.inputs * geometry.x.inputs;
-    const int pitch = fusion.input_pitch != 0 ? fusion.input_pitch : geometry.input_channels;
-    inputs_ = input_pixels == 0 ? 0 : (input_pixels - 1) * pitch + geometry.input_channels;
+        bias_size_(optional_bias(op) != nullptr ? element_size(op.input(2).type) : 0),
+        inputs_(op.input().elements()) {
     const ir::Tensor& weights = op.input(1);
     const bool wide_weights = weights.type == DType::kInt16;
     if (wide_weights && !weights.constant) weights_ = weights.elements();
@@ -58,9 +56,7 @@ class Int16Step final : public Step {
         const Plane input(op.input(), input_plane);
         const ir::Op part{
             op.attributes, {&input.tensor, wide_weights ? &weight_planes[weight_plane].tensor : &weights}, {&sums}};
-        Fusion pitched;
-        pitched.input_pitch = fusion.input_pitch;
-        parts_.push_back(std::make_unique<ProductStep>(part, geometry, ir::Clamp{}, setup, pitched));
+        parts_.push_back(std::make_unique<ProductStep>(part, geometry, ir::Clamp{}, setup, Fusion{}));
         part_bytes_ = std::max(part_bytes_, parts_.back()->scratch_bytes());
       }
     }
@@ -121,7 +117,7 @@ class Int16Step final : public Step {
   int channels_;
   int64_t pixels_;
   size_t bias_size_;  // 0 for no bias
-  int64_t inputs_ = 0;
+  int64_t inputs_;
   int64_t weights_ = 0;  // that are split at each run
   std::vector<std::unique_ptr<ProductStep>> parts_;
   size_t part_bytes_ = 0;
@@ -132,7 +128,7 @@ class Int16Step final : public Step {
 std::unique_ptr<Step> make_int16_step(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp, const Setup& setup,
                                       const Fusion& fusion) {
   FL_CHECK(!fusion.table && fusion.residual == nullptr, "nothing can be fused into a product of int16 inputs");
-  return std::make_unique<Int16Step>(op, geometry, clamp, setup, fusion);
+  return std::make_unique<Int16Step>(op, geometry, clamp, setup);
 }
 
 }  // namespace fastlite::steps::gemm

@@ -73,7 +73,7 @@ PhaseFilter phase_filter(const ir::Op& op, const Geometry& geometry, const Stagi
 ProductStep::ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
     : geometry_(std::move(geometry)),
       epilogue_(op, clamp, setup, fusion),
-      staging_(op, geometry_, setup, fusion.input_pitch),
+      staging_(op, geometry_, setup),
       hybrid_(is_hybrid(op)) {
   add_products(op);
   plan_bands(setup.threads);
@@ -195,14 +195,14 @@ void ProductStep::run(const ir::Arguments& arguments) {
   });
 }
 
-Rows ProductStep::input_rows(size_t input, Rows output) const {
+Span ProductStep::input_rows(size_t input, Span output) const {
   if (input != 0 || geometry_.y.is_pointwise()) return output;
   const Interval rows = geometry_.y.sources({output.begin, output.end});
   const auto inside = [&](int64_t row) { return static_cast<int>(std::clamp<int64_t>(row, 0, geometry_.y.inputs)); };
   return {inside(rows.begin), inside(rows.end)};
 }
 
-void ProductStep::run_rows(const ir::Arguments& arguments, Rows rows) const {
+void ProductStep::run_rows(const ir::Arguments& arguments, Span rows) const {
   const int64_t end = rows.end * geometry_.rows_per_tensor_row;
   for (int64_t row = rows.begin * geometry_.rows_per_tensor_row; row < end; row += band_rows_) {
     run_band(arguments, 0, {row, std::min(row + band_rows_, end)}, {}, arguments.scratch);

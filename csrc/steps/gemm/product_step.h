@@ -21,9 +21,9 @@ class ProductStep final : public Step {
   void run(const ir::Arguments& arguments) override;
 
   bool splits_by_rows() const override { return geometry_.rows_per_tensor_row > 0 && shared_bytes_ == 0; }
-  Rows input_rows(size_t input, Rows output) const override;
+  Span input_rows(size_t input, Span output) const override;
   int row_multiple() const override { return geometry_.y.period; }
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override;
+  void run_rows(const ir::Arguments& arguments, Span rows) const override;
   size_t row_scratch_bytes(int /*rows*/) const override { return band_bytes_; }
 
  private:

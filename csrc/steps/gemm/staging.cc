@@ -19,12 +19,11 @@ bool repays_rounding(const ir::Op& op, const Geometry& geometry) {
 
 }  // namespace
 
-Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, int pitch)
+Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup)
     : each_row_(geometry.quantizes_each_row),
       height_(geometry.y.inputs),
       width_(geometry.x.inputs),
-      channels_(geometry.input_channels),
-      dense_(pitch == 0 || pitch == channels_) {
+      channels_(geometry.input_channels) {
   const ir::Tensor& input = op.input();
   const auto source_size = static_cast<int>(fastlite::element_size(input.type));
   if (is_hybrid(op)) {
@@ -40,13 +39,12 @@ Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup,
   } else {
     operands_ = compute::Operands::kFloat;
   }
-  pixel_bytes_ = source_pixel_ = (dense_ ? channels_ : pitch) * source_size;
-  row_bytes_ = source_row_ = width_ * source_pixel_;
+  pixel_bytes_ = channels_ * element_size();
+  row_bytes_ = source_row_ = width_ * channels_ * source_size;
   copies_ = conversion_ != Conversion::kNone || geometry.y.is_padded() || geometry.x.is_padded();
   if (!copies_) return;
   const Interval read = geometry.x.sources({0, geometry.x.outputs});
   const Interval columns{std::min<int64_t>(read.begin, 0), std::max(read.end, width_)};
-  pixel_bytes_ = channels_ * element_size();
   row_bytes_ = static_cast<ptrdiff_t>(byte_size(DType::kUInt8, {columns.size(), pixel_bytes_}));
   left_bytes_ = -columns.begin * pixel_bytes_;
 }
@@ -56,23 +54,20 @@ size_t Staging::scratch_bytes(int64_t rows) const {
 }
 
 compute::DynamicQuantization Staging::measure(const std::byte* image, ThreadPool& pool) const {
-  const auto pitch = static_cast<int64_t>(source_pixel_ / sizeof(float));
-  return FloatImage{reinterpret_cast<const float*>(image), height_ * width_, channels_, pitch}.measure(rule_, pool);
+  return FloatImage{reinterpret_cast<const float*>(image), height_ * width_ * channels_}.measure(rule_, pool);
 }
 
 void Staging::convert(const std::byte* from, int64_t pixels, std::byte* to,
                       const compute::DynamicQuantization* quantization) const {
-  const int64_t run = dense_ ? pixels : 1;
-  for (int64_t pixel = 0; pixel < pixels; pixel += run, from += source_pixel_, to += pixel_bytes_) {
-    if (conversion_ == Conversion::kQuantize) {
-      compute::quantize_dynamically(reinterpret_cast<const float*>(from), run * channels_, *quantization, to);
-    } else if (conversion_ == Conversion::kFlipSigns) {
-      compute::flip_signs(from, run * channels_, to);
-    } else if (conversion_ == Conversion::kRound) {
-      compute::round_to_bfloat16(reinterpret_cast<const float*>(from), run * channels_, to);
-    } else {
-      std::memcpy(to, from, run * pixel_bytes_);
-    }
+  const int64_t count = pixels * channels_;
+  if (conversion_ == Conversion::kQuantize) {
+    compute::quantize_dynamically(reinterpret_cast<const float*>(from), count, *quantization, to);
+  } else if (conversion_ == Conversion::kFlipSigns) {
+    compute::flip_signs(from, count, to);
+  } else if (conversion_ == Conversion::kRound) {
+    compute::round_to_bfloat16(reinterpret_cast<const float*>(from), count, to);
+  } else {
+    std::memcpy(to, from, pixels * pixel_bytes_);
   }
 }
 

@@ -19,7 +19,7 @@ inline bool is_hybrid(const ir::Op& op) {
 // already is so is read where it lies; otherwise a band at a time is copied, while it fits in the cache.
 class Staging {
  public:
-  Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, int pitch);
+  Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup);
 
   bool copies() const { return copies_; }
   // Of the rows as presented.
@@ -55,8 +55,7 @@ class Staging {
   compute::Operands operands_ = compute::Operands::kBytes;
   int32_t zero_point_ = 0;
   int64_t height_, width_, channels_;
-  bool dense_;
-  ptrdiff_t source_pixel_, source_row_;
+  ptrdiff_t source_row_;
   ptrdiff_t pixel_bytes_, row_bytes_;
   ptrdiff_t left_bytes_ = 0;
 };

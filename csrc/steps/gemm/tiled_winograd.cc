@@ -73,7 +73,6 @@ class TiledWinograd final : public Step {
       : y_(tile_axis(op, 1, size)),
         x_(tile_axis(op, 2, size)),
         batch_(op.input().shape[0]),
-        input_pitch_(fusion.input_pitch != 0 ? fusion.input_pitch : op.input().shape[3]),
         threads_(ir::multiply_adds(op) >= 1'500'000 ? setup.threads : 1),
         epilogue_(op, op.as<ir::Conv>()->clamp, setup, fusion),
         filters_(mix_taps(op, size)),
@@ -107,14 +106,14 @@ class TiledWinograd final : public Step {
   size_t row_scratch_bytes(int /*rows*/) const override { return block_bytes_; }
 
   // A tile rounds differently without all of its inputs.
-  Rows input_rows(size_t input, Rows output) const override {
+  Span input_rows(size_t input, Span output) const override {
     if (input != 0) return output;
     const auto inside = [&](int row) { return std::clamp(row - y_.before, 0, y_.inputs); };
     return {inside(output.begin / y_.stretch() * y_.stretch()),
             inside(round_up(output.end, y_.stretch()) + 2 * y_.dilation)};
   }
 
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     const int64_t begin = int64_t{y_.first_tile(rows.begin)} * x_.count();
     const int64_t end = int64_t{y_.end_tile(rows.end)} * x_.count();
     if (begin >= end) return;
@@ -143,7 +142,7 @@ class TiledWinograd final : public Step {
     return std::min<int64_t>(round_up<int64_t>(even, even > 16 ? 8 : 1), block_tiles_);
   }
 
-  void run_block(const ir::Arguments& arguments, int64_t first, int64_t count, Rows rows, std::byte* scratch) const {
+  void run_block(const ir::Arguments& arguments, int64_t first, int64_t count, Span rows, std::byte* scratch) const {
     std::array<compute::TilePlace, kMostTiles> input_places, output_places;
     const int across = x_.count();
     const int down = y_.count();
@@ -171,7 +170,7 @@ class TiledWinograd final : public Step {
     outputs.places = std::span(output_places).first(count);
     inputs.transformed = reinterpret_cast<float*>(scratch);
     outputs.transformed = inputs.transformed + count * inputs.tile_stride;
-    compute::transform_inputs(inputs, arguments.input<float>(), input_pitch_);
+    compute::transform_inputs(inputs, arguments.input<float>());
     for (int position = 0; position < positions(y_.size); ++position) {
       filters_.multiply(position, inputs.transformed + position * inputs.position_stride,
                         std::span(tile_offsets_).first(count), outputs.transformed + position * outputs.position_stride,
@@ -182,7 +181,6 @@ class TiledWinograd final : public Step {
 
   TileAxis y_, x_;
   int64_t batch_;
-  int input_pitch_;
   int threads_;
   Epilogue epilogue_;
   MixedFilters filters_;

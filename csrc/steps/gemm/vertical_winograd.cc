@@ -88,14 +88,14 @@ class VerticalWinograd final : public Step {
   }
 
   // A strip rounds differently without all of its inputs.
-  Rows input_rows(size_t input, Rows output) const override {
+  Span input_rows(size_t input, Span output) const override {
     if (input != 0) return output;
     const auto inside = [&](int row) { return std::clamp(row - conv_.y.before, 0, input_[1]); };
     const int last_strip = (output.end - 1) / strips_.rows + strips_.segments - 1;
     return {inside(output.begin / strips_.rows * strips_.rows), inside(last_strip * strips_.rows + kProducts)};
   }
 
-  void run_rows(const ir::Arguments& arguments, Rows rows) const override {
+  void run_rows(const ir::Arguments& arguments, Span rows) const override {
     while (rows.begin < rows.end) {
       const int end = std::min((rows.begin / strips_.rows + band_strips_) * strips_.rows, rows.end);
       run_band(arguments, 0, {rows.begin, end}, arguments.scratch);
@@ -139,7 +139,7 @@ class VerticalWinograd final : public Step {
     compute::mix_rows(rows, spreading_, length, mixed + left, mixed_row_);
   }
 
-  void run_band(const ir::Arguments& arguments, int64_t image, Rows rows, std::byte* scratch) const {
+  void run_band(const ir::Arguments& arguments, int64_t image, Span rows, std::byte* scratch) const {
     const int first_strip = rows.begin / strips_.rows;
     const int strips = divide_up(rows.end, strips_.rows) - first_strip;
     auto* mixed = reinterpret_cast<float*>(scratch);
@@ -187,9 +187,8 @@ std::unique_ptr<Step> make_vertical_winograd(const ir::Op& op, const Setup& setu
   const ir::Conv& conv = *op.as<ir::Conv>();
   const Shape& filter = op.input(1).shape;
   const Shape& output = op.output().shape;
-  const bool dense = fusion.input_pitch == 0 || fusion.input_pitch == filter[3];
   if (conv.y.size < 3 || conv.y.size > 13 || conv.y.stride != 1 || conv.y.dilation != 1 || conv.x.dilation != 1 ||
-      conv.x.before < 0 || !dense || output[2] < 16 || filter.elements() > (1 << 18)) {
+      conv.x.before < 0 || output[2] < 16 || filter.elements() > (1 << 18)) {
     return nullptr;
   }
   // For one pixel, in the time of one multiplication of vectors.

@@ -12,28 +12,8 @@ namespace {
 
 using UnaryKind = ir::Unary::Kind;
 using BinaryKind = ir::Binary::Kind;
-using steps::Activation;
 
 constexpr size_t kBias = 2;
-
-Activation::Kind activation_kind(UnaryKind kind) {
-  switch (kind) {
-    case UnaryKind::kHardSwish:
-      return Activation::Kind::kHardSwish;
-    case UnaryKind::kGelu:
-      return Activation::Kind::kGelu;
-    case UnaryKind::kGeluTanh:
-      return Activation::Kind::kGeluTanh;
-    case UnaryKind::kLogistic:
-      return Activation::Kind::kLogistic;
-    case UnaryKind::kTanh:
-      return Activation::Kind::kTanh;
-    case UnaryKind::kLeakyRelu:
-      return Activation::Kind::kPRelu;
-    default:
-      return Activation::Kind::kNone;
-  }
-}
 
 // Follows an operator's result through the stages that its epilogue can stand for.
 class Tail {
@@ -47,15 +27,12 @@ class Tail {
       take_bias(*own_clamp(op_));
       take_clamps(*own_clamp(op_));
       op_.outputs = {result_};
-      fusion_.activation = take_activation();
       if (take_residual()) {
-        if (fusion_.activation.kind == Activation::Kind::kNone && *own_clamp(op_) == ir::Clamp{})
-          take_bias(fusion_.sum_clamp);
+        if (*own_clamp(op_) == ir::Clamp{}) take_bias(fusion_.sum_clamp);
         take_clamps(fusion_.sum_clamp);
-        fusion_.sum_activation = take_activation();
       }
-    } else if (is_8bit(result_->type)) {
-      take_table();
+      take_slopes();
+    } else if (is_8bit(result_->type) && !take_table()) {
       take_residual();
     }
     if (stages_.size() > 1) rewrite();
@@ -94,44 +71,27 @@ class Tail {
   }
 
   void take_clamps(ir::Clamp& clamp) {
-    for (; is(next(), UnaryKind::kClamp); take(next())) clamp = compose(clamp, next()->as<ir::Unary>()->clamp);
+    for (; is(next(), UnaryKind::kClamp); take(next())) clamp = ir::compose(clamp, next()->as<ir::Unary>()->clamp);
   }
 
-  bool take_silu() {
-    std::vector<Stage*> pair = graph_.readers(*result_);
-    if (pair.size() != 2 || graph_.is_output(*result_)) return false;
-    if (is(pair[1], UnaryKind::kLogistic)) std::swap(pair[0], pair[1]);
-    if (!is(pair[0], UnaryKind::kLogistic) || !is(pair[1], BinaryKind::kMul) ||
-        graph_.only_reader(pair[0]->output()) != pair[1]) {
-      return false;
-    }
-    for (Stage* stage : pair) take(stage);
-    return true;
-  }
-
-  Activation take_activation() {
-    if (take_silu()) return {Activation::Kind::kSilu, {}};
+  void take_slopes() {
     Stage* stage = next();
-    Activation found;
-    if (is(stage, BinaryKind::kPRelu) && stage->inputs[0] == result_) {
-      if (auto slopes = per_channel_floats(stage->input(1), *result_))
-        found = {Activation::Kind::kPRelu, std::move(*slopes)};
-    } else if (const auto* unary = stage != nullptr ? stage->as<ir::Unary>() : nullptr) {
-      found.kind = activation_kind(unary->kind);
-      if (unary->kind == UnaryKind::kLeakyRelu) found.slopes.assign(result_->shape.from_end(0), unary->slope);
+    if (is(stage, UnaryKind::kLeakyRelu)) {
+      fusion_.slopes.assign(result_->shape.from_end(0), stage->as<ir::Unary>()->slope);
+    } else if (is(stage, BinaryKind::kPRelu) && stage->inputs[0] == result_) {
+      fusion_.slopes = per_channel_floats(stage->input(1), *result_).value_or(std::vector<float>{});
     }
-    if (found.kind != Activation::Kind::kNone) take(stage);
-    return found;
+    if (!fusion_.slopes.empty()) take(stage);
   }
 
-  void take_table() {
+  bool take_table() {
     // Without byte permutes a look-up is dear, and best done apart, where every vector is full.
-    if (!compute::cpu().byte_permutes) return;
+    if (!compute::cpu().byte_permutes) return false;
     const std::optional<ByteChain> chain = find_byte_chain(graph_, *result_);
-    if (!chain) return;
+    if (!chain) return false;
     for (Stage* stage : chain->stages) take(stage);
     fusion_.table = chain->table;
-    fusion_.looked_up = result_;
+    return true;
   }
 
   // What a tensor is made from, if it is that with zeros after its channels.

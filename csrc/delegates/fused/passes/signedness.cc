@@ -68,8 +68,8 @@ class Retyping {
     if (stage.table) flip_table(*stage.table, flips(stage.inputs[0]), flips(stage.outputs[0]));
     if (stage.fusion) {
       steps::Fusion& fusion = *stage.fusion;
-      if (fusion.table) flip_table(*fusion.table, false, flips(fusion.looked_up));
-      for (const Tensor** tensor : {&fusion.looked_up, &fusion.residual, &fusion.sum}) update(*tensor);
+      if (fusion.table) flip_table(*fusion.table, false, flips(stage.outputs[0]));
+      for (const Tensor** tensor : {&fusion.residual, &fusion.sum}) update(*tensor);
     }
     for (Tensors* tensors : {&stage.inputs, &stage.outputs, &stage.op.inputs, &stage.op.outputs}) {
       for (const Tensor*& tensor : *tensors) update(tensor);
