@@ -24,6 +24,8 @@ def main() -> None:
 
     interpreter = fastlite.Interpreter(arguments.model)
     source, result = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+    if len(source["shape"]) != 4 or source["shape"][3] not in (1, 3):
+        parser.error(f"the model takes shape {source['shape'].tolist()}, and not an image [1, height, width, 1 or 3]")
     _, height, width, channels = source["shape"]
     with Image.open(arguments.image) as image:
         upright = ImageOps.exif_transpose(image).convert("L" if channels == 1 else "RGB")

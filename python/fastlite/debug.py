@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from fastlite import _core
+from fastlite._text import escape, shorten
 from fastlite.interpreter import Interpreter
 
 __all__ = ["DelegationMetadata", "delegation_metadata", "fallback_reasons", "print_interpreter_state"]
@@ -72,16 +73,8 @@ def print_interpreter_state(
         print(*lines, sep="\n", file=file)
 
 
-def _escape(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
 def _columns(cells: tuple[str, ...], widths: tuple[int, ...]) -> str:
-    """A cell that is too long keeps its end, where tensors' names differ."""
-    return " ".join(
-        cell.ljust(width) if len(cell) <= width else ("..." + cell[len(cell) - width + 3 :])[-width:]
-        for cell, width in zip(map(_escape, cells), widths, strict=True)
-    )
+    return " ".join(shorten(escape(cell), width).ljust(width) for cell, width in zip(cells, widths, strict=True))
 
 
 def _tensor_lines(tensors: list[dict[str, Any]], widths: tuple[int, ...]) -> Iterator[str]:
@@ -101,7 +94,7 @@ def _node_line(node: dict[str, Any]) -> str:
         fate = f" (delegated, replaced by node {node['replaced_by']})"
     else:
         fate = " (folded to a constant)" if node["folded"] else ""
-    return _escape(
+    return escape(
         f"Node {node['index']:>5} {node['op_name']}{fate}: {node['inputs'].tolist()} -> {node['outputs'].tolist()}"
     )
 

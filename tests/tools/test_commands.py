@@ -198,6 +198,17 @@ def test_names_stay_text_and_reports_carry_a_version(saved, command, monkeypatch
         assert r"[red]\x1b[2J\n" in command(name, saved(model))
 
 
+@pytest.mark.parametrize("name", ["inspect", "compare"])
+def test_a_long_name_takes_one_line_of_a_terminal_and_is_whole_in_a_pipe(saved, command, monkeypatch, name):
+    model = network()
+    model.tensors[3]["name"] = long = "block/" * 50 + "Relu"
+    assert long in command(name, saved(model))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    (line,) = (line for line in command(name, saved(model)).splitlines() if "block/" in line)
+    assert re.search(r"0 +CONV_2D .* \.\.\.\S*/Relu$", line)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

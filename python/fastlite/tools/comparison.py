@@ -102,13 +102,13 @@ def _table(rows: list[Record], *, with_nodes: bool) -> Table:
     nodes = {"Node": lambda row: str(row["node"]), "Operator": lambda row: row["operator"]} if with_nodes else {}
     columns = {
         "Type": lambda row: row["type"],
-        "Shape": lambda row: str(row["shape"]),
-        "Relative error": lambda row: f"{row['relative_error']:.2g}",
-        "Largest difference": lambda row: f"{row['largest_difference']:.3g}",
+        "Shape": lambda row: "x".join(map(str, row["shape"])) or "scalar",
+        "Error": lambda row: f"{row['relative_error']:.2g}",
+        "Max diff": lambda row: f"{row['largest_difference']:.3g}",
         "Verdict": lambda row: "diverges" if row["diverges"] else "",
         "Tensor": lambda row: row["name"],
     }
-    return Table.of(rows, nodes | columns, {"Operator", "Type", "Shape", "Verdict", "Tensor"})
+    return Table.of(rows, nodes | columns, {"Operator", "Type", "Shape", "Verdict", "Tensor"}, ends_in_name=True)
 
 
 def _verdict(report: Record) -> str:

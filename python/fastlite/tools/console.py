@@ -18,7 +18,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from fastlite.debug import _escape as escape
+from fastlite._text import escape, shorten
 
 __all__ = [
     "Parser",
@@ -35,6 +35,8 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+_COLUMN_GAP = 2
+_SHORTEST_NAME = 8
 
 
 class Parser(argparse.ArgumentParser):
@@ -82,12 +84,20 @@ class Table:
     columns: list[str]
     numeric: set[str]
     rows: list[list[str]]
+    ends_in_name: bool = False
+    """The last column has tensors' names, which run to hundreds of characters. A terminal shows the end that fits."""
 
     @staticmethod
-    def of(items: Iterable[T], columns: Mapping[str, Callable[[T], str]], text_columns: set[str]) -> Table:
+    def of(
+        items: Iterable[T],
+        columns: Mapping[str, Callable[[T], str]],
+        text_columns: set[str],
+        *,
+        ends_in_name: bool = False,
+    ) -> Table:
         """A row for each item. The columns that are not text are aligned as numbers."""
         rows = [[cell(item) for cell in columns.values()] for item in items]
-        return Table(list(columns), columns.keys() - text_columns, rows)
+        return Table(list(columns), columns.keys() - text_columns, rows, ends_in_name)
 
 
 def size(count: int) -> str:
@@ -121,9 +131,12 @@ def print_table(table: Table) -> None:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for column, right in zip(table.columns, numeric, strict=True):
         drawn.add_column(_text(column), justify="right" if right else "left", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*map(_text, row))
-    Console().print(drawn)
+    console = Console()
+    *widths, _ = (max(map(len, column)) + _COLUMN_GAP for column in zip(table.columns, *table.rows, strict=True))
+    room = max(console.width - sum(widths), _SHORTEST_NAME)
+    for *cells, last in table.rows:
+        drawn.add_row(*map(_text, cells), _text(shorten(escape(last), room) if table.ends_in_name else last))
+    console.print(drawn)
 
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:

@@ -154,7 +154,7 @@ def _node_table(nodes: list[Record]) -> Table:
         [f"{n['subgraph']}:{n['node']}", n["operator"], n["backend"], _count(n["macs"]), n["output_name"]]
         for n in nodes
     ]
-    return Table(["Node", "Operator", "Back end", "MACs", "Output"], {"Node", "MACs"}, rows)
+    return Table(["Node", "Operator", "Back end", "MACs", "Output"], {"Node", "MACs"}, rows, ends_in_name=True)
 
 
 def print_summary(report: Record, *, each_node: bool = True) -> None:
