@@ -165,9 +165,9 @@ HWY_NOINLINE int sweep_rows(const Depthwise& depthwise, const DepthwiseOperands&
 DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
   [[maybe_unused]] const bool only_clamps = epilogue.residual_channels == 0 && epilogue.floats.slopes == nullptr;
   // With fewer registers or a longer stride, tiles are faster. They also skip the padding, which is much of the work of
-  // a large window on a small image.
+  // a large window on a small image. Such a window's weights also spill, and only x86 multiplies straight from memory.
   [[maybe_unused]] const bool suits = depthwise.y.stride == 1 && depthwise.x.stride == 1 &&
-                                      (depthwise.x.size == 3 || depthwise.x.outputs > kDepthwiseTile);
+                                      (depthwise.x.size == 3 || (HWY_ARCH_X86 && depthwise.x.outputs > kDepthwiseTile));
   // Pixels this far apart fall into two of the cache's sets, which cannot hold a sweep's rows.
   [[maybe_unused]] const bool collides = depthwise.channels % 512 == 0;
   if constexpr (kRegisters == 32) return only_clamps && suits && !collides ? sweep : nullptr;
