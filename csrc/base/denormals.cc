@@ -15,6 +15,10 @@ uintptr_t read_mode() {
   return mode;
 }
 void write_mode(uintptr_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(__arm__)
+constexpr uintptr_t kFlushBits = uintptr_t{1} << 24;
+uintptr_t read_mode() { return __builtin_arm_get_fpscr(); }
+void write_mode(uintptr_t mode) { __builtin_arm_set_fpscr(mode); }
 #else
 constexpr uintptr_t kFlushBits = 0;
 uintptr_t read_mode() { return 0; }

@@ -8,8 +8,8 @@
 namespace fastlite {
 namespace {
 
-// Two-bit elements are the smallest.
-constexpr int64_t kMaxElements = kMaxTensorBytes * 4;
+// Two-bit elements are the smallest. A 32-bit size must also hold a copy with each element widened to 8 bytes.
+constexpr int64_t kMaxElements = sizeof(size_t) == 8 ? kMaxTensorBytes * 4 : int64_t{1} << 28;
 
 }  // namespace
 
@@ -35,7 +35,7 @@ void Shape::set(int axis, int64_t size) {
   for (int other = 0; other < rank_; ++other) others *= other == axis ? 1 : std::max(dims_[other], 1);
   int64_t total = 0;
   FL_CHECK(!__builtin_mul_overflow(others, size, &total) && total <= kMaxElements, "a tensor of ", others, " x ", size,
-           " elements is past the limit of ", kMaxTensorBytes, " bytes");
+           " elements is past the limit of ", kMaxElements);
   dims_[axis] = static_cast<int32_t>(size);
 }
 

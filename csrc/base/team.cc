@@ -20,6 +20,8 @@ void wait(const auto& done, const auto& steal) {
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     asm volatile("isb");
+#elif defined(__arm__)
+    asm volatile("yield");
 #endif
   }
 }

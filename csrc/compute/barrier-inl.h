@@ -16,7 +16,7 @@ template <typename Vector>
 HWY_INLINE Vector in_register(Vector value) {
 #if HWY_ARCH_X86_64
   asm("" : "+v"(value.raw));
-#elif HWY_ARCH_ARM_A64
+#elif HWY_TARGET_IS_NEON
   asm("" : "+w"(value.raw));
 #else
   asm("" : "+m"(value));

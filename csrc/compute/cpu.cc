@@ -91,6 +91,12 @@ Host detect_host() {
   return host;
 }
 
+#elif defined(__ARM_NEON)
+
+constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kNeon};
+
+Host detect_host() { return {{Isa::kNeon}, {}}; }
+
 #else
 
 constexpr std::array kKnownIsas{Isa::kBaseline};

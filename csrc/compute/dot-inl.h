@@ -21,7 +21,7 @@ struct PortableDot {
   }
 
   static HWY_INLINE I32 quads(I32 sums, I32 activations, I32 weights) {
-#if HWY_ARCH_ARM_A64
+#if HWY_TARGET_IS_NEON
     // A tile narrows each operand once, which leaves four instructions for each product.
     const auto front = [](I32 bytes) { return vreinterpret_s8_s16(vmovn_s32(bytes.raw)); };
     const auto back = [](I32 bytes) { return vreinterpret_s8_s16(vshrn_n_s32(bytes.raw, 16)); };

@@ -11,6 +11,20 @@
 
 #include "hwy/highway.h"
 
+#if HWY_ARCH_ARM_V7
+// ARMv7's NEON only estimates quotients and roots, so Highway's are inexact, and wrong for huge values. These take
+// their place, and use the scalar unit.
+HWY_BEFORE_NAMESPACE();
+namespace hwy::HWY_NAMESPACE {
+HWY_INLINE Vec128<float> operator/(Vec128<float> a, Vec128<float> b) { return Vec128<float>(a.raw / b.raw); }
+HWY_INLINE Vec128<float> Sqrt(Vec128<float> v) {
+  for (int lane = 0; lane < 4; ++lane) v.raw[lane] = __builtin_sqrtf(v.raw[lane]);
+  return v;
+}
+}  // namespace hwy::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
 // The vocabulary of every SIMD file. Vectors have a fixed size on all targets, so arrays and operators work.
 FL_SIMD_BEGIN
 

@@ -3,12 +3,17 @@
 #include <cpuinfo.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <new>
 #include <utility>
 
 #include "base/error.h"
 #include "compute/cpu.h"
+
+#ifdef __arm__
+extern "C" const void* xnn_init_qs8_qc8w_gemm_config();
+#endif
 
 namespace fastlite::xnnpack {
 
@@ -30,10 +35,29 @@ bool hide_instructions_past([[maybe_unused]] compute::Isa limit) {
   return true;
 }
 
+#ifdef __arm__
+// For these cores XNNPACK lists a matrix product as its one-row int8 convolution, which crashes. It chooses once, so
+// it takes its general int8 kernels if the core is unknown at that moment.
+bool avoid_mislisted_kernel() {
+  if (!cpuinfo_initialize()) return false;
+  constexpr std::array kCores{cpuinfo_uarch_cortex_a5, cpuinfo_uarch_cortex_a7, cpuinfo_uarch_krait,
+                              cpuinfo_uarch_kryo};
+  cpuinfo_uarch& core = const_cast<cpuinfo_uarch_info*>(cpuinfo_get_uarch(0))->uarch;
+  if (std::ranges::count(kCores, core) == 0) return false;
+  const cpuinfo_uarch actual = std::exchange(core, cpuinfo_uarch_unknown);
+  xnn_init_qs8_qc8w_gemm_config();
+  core = actual;
+  return true;
+}
+#endif
+
 }  // namespace
 
 void initialize() {
   [[maybe_unused]] static const bool kLimited = hide_instructions_past(compute::cpu().isa);
+#ifdef __arm__
+  [[maybe_unused]] static const bool kAvoided = avoid_mislisted_kernel();
+#endif
   check(xnn_initialize(nullptr));
 }
 
