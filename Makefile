@@ -22,19 +22,24 @@ thread_python = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/th
 # $(call emulate,PROCESSORS,PYTHON) runs the tests as each processor in turn. The oracle runs on the host.
 # NumPy would crash on an older one if its BLAS were told the host's type.
 emulate = unset OPENBLAS_CORETYPE; for cpu in $(or $(CPUS),$(1)); do echo "As $$cpu:"; \
-	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(or $(ARGS),$(EMULATED_TESTS)) || exit; done
-# The emulated aarch64 LiteRT crashes in the first that is left out, and the second is slow.
-EMULATED_TESTS := tests/ops tests/delegates tests/models/test_collection.py::test_small_models_agree_with_litert \
-	--ignore=tests/delegates/test_external_graph.py --ignore=tests/delegates/test_steady_state.py
-ARM := build/aarch64
-ARM_TOOLS := aarch64-linux-gnu-
+	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(ARGS) || exit; done
+
+# Each foreign system: its compilers' prefix, the arguments of foreign_python.sh, and the wheels that it gets.
+aarch64_TOOLS := aarch64-linux-gnu-
+aarch64_SYSTEM := arm64 qemu-aarch64
+aarch64_WHEELS := ['project']['dependencies'] + table['project']['optional-dependencies']['test']
+armv7_TOOLS := arm-linux-gnueabihf-
+armv7_SYSTEM := armhf qemu-arm python3-numpy python3-pil
+armv7_WHEELS := ['dependency-groups']['armv7']
+foreign_python = CC=$($(1)_TOOLS)gcc PYTHONPATH=$(CURDIR)/python build/$(1)/bin/python
 
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: build bench test test-clients test-arm test-old-x86
+.PHONY: build bench test test-clients test-arm test-armv7 test-old-x86
 .PHONY: sanitize sanitize-address sanitize-thread fuzz lint format tidy sdist dist clean
 .DELETE_ON_ERROR:
+.PRECIOUS: build/%/pyvenv.cfg build/%/packages build/%/cmake/build.ninja
 
 build: $(VENV)/installed-develop-$(DEVELOP)
 
@@ -48,9 +53,11 @@ test: build $(VENV)/extra-test $(EXTRA)
 test-clients:
 	$(MAKE) test VENV=build/clients BUILD=build/editable-clients EXTRA=build/clients/clients ARGS="tests/clients $(ARGS)"
 
-test-arm: $(ARM)/cmake/build.ninja $(ARM)/packages $(VENV)/extra-test
-	$(BIN)/cmake --build $(ARM)/cmake
-	$(call emulate,cortex-a53 cortex-a76 max,CC=$(ARM_TOOLS)gcc PYTHONPATH=python $(ARM)/bin/python)
+test-arm: cross-build-aarch64 $(VENV)/extra-test
+	$(call emulate,cortex-a53 cortex-a76 max,$(call foreign_python,aarch64))
+
+test-armv7: cross-build-armv7 $(VENV)/extra-test
+	$(call emulate,cortex-a7,$(call foreign_python,armv7))
 
 test-old-x86: build $(VENV)/extra-test
 	$(call emulate,Nehalem Haswell,qemu-x86_64 $(BIN)/python)
@@ -112,19 +119,22 @@ $(VENV)/clients: $(VENV)/extra-test tests/clients/requirements.txt tests/clients
 	$(PIP) install --quiet --no-deps --requirement tests/clients/clients.txt
 	@touch $@
 
-$(ARM)/pyvenv.cfg:
-	tests/emulation/foreign_python.sh $(ARM) arm64 qemu-aarch64
+cross-build-%: build/%/cmake/build.ninja build/%/packages
+	$(BIN)/cmake --build $(<D)
 
-$(ARM)/packages: $(ARM)/pyvenv.cfg $(VENV)/tools
-	@$(call requirements,['project']['dependencies'] + table['project']['optional-dependencies']['test']) \
-		$$($(ARM)/bin/python tests/emulation/pip_options.py)
+build/%/pyvenv.cfg: tests/emulation/foreign_python.sh
+	$< $(@D) $($*_SYSTEM)
+
+build/%/packages: build/%/pyvenv.cfg $(VENV)/tools
+	@$(call requirements,$($*_WHEELS)) $$($(@D)/bin/python tests/emulation/pip_options.py)
 	@touch $@
 
-# The emulator is `env`, since that Python starts qemu itself.
-$(ARM)/cmake/build.ninja: $(ARM)/pyvenv.cfg | $(VENV)/tools
-	PATH="$(BIN):$$PATH" CC=$(ARM_TOOLS)gcc CXX=$(ARM_TOOLS)g++ cmake -S . -B $(@D) -G Ninja \
+# The emulator is `env`, since that Python starts qemu itself. The processor is aarch64 for ARMv7 too, as it is on a
+# 32-bit Raspberry Pi OS with its 64-bit kernel.
+build/%/cmake/build.ninja: build/%/pyvenv.cfg | $(VENV)/tools
+	PATH="$(BIN):$$PATH" CC=$($*_TOOLS)gcc CXX=$($*_TOOLS)g++ cmake -S . -B $(@D) -G Ninja \
 		-DCMAKE_BUILD_TYPE=Release -DFASTLITE_DEVELOP=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-		-DCMAKE_CROSSCOMPILING_EMULATOR=env -DPython_EXECUTABLE=$(abspath $(ARM))/bin/python \
+		-DCMAKE_CROSSCOMPILING_EMULATOR=env -DPython_EXECUTABLE=$(CURDIR)/build/$*/bin/python \
 		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
 
 $(VENV)/installed-develop-$(DEVELOP): $(VENV)/tools $(PACKAGE_FILES)

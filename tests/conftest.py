@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["emulation.plugin"]
 pytest.register_assert_rewrite("support")
 
 # Seeded and quick. FASTLITE_TEST_EXAMPLES asks for a longer search.
@@ -11,7 +12,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("FASTLITE_TEST_EXAMPLES", "20")),
+    max_examples=int(os.environ.get("FASTLITE_TEST_EXAMPLES", "3" if "QEMU_CPU" in os.environ else "20")),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("fastlite")

@@ -135,6 +135,7 @@ def test_strided_inputs(value):
     assert_same_result(round_trip(value), both(models.identity("float32", (2, 3))))
 
 
+@pytest.mark.not_emulated("LiteRT's aarch64 wheel crashes on resizing to a scalar", on="aarch64")
 def test_signature_runners():
     pair = both(models.two_signatures(), allocate=False)
     for key, inputs in [("sum", {"b": WIDE, "a": WIDE + 1}), ("negate", {"x": WIDE[0]}), ("negate", {"x": WIDE[0, 1]})]:

@@ -64,6 +64,7 @@ def test_the_readme_lists_every_page():
     assert {page.name for page in PAGES[1:]} == set(re.findall(r"\| \[.*\]\(docs/(.*?)\)", PAGES[0].read_text()))
 
 
+@pytest.mark.not_emulated("starting the cluster takes half a minute")
 def test_scoring_on_a_local_dask_cluster(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.mlp())
     (tmp_path / "shards").mkdir()

@@ -7,10 +7,13 @@ import pytest
 
 from api import models
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or "san.so" in os.environ.get("LD_PRELOAD", ""),
-    reason="needs /proc, and an allocator that frees",
-)
+pytestmark = [
+    pytest.mark.skipif(
+        sys.platform != "linux" or "san.so" in os.environ.get("LD_PRELOAD", ""),
+        reason="needs /proc, and an allocator that frees",
+    ),
+    pytest.mark.not_emulated("the memory that is measured and limited would be qemu's"),
+]
 
 PRELUDE = """
         import pickle, resource

@@ -20,6 +20,7 @@ def program(python, tmp_path):
     return run
 
 
+@pytest.mark.not_emulated("qemu-user aborts when a forked child starts threads")
 @pytest.mark.parametrize("busy", [False, True])
 def test_a_forked_child_works(program, busy):
     done = program(

@@ -35,6 +35,7 @@ def model(seed, dtype):
 
 
 @pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer has replaced the allocator")
+@pytest.mark.not_emulated("the counter would be preloaded into qemu")
 def test_invoke_allocates_nothing(tmp_path):
     library = tmp_path / "counter.so"
     source = Path(__file__).with_name("count_allocations.c")

@@ -1,7 +1,6 @@
 """What the XNNPACK delegate takes, declines and shares. tests/ops holds every operator's answers on it too."""
 
 import multiprocessing
-import os
 
 import numpy as np
 import pytest
@@ -209,7 +208,7 @@ def test_resizing_does_not_read_the_weights_again(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.skipif("QEMU_CPU" in os.environ, reason="qemu-user aborts when a forked child starts threads")
+@pytest.mark.not_emulated("qemu-user aborts when a forked child starts threads")
 def test_its_threads_work_after_fork():
     case = weighted("CONV_2D", "float32", (32, 3, 3, 16), shape=(1, 64, 64, 16), **SLIDE)
     loaded = interpreter(case.model, "xnnpack", num_threads=2)

@@ -24,10 +24,32 @@ rm -r "$apt"
 python=$(readlink "$root/usr/bin/python3")
 ln -sfn ../"$(basename "$root"/usr/include/*-linux-*)" "$root/usr/include/$python/"
 
+# What the packages' own scripts would have done, if NumPy is among them.
+for library in "$root"/usr/lib/*/blas/*.so.3 "$root"/usr/lib/*/lapack/*.so.3; do
+  if [ -e "$library" ]; then ln -sfr "$library" "$(dirname "$library")/.."; fi
+done
+
+# qemu shows the host's /proc/cpuinfo, on which LiteRT crashes and XNNPACK passes over the kernels that it has for
+# each core. So each processor gets a root with its own. `max` poses as a Neoverse V1.
+while read -r processor version part; do
+  mkdir -p "$folder/as/$processor/proc"
+  ln -sfr "$root"/* "$folder/as/$processor"
+  for core in $(seq 0 $(($(nproc --all) - 1))); do
+    printf 'processor : %s\nCPU implementer : 0x41\nCPU architecture: %s\n' "$core" "$version"
+    printf 'CPU variant : 0x0\nCPU part : %s\nCPU revision : 0\n\n' "$part"
+  done >"$folder/as/$processor/proc/cpuinfo"
+done <<END
+cortex-a7 7 0xc07
+cortex-a53 8 0xd03
+cortex-a72 8 0xd08
+cortex-a76 8 0xd0b
+max 8 0xd40
+END
+
 # This script is sys.executable, so child processes are emulated too. QEMU_CPU chooses the processor.
 cat >"$folder/bin/python" <<END
 #!/bin/sh
-exec $qemu -L "$root" -0 "\$0" "$root/usr/bin/python3" "\$@"
+exec $qemu -L "$folder/as/\${QEMU_CPU:-max}" -0 "\$0" "$root/usr/bin/python3" "\$@"
 END
 chmod +x "$folder/bin/python"
-printf 'home = %s\ninclude-system-site-packages = false\n' "$root/usr/bin" >"$folder/pyvenv.cfg"
+printf 'home = %s\ninclude-system-site-packages = true\n' "$root/usr/bin" >"$folder/pyvenv.cfg"

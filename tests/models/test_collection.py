@@ -7,7 +7,7 @@ import pytest
 
 from fastlite.tools import dump, inspect
 from fastlite.tools.inputs import InputSpec
-from support import Case, check, interpreter
+from support import BACKENDS, Case, assert_close, check, interpreter, run
 from support.libraries import MODELS
 
 SCOREBOARD = MODELS.parent / "tools" / "scoreboard.py"
@@ -26,6 +26,7 @@ SMALL = [
     "users/dtln_1",
     "users/keypoint_classifier",
 ]
+BUILTIN_FIRST = sorted(BACKENDS, key=lambda backend: backend != "builtin")
 
 pytestmark = pytest.mark.skipif(not MODELS.is_dir(), reason=f"there is no {MODELS}")
 
@@ -42,10 +43,12 @@ def test_every_model_can_be_dumped_and_inspected(folder):
 @pytest.mark.parametrize("name", SMALL)
 def test_small_models_agree_with_litert(name):
     model = (MODELS / "published" / f"{name}.tflite").read_bytes()
-    check(Case(model, list(InputSpec().arrays(interpreter(model)).values())))
+    case = Case(model, list(InputSpec().arrays(interpreter(model)).values()))
+    assert_close(run(case, "builtin", num_threads=2), check(case, backends=BUILTIN_FIRST))
 
 
 @pytest.mark.skipif(not SCOREBOARD.exists(), reason=f"there is no {SCOREBOARD}")
+@pytest.mark.not_emulated("it takes too long")
 def test_the_suite_agrees_with_litert():
     command = [sys.executable, SCOREBOARD, "check", MODELS / "suite.txt"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -6,7 +6,7 @@ import pytest
 
 from fastlite.tools import export_onnx, inspect
 from support import Case, check, interpreter
-from support.exported import run_onnx
+from support.oracle import run_onnx
 from support.wheels import open_wheel
 
 WHEEL = "mediapipe==0.10.14"

@@ -16,7 +16,15 @@ from support.images import pool, resize
 from support.products import conv, depthwise, fully_connected, transpose_conv
 
 BACKENDS = ("reference", "fused")
-EMULATED = {"cortex-a53": "neon", "cortex-a76": "neon_dot", "max": "neon_dot", "Nehalem": "baseline", "Haswell": "avx2"}
+EMULATED = {
+    "cortex-a7": "neon",
+    "cortex-a53": "neon",
+    "cortex-a72": "neon",
+    "cortex-a76": "neon_dot",
+    "max": "neon_dot",
+    "Nehalem": "baseline",
+    "Haswell": "avx2",
+}
 SCRIPT = """
 import pickle, sys
 from fastlite import _core

@@ -1,4 +1,4 @@
-"""Runs a case on any interpreter. As a script, it serves LiteRT's answers over its standard streams."""
+"""Runs a case on any interpreter. As a script, it serves the oracles' answers over its standard streams."""
 
 import os
 import pickle
@@ -21,16 +21,30 @@ def outputs_of(interpreter, inputs, calls=1):
     return outputs
 
 
-def serve_litert():
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+def litert_outputs(resolver, model, inputs, calls):
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType[resolver])
+    return outputs_of(interpreter, inputs, calls)
+
+
+def onnx_outputs(model, feeds):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    # Its fused 8-bit kernels saturate on x86 CPUs without VNNI.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    return onnxruntime.InferenceSession(model, options).run(None, feeds)
+
+
+def serve():
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
     while sys.stdin.buffer.peek():
-        resolver, model, inputs, calls = pickle.load(sys.stdin.buffer)
+        function, arguments = pickle.load(sys.stdin.buffer)
         try:
-            interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType[resolver])
-            reply = outputs_of(interpreter, inputs, calls)
+            reply = globals()[function](*arguments)
         except Exception as error:
             reply = f"{type(error).__name__}: {error}"
         pickle.dump(reply, replies)
@@ -38,4 +52,4 @@ def serve_litert():
 
 
 if __name__ == "__main__":
-    serve_litert()
+    serve()

@@ -1,4 +1,4 @@
-"""LiteRT's answers, from another process, since it aborts on some models."""
+"""The answers of LiteRT and ONNX Runtime, from another process, since LiteRT aborts on some models."""
 
 import atexit
 import functools
@@ -6,6 +6,8 @@ import os
 import pickle
 import subprocess
 import sys
+
+import numpy as np
 
 from support import invocation
 
@@ -23,12 +25,30 @@ def _server():
     return process
 
 
-def litert(case, resolver=REFERENCE):
-    """The outputs, or a string that says why there are none."""
-    pickle.dump((resolver, *case), _server().stdin)
+class _Reply(pickle.Unpickler):
+    def find_class(self, module, name):
+        # The host's NumPy may be newer than an emulated one.
+        old = np.__version__.startswith("1.")
+        return super().find_class(module.replace("numpy._core", "numpy.core") if old else module, name)
+
+
+def _ask(function, *arguments):
+    pickle.dump((function.__name__, arguments), _server().stdin)
     _server().stdin.flush()
     try:
-        return pickle.load(_server().stdout)
+        return _Reply(_server().stdout).load()
     except EOFError:
         _server.cache_clear()
-        return "LiteRT crashed"
+        return "the oracle crashed"
+
+
+def litert(case, resolver=REFERENCE):
+    """The outputs, or a string that says why there are none."""
+    return _ask(invocation.litert_outputs, resolver, *case)
+
+
+def run_onnx(model, inputs):
+    feeds = {value.name: array for value, array in zip(model.graph.input, inputs, strict=True)}
+    reply = _ask(invocation.onnx_outputs, model.SerializeToString(), feeds)
+    assert not isinstance(reply, str), reply
+    return reply

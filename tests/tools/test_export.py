@@ -12,8 +12,8 @@ from fastlite.builder import ModelBuilder
 from fastlite.tools import export_onnx
 from fastlite.tools.cli import main
 from support import Case, Input, Output, assert_close, noise, one_op, run
-from support.exported import run_onnx
 from support.images import pool
+from support.oracle import run_onnx
 from support.products import conv, depthwise, fully_connected, transpose_conv
 from support.strategies import activations, paddings, pairs, rngs
 

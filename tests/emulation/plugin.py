@@ -1,0 +1,31 @@
+"""What the suite leaves out under qemu-user, which the Makefile starts with QEMU_CPU set."""
+
+import os
+import platform
+import re
+
+import pytest
+
+EMULATED = "QEMU_CPU" in os.environ
+_ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.MULTILINE)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "not_emulated(reason, on=None): skipped under qemu, or as that machine only")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("not_emulated"):
+        if EMULATED and mark.kwargs.get("on") in (None, platform.machine()):
+            pytest.skip(mark.args[0])
+
+
+class _ModuleWithoutOracle(pytest.Module):
+    def collect(self):
+        pytest.skip("LiteRT and ONNX have no wheels for ARMv7", allow_module_level=True)
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if platform.machine() == "armv7l" and _ORACLE_IMPORT.search(module_path.read_text()):
+        return _ModuleWithoutOracle.from_parent(parent, path=module_path)
+    return None
