@@ -39,6 +39,9 @@ set_source_files_properties(compute/gemm_bytes.cc compute/gemm_float.cc compute/
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
 set_source_files_properties(compute/depthwise_bytes.cc compute/depthwise_float.cc
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+# Otherwise it copies the sums into and out of each dot instruction, which is inline assembly.
+set_property(SOURCE compute/gemm_bytes.cc compute/gemm_shallow.cc compute/depthwise_bytes.cc
+  compute/depthwise_byte_sweep.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 
 Python_add_library(_core MODULE WITH_SOABI)
 target_link_libraries(_core PRIVATE ${layers})
