@@ -5,9 +5,6 @@ namespace fastlite {
 // Set once, by the program that embeds the interpreter. It throws to stop the calling thread's invoke.
 inline void (*interrupt_hook)() = nullptr;
 
-// A graph with less memory than this for its intermediate tensors ends too soon to need a check between its operators.
-inline constexpr unsigned kSmallestInterruptibleBytes = 16 << 10;
-
 // Call between operators and loop iterations, so that a long invoke can be stopped; never inside a pool's task.
 inline void check_interrupt() {
   if (interrupt_hook != nullptr) interrupt_hook();

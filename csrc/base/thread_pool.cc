@@ -87,10 +87,14 @@ void ThreadPool::run(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
 void ThreadPool::split_among_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
   // After a spread call the data is in several caches, and gathering it in one costs more than a small task does.
   const int64_t shortest = std::max<int64_t>(team_ready_ && last_was_spread_ ? grain / kSpreadDiscount : grain, 1);
+  if (count < 2 * shortest) {
+    last_was_spread_ = false;
+    if (count > 0) body(0, count, 0);
+    return;
+  }
   int64_t ranges = std::min<int64_t>(count / shortest, threads_);
   if (ranges == threads_)
     ranges *= std::clamp<int64_t>(count / shortest / (threads_ * kGrainsPerRange), 1, kRangesPerThread);
-  if (count > 0) ranges = std::max<int64_t>(ranges, 1);
   run(ranges, [body, count, ranges](int64_t range, int thread) {
     body(count * range / ranges, count * (range + 1) / ranges, thread);
   });

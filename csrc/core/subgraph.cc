@@ -176,7 +176,10 @@ void Subgraph::reset_variables() {
 void Subgraph::invoke() {
   FL_CHECK(allocated_, "Invoke called on a model that is not ready: call allocate_tensors() first");
   const Entered entered(context_, index_, busy_);
-  const bool interruptible = plan_->dynamic || plan_->arena.size() >= kSmallestInterruptibleBytes;
+  // A graph with a smaller arena for each thread ends too soon to need checks between its operators.
+  constexpr size_t kSmallestInterruptibleBytes = 16 << 10;
+  const bool interruptible =
+      plan_->dynamic || plan_->arena.size() >= kSmallestInterruptibleBytes * context_.pool.threads();
   for (const std::unique_ptr<PlanStep>& step : plan_->steps) {
     if (interruptible) check_interrupt();
     try {

@@ -14,6 +14,9 @@
 namespace fastlite::fused {
 namespace {
 
+// Reading the clock costs as much as a small step does, so this much is read or written between checks for Ctrl-C.
+constexpr size_t kBytesPerInterruptCheck = 256 << 10;
+
 // Where an argument is, relative to memory that may move between runs.
 struct Address {
   enum class Base : uint8_t { kNowhere, kConstant, kInput, kOutput, kScratch } base = Base::kNowhere;
@@ -28,6 +31,7 @@ struct Call {
   size_t outputs = 0;
   std::string name;
   std::vector<int> nodes;
+  bool is_interruptible = false;
 };
 
 class Program final : public ir::Executable {
@@ -66,7 +70,7 @@ class Program final : public ir::Executable {
  private:
   void run_calls(const ir::Arguments& arguments) const {
     for (const Call& call : calls_) {
-      if (arena_.bytes >= kSmallestInterruptibleBytes) check_interrupt();
+      if (call.is_interruptible) check_interrupt();
       void* const* pointers = pointers_.data() + call.first;
       const ir::Arguments own{{pointers, call.inputs},
                               {pointers + call.inputs, call.outputs},
@@ -89,6 +93,7 @@ class Program final : public ir::Executable {
   struct Layout {
     std::unordered_map<const Tensor*, Address> wholes;
     std::vector<Lifetime> blocks;
+    size_t unchecked_bytes = 0;
   };
 
   Address add_block(size_t bytes, Layout& layout) const {
@@ -119,8 +124,13 @@ class Program final : public ir::Executable {
     }
     for (const Tensor* output : task.outputs) addresses_.push_back(address_of(views.place_of(*output), layout));
     addresses_.push_back(add_block(task.step->scratch_bytes(), layout));
+    for (const Tensors* tensors : {&task.inputs, &task.outputs}) {
+      for (const Tensor* tensor : *tensors) layout.unchecked_bytes += tensor != nullptr ? bytes_of(*tensor) : 0;
+    }
+    const bool is_interruptible = layout.unchecked_bytes >= kBytesPerInterruptCheck;
+    if (is_interruptible) layout.unchecked_bytes = 0;
     calls_.push_back({std::move(task.step), first, task.inputs.size(), task.outputs.size(), std::move(task.name),
-                      std::move(task.nodes)});
+                      std::move(task.nodes), is_interruptible});
   }
 
   bool has_moved(const ir::Arguments& arguments) const {
