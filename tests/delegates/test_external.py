@@ -51,6 +51,10 @@ def result(interpreter, x=X):
     return interpreter.run(x)[0]
 
 
+def test_an_old_library_passes_a_short_registration(start):
+    assert_array_equal(result(start(chain(1, 2), registration="short")), X + 3)
+
+
 def test_it_is_exported_where_litert_has_it():
     assert fastlite.load_delegate is fastlite.interpreter.load_delegate is fastlite.lite.experimental.load_delegate
     assert fastlite.Delegate is fastlite.interpreter.Delegate

@@ -2,7 +2,8 @@
 // A kernel adds the first byte of its node's options to the bytes of its first input, and counts calls in its
 // variables.
 //
-// Options: flags=N; fail=STAGE; output=follows (the input's shape), dynamic (likewise, in invoke) or handle.
+// Options: flags=N; fail=STAGE; output=follows (the input's shape), dynamic (likewise, in invoke) or handle;
+// registration=short (as old libraries pass it).
 #include "interface.h"
 
 enum { kDeviceContext = 2, kMostResultBytes = 256 };
@@ -11,6 +12,7 @@ typedef struct {
   Delegate delegate;
   FILE* log;
   char fail[16], output[16];
+  bool is_short;
   uint8_t result[kMostResultBytes];
 } Device;
 
@@ -103,7 +105,10 @@ static void free_handle(Context* context, Delegate* delegate, int* handle) {
 // What lies behind a short registration is not zeros.
 typedef struct {
   Registration registration;
-  uint8_t stray[24];
+  struct {
+    void* pointers[2];
+    uint64_t flags;
+  } stray;
 } Passed;
 
 static int take_nodes(Context* context, Delegate* delegate) {
@@ -111,8 +116,8 @@ static int take_nodes(Context* context, Delegate* delegate) {
   fputs("Prepare\n", device->log);
   if (fails(context, device, "Prepare")) return kError;
   context->set_external(context, kDeviceContext, device);
-  Passed passed = {{init, release, prepare, invoke, NULL, 0, "Accelerator", 1}, {0}};
-  memset(passed.stray, 0xAB, sizeof passed.stray);
+  Passed passed = {{init, release, prepare, invoke, NULL, 0, "Accelerator", 1}, {{0}, 0}};
+  memset(&passed.stray, 0xAB, sizeof passed.stray);
   Ints* plan;
   context->plan(context, &plan);
   plan = new_ints(plan->size, plan->data);
@@ -122,7 +127,11 @@ static int take_nodes(Context* context, Delegate* delegate) {
     context->node(context, plan->data[i], &node, &registration);
     if (registration->name == NULL || strcmp(registration->name, "edgetpu-custom-op") != 0) continue;
     Ints* one = new_ints(1, &plan->data[i]);
-    ((int (*)(Context*, Passed, const Ints*, Delegate*))context->replace)(context, passed, one, delegate);
+    if (device->is_short) {
+      context->replace(context, passed.registration, one, delegate);
+    } else {
+      ((int (*)(Context*, Passed, const Ints*, Delegate*))context->replace)(context, passed, one, delegate);
+    }
     free(one);
   }
   free(plan);
@@ -141,6 +150,7 @@ Delegate* tflite_plugin_create_delegate(char** keys, char** values, size_t count
   device->log = open_log(options);
   snprintf(device->fail, sizeof device->fail, "%s", option(options, "fail"));
   snprintf(device->output, sizeof device->output, "%s", option(options, "output"));
+  device->is_short = strcmp(option(options, "registration"), "short") == 0;
   if (strcmp(device->fail, "opaque") == 0) device->delegate.prepare = NULL;
   if (*option(options, "device")) fprintf(device->log, "device %s\n", option(options, "device"));
   return &device->delegate;
