@@ -50,6 +50,7 @@ def named_files(tmp_path, library, monkeypatch):
 
 
 @each_page_with(PYTHON)
+@pytest.mark.not_emulated("a page needs ONNX", on="armv7l")
 def test_a_pages_python_runs_in_order(source, named_files, python):
     assert python(source).stderr == ""
 

@@ -207,6 +207,7 @@ def test_the_benchmark_loads_a_library(library, log, tmp_path):
 
 
 @pytest.mark.skipif(not CORAL.exists(), reason="needs Coral's test model")
+@pytest.mark.not_emulated("it needs LiteRT", on="armv7l")
 def test_a_model_compiled_for_the_edge_tpu(start, log):
     from ai_edge_litert.schema_py_generated import ModelT
 

@@ -101,6 +101,7 @@ def delegated_count(interpreter):
 
 
 @pytest.mark.parametrize("path", SUITE_MODELS)
+@pytest.mark.not_emulated("it takes too long")
 def test_the_suite(compare, path):
     compare((MODELS / path).read_bytes())
 

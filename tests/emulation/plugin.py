@@ -6,7 +6,6 @@ import re
 
 import pytest
 
-EMULATED = "QEMU_CPU" in os.environ
 _ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.MULTILINE)
 
 
@@ -14,10 +13,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "not_emulated(reason, on=None): skipped under qemu, or as that machine only")
 
 
-def pytest_runtest_setup(item):
-    for mark in item.iter_markers("not_emulated"):
-        if EMULATED and mark.kwargs.get("on") in (None, platform.machine()):
-            pytest.skip(mark.args[0])
+def pytest_itemcollected(item):
+    for mark in list(item.iter_markers("not_emulated")):
+        if "QEMU_CPU" in os.environ and mark.kwargs.get("on") in (None, platform.machine()):
+            item.add_marker(pytest.mark.skip(reason=mark.args[0]))
 
 
 class _ModuleWithoutOracle(pytest.Module):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -116,7 +117,8 @@ def test_inspect(saved, command):
     assert (report["macs"], report["weight_bytes"], report["error"]) == (4 * FILTER.size, 96 + 8 + 4, None)
     assert report["arena_bytes"] > 0
     assert report["outputs"][0]["shape"] == [1, 2, 2, 2]
-    assert [node["backend"] for node in report["nodes"]] == ["fused", "builtin", "fused"]
+    delegate = "fused" if platform.machine() == "x86_64" else "xnnpack"
+    assert [node["backend"] for node in report["nodes"]] == [delegate, "builtin", delegate]
     printed = command("inspect", path)
     for part in (
         "labels.txt",

@@ -1,8 +1,10 @@
 """Keeps the table in docs/operators.md current. With FASTLITE_UPDATE_DOCS=1, it rewrites the table."""
 
 import os
+import platform
 from pathlib import Path
 
+import pytest
 from samples import RECIPES, sample
 
 from fastlite import _core
@@ -39,6 +41,7 @@ def table(custom):
     return "\n".join(lines)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the table is that of x86-64")
 def test_the_table_is_current():
     introduction = PAGE.read_text().partition(HEADING)[0]
     page = f"{introduction}{HEADING}\n### Builtin\n\n{table(False)}\n\n### Custom\n\n{table(True)}\n"
