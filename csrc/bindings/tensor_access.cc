@@ -26,7 +26,7 @@ bool is_computed(const model::Subgraph& graph, int index) {
 py::object copy_constant(const Tensor& tensor) {
   // As in LiteRT, a sparse tensor gives the values that it stores.
   const auto& sparsity = tensor.source->sparsity;
-  const bool stored = sparsity && sparsity->values && element_bits(tensor.type) > 0;
+  const bool stored = sparsity != nullptr;
   const Constant& constant = stored ? *sparsity->values : *tensor.constant;
   const Shape shape =
       stored ? Shape{static_cast<int64_t>(constant.size()) * 8 / element_bits(tensor.type)} : tensor.shape;
@@ -83,10 +83,8 @@ py::object Engine::view(int64_t index) {
     reject("The size of ", describe(found), " depends on the data; call invoke() first");
   }
   ViewOwners owners{found.owner, nullptr};
-  if (role(graph, found.index) == Role::kInput) {
-    const std::vector<int>& inputs = graph.source().inputs;
-    owners.watch = last_invoke_.watch(std::ranges::find(inputs, found.index) - inputs.begin());
-  }
+  if (const int position = graph.input_position(found.index); position >= 0)
+    owners.watch = last_invoke_.watch(position);
   return view_array(found.type, found.shape, found.data, true, std::move(owners));
 }
 

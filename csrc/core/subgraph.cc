@@ -46,32 +46,29 @@ void inherit_memory(Tensor& heir, const Tensor& previous) {
 
 }  // namespace
 
-Subgraph::Subgraph(Context& context, int index) : context_(context), index_(index) {
-  for (const int input : source().inputs) request_.input_shapes.push_back(source().tensors[input].shape);
+Subgraph::Subgraph(Context& context, int index)
+    : context_(context), index_(index), input_positions_(source().tensors.size(), -1) {
+  for (const int input : source().inputs) {
+    input_positions_[input] = static_cast<int>(request_.input_shapes.size());
+    request_.input_shapes.push_back(source().tensors[input].shape);
+  }
   plan_ = make_plan(PlanStage::kStored);
 }
 
 Subgraph::~Subgraph() = default;
 
 const Shape& Subgraph::shape(int index) const {
-  if (!allocated_) {
-    const auto input = std::ranges::find(source().inputs, index);
-    if (input != source().inputs.end()) return request_.input_shapes[input - source().inputs.begin()];
-  }
-  return tensor(index).shape;
+  const int position = input_position(index);
+  return allocated_ || position < 0 ? tensor(index).shape : request_.input_shapes[position];
 }
 
 void Subgraph::resize_input(int index, const Shape& shape) {
-  bool found = false;
-  for (size_t position = 0; position < source().inputs.size(); ++position) {
-    if (source().inputs[position] != index) continue;
-    found = true;
-    if (request_.input_shapes[position] == shape) continue;
-    FL_CHECK(!busy_, "subgraph ", index_, " cannot be resized while it is running");
-    request_.input_shapes[position] = shape;
-    allocated_ = false;
-  }
-  if (!found) reject("tensor ", index, " is not an input, so it cannot be resized");
+  const int position = input_position(index);
+  if (position < 0) reject("tensor ", index, " is not an input, so it cannot be resized");
+  if (request_.input_shapes[position] == shape) return;
+  FL_CHECK(!busy_, "subgraph ", index_, " cannot be resized while it is running");
+  request_.input_shapes[position] = shape;
+  allocated_ = false;
 }
 
 void Subgraph::cancel_resize() {

@@ -24,6 +24,8 @@ class Subgraph {
   Tensor& tensor(int index) const { return plan_->tensors[index]; }
   Tensor& input(size_t position) const { return tensor(source().inputs[position]); }
   Tensor& output(size_t position) const { return tensor(source().outputs[position]); }
+  // A tensor's position among the inputs (the last, if it is listed twice), or -1.
+  int input_position(int index) const { return input_positions_[index]; }
   // A tensor's shape, counting a resize that is not yet allocated.
   const Shape& shape(int index) const;
 
@@ -60,6 +62,7 @@ class Subgraph {
 
   Context& context_;
   int index_;
+  std::vector<int> input_positions_;  // by tensor
   PlanRequest request_;
   DelegateStates delegate_states_;  // declared before the plans, which it must outlive
   std::unique_ptr<Plan> plan_;
