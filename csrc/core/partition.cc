@@ -1,7 +1,9 @@
 #include "core/partition.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
+#include <iterator>
 #include <queue>
 
 namespace fastlite {
@@ -22,9 +24,7 @@ Dependencies find_dependencies(std::span<const Unit> units, size_t tensor_count)
       found.successors[earlier].push_back(unit);
       ++found.waiting_for[unit];
     };
-    for (const int tensor : units[unit].inputs) {
-      if (tensor != model::kAbsent) follow(writer[tensor]);
-    }
+    for (const int tensor : units[unit].inputs) follow(writer[tensor]);
     for (const int tensor : units[unit].outputs) writer[tensor] = unit;
     if (units[unit].ordered) {
       follow(last_ordered);
@@ -35,6 +35,13 @@ Dependencies find_dependencies(std::span<const Unit> units, size_t tensor_count)
 }
 
 }  // namespace
+
+Unit unit_of(const model::Subgraph& graph, int node, bool has_effects) {
+  Unit unit{node, graph.operators[node].inputs, graph.operators[node].outputs, has_effects};
+  std::erase(unit.inputs, model::kAbsent);
+  unit.ordered |= std::ranges::any_of(unit.inputs, [&](int input) { return graph.tensors[input].is_variable; });
+  return unit;
+}
 
 std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::vector<bool>& claimed,
                                        size_t tensor_count) {
@@ -63,6 +70,32 @@ std::vector<Subset> single_units(std::span<const Subset> subsets) {
     for (const int unit : subset.units) singles.push_back({subset.claimed, {unit}});
   }
   return singles;
+}
+
+ir::Partition partition_of(std::span<const Unit> units, const Subset& subset, std::span<const int> reads) {
+  ir::Partition partition;
+  std::vector<int> read;
+  std::vector<int> written;
+  for (const int position : subset.units) {
+    const Unit& unit = units[position];
+    partition.nodes.push_back(unit.node);
+    read.insert(read.end(), unit.inputs.begin(), unit.inputs.end());
+    written.insert(written.end(), unit.outputs.begin(), unit.outputs.end());
+  }
+  std::ranges::sort(read);
+  std::ranges::sort(written);
+  std::ranges::copy_if(written, std::back_inserter(partition.outputs), [&](int tensor) {
+    const auto [first, last] = std::equal_range(read.begin(), read.end(), tensor);
+    return reads[tensor] > last - first;
+  });
+  read.erase(std::unique(read.begin(), read.end()), read.end());
+  std::ranges::set_difference(read, written, std::back_inserter(partition.inputs));
+  return partition;
+}
+
+Unit merged_unit(int node, std::span<const Unit> units, const Subset& subset, const ir::Partition& partition) {
+  const bool ordered = std::ranges::any_of(subset.units, [&](int position) { return units[position].ordered; });
+  return {node, partition.inputs, partition.outputs, ordered};
 }
 
 }  // namespace fastlite

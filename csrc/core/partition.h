@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "ir/delegate.h"
 #include "model/model.h"
 
 namespace fastlite {
@@ -10,10 +11,13 @@ namespace fastlite {
 // Something that runs as one step: a node, or a DELEGATE node that stands for several.
 struct Unit {
   int node = 0;
-  std::vector<int> inputs;  // tensors; may hold model::kAbsent
+  std::vector<int> inputs;  // tensors
   std::vector<int> outputs;
   bool ordered = false;  // it touches state, and keeps its order among its like
 };
+
+// One of the file's nodes. It keeps its order if it has effects or reads a variable.
+Unit unit_of(const model::Subgraph& graph, int node, bool has_effects);
 
 // Units that can run together, and are all claimed or all not.
 struct Subset {
@@ -28,5 +32,11 @@ std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::v
 
 // The same units in the same order, each in a subset of its own.
 std::vector<Subset> single_units(std::span<const Subset> subsets);
+
+// `reads` counts, by tensor, how often all the units read it, and one more where it must outlast them.
+ir::Partition partition_of(std::span<const Unit> units, const Subset& subset, std::span<const int> reads);
+
+// The DELEGATE node that stands for a subset and its partition.
+Unit merged_unit(int node, std::span<const Unit> units, const Subset& subset, const ir::Partition& partition);
 
 }  // namespace fastlite

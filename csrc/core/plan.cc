@@ -35,11 +35,6 @@ std::unique_ptr<Plan> stored_plan(const Context& context, int subgraph) {
   return plan;
 }
 
-void sort_unique(std::vector<int>& values) {
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-}
-
 // Takes a stored plan through inference, delegation and preparation.
 class Planner {
  public:
@@ -49,8 +44,7 @@ class Planner {
         states_(states),
         kernels_(plan.graph.nodes.size()),
         delegable_(plan.graph.nodes.size()),
-        reads_(plan.tensors.size()),
-        reads_inside_(plan.tensors.size()) {}
+        reads_(plan.tensors.size()) {}
 
   void infer_shapes(const std::vector<int>& handed_over) {
     for (ir::Node& node : plan_.graph.nodes) {
@@ -65,7 +59,13 @@ class Planner {
         plan_.refusals[node.index].push_back({"loop", "the loop that calls this subgraph does its work"});
         continue;
       }
-      add_unit(node, context_.settings.keep_node_order || registration == nullptr || registration->traits.stateful);
+      const bool ordered =
+          context_.settings.keep_node_order || registration == nullptr || registration->traits.stateful;
+      for (const int input : units_.emplace_back(unit_of(plan_.graph.source(), node.index, ordered)).inputs)
+        ++reads_[input];
+    }
+    for (const Tensor& tensor : plan_.tensors) {
+      if (tensor.storage == Storage::kPersistent) ++reads_[tensor.index];
     }
   }
 
@@ -148,15 +148,6 @@ class Planner {
     }
   }
 
-  void add_unit(const ir::Node& node, bool ordered) {
-    Unit& unit = units_.emplace_back(Unit{node.index, node.source->inputs, node.source->outputs, ordered});
-    std::erase(unit.inputs, model::kAbsent);
-    for (const int input : unit.inputs) {
-      ++reads_[input];
-      unit.ordered = unit.ordered || plan_.tensors[input].source->is_variable;
-    }
-  }
-
   // Which of the units the delegate claims.
   std::vector<bool> ask(ir::Delegate& delegate) {
     std::vector<int> candidates;
@@ -183,30 +174,9 @@ class Planner {
     return claimed;
   }
 
-  ir::Partition partition_of(const Subset& subset) {
-    ir::Partition partition;
-    std::vector<int> read;
-    std::vector<int> written;
-    for (const int position : subset.units) {
-      const Unit& unit = units_[position];
-      partition.nodes.push_back(unit.node);
-      read.insert(read.end(), unit.inputs.begin(), unit.inputs.end());
-      written.insert(written.end(), unit.outputs.begin(), unit.outputs.end());
-    }
-    for (const int tensor : read) ++reads_inside_[tensor];
-    sort_unique(read);
-    sort_unique(written);
-    std::ranges::set_difference(read, written, std::back_inserter(partition.inputs));
-    std::ranges::copy_if(written, std::back_inserter(partition.outputs), [&](int tensor) {
-      return reads_[tensor] > reads_inside_[tensor] || plan_.tensors[tensor].storage == Storage::kPersistent;
-    });
-    for (const int tensor : read) reads_inside_[tensor] = 0;
-    return partition;
-  }
-
   // The DELEGATE node for a subset, or nothing if the delegate fails to compile it.
   std::optional<Unit> replace(ir::Delegate& delegate, const Subset& subset) {
-    ir::Partition partition = partition_of(subset);
+    ir::Partition partition = partition_of(units_, subset, reads_);
     const int index = node_count() + static_cast<int>(plan_.delegate_nodes.size());
     if (plan_.stage == PlanStage::kRunnable) {
       try {
@@ -220,8 +190,7 @@ class Planner {
       }
     }
     for (const int node : partition.nodes) plan_.replaced_by_node[node] = index;
-    const bool ordered = std::ranges::any_of(subset.units, [&](int position) { return units_[position].ordered; });
-    Unit unit{index, partition.inputs, partition.outputs, ordered};
+    Unit unit = merged_unit(index, units_, subset, partition);
     plan_.delegate_nodes.push_back({delegate.name(), std::move(partition)});
     return unit;
   }
@@ -234,7 +203,6 @@ class Planner {
   std::vector<std::unique_ptr<DelegateStep>> partitions_;
   std::vector<Unit> units_;  // in running order
   std::vector<int> reads_;   // by tensor
-  std::vector<int> reads_inside_;
 };
 
 }  // namespace
