@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "base/strings.h"
+#include "bindings/arguments.h"
 #include "bindings/errors.h"
+#include "compute/convert.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -65,23 +67,6 @@ py::object string_array(const Shape& shape, std::span<const std::byte> bytes) {
   return array;
 }
 
-void unpack(DType type, const std::byte* packed, std::span<int8_t> values) {
-  const int bits = element_bits(type);
-  const int sign = type == DType::kUInt4 ? 0 : 1 << (bits - 1);
-  for (size_t i = 0; i < values.size(); ++i) {
-    const int field = (std::to_integer<int>(packed[i * bits / 8]) >> (i * bits % 8)) & ((1 << bits) - 1);
-    values[i] = static_cast<int8_t>((field ^ sign) - sign);
-  }
-}
-
-void pack(DType type, std::span<const uint8_t> values, std::span<std::byte> packed) {
-  const int bits = element_bits(type);
-  std::ranges::fill(packed, std::byte{0});
-  for (size_t i = 0; i < values.size(); ++i) {
-    packed[i * bits / 8] |= static_cast<std::byte>((values[i] & ((1 << bits) - 1)) << (i * bits % 8));
-  }
-}
-
 constexpr bool is_packed(DType type) { return is_one_of(type, DType::kInt4, DType::kUInt4, DType::kInt2); }
 
 }  // namespace
@@ -136,7 +121,7 @@ void Array::copy_to(Tensor& tensor) const {
     copy_strings_to(tensor);
   } else if (is_packed(tensor.type)) {
     const auto count = static_cast<size_t>(tensor.elements());
-    pack(tensor.type, {reinterpret_cast<const uint8_t*>(data), count}, {tensor.data, tensor.bytes});
+    compute::pack_bits(tensor.type, reinterpret_cast<const int8_t*>(data), tensor.as<uint8_t>(), count);
   } else if (tensor.type == DType::kBool) {
     // An array viewed as bool may hold any byte, and kernels read only 0 and 1.
     std::transform(data, data + tensor.bytes, tensor.as<bool>(), [](char byte) { return byte != 0; });
@@ -152,13 +137,8 @@ void Array::copy_strings_to(Tensor& tensor) const {
     if (!PyBytes_Check(item.ptr()) && !PyUnicode_Check(item.ptr())) {
       reject("A string tensor holds bytes or str, but the array has an element of type ", Py_TYPE(item.ptr())->tp_name);
     }
-    Py_ssize_t size = 0;
-    char* bytes = nullptr;
-    const char* characters = PyUnicode_Check(item.ptr()) ? PyUnicode_AsUTF8AndSize(item.ptr(), &size)
-                             : PyBytes_AsStringAndSize(item.ptr(), &bytes, &size) == 0 ? bytes
-                                                                                       : nullptr;
-    if (characters == nullptr) throw py::error_already_set();
-    strings.emplace_back(characters, size);
+    strings.push_back(PyUnicode_Check(item.ptr()) ? to_utf8(item)
+                                                  : std::string_view(py::reinterpret_borrow<py::bytes>(item)));
   }
   tensor.assign_strings(Shape(tensor.shape), strings);
 }
@@ -171,7 +151,8 @@ py::object copy_array(DType type, const Shape& shape, std::span<const std::byte>
   if (bytes.size() < size) reject("A tensor of shape ", shape, " has no value yet; call invoke() first");
   py::object array = new_array(type, shape);
   if (is_packed(type)) {
-    unpack(type, bytes.data(), {reinterpret_cast<int8_t*>(fields(array).data), count});
+    compute::unpack_bits(type, reinterpret_cast<const uint8_t*>(bytes.data()),
+                         reinterpret_cast<int8_t*>(fields(array).data), count);
   } else if (size > 0) {
     std::memcpy(fields(array).data, bytes.data(), size);
   }

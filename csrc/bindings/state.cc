@@ -4,6 +4,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/engine.h"
+#include "bindings/lowered.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -54,6 +55,21 @@ void reset_state(Engine& engine) {
   engine.core().context().state.reset();
 }
 
+// NumPy shows bfloat16 and the narrow types as other integers, so the types that the model assigns go first.
+DType slot_type(const model::Model& model, const Array& value) {
+  const DType plain = value.type();
+  DType found = plain;
+  for (const model::Subgraph& graph : model.subgraphs) {
+    for (const model::Operator& op : graph.operators) {
+      if (op.name != "ASSIGN_VARIABLE" || op.inputs.size() != 2 || op.inputs[1] == model::kAbsent) continue;
+      const DType type = graph.tensors[op.inputs[1]].type;
+      if (type == plain) return plain;
+      if (value.holds(type)) found = type;
+    }
+  }
+  return found;
+}
+
 void assign_state(Engine& engine, const py::dict& state) {
   reset_state(engine);
   const auto known = variables(engine);
@@ -66,7 +82,7 @@ void assign_state(Engine& engine, const py::dict& state) {
     } else if (name.starts_with(kVariablePrefix)) {
       reject("The state has '", name, "', which is not one of this model's variable tensors");
     } else {
-      Tensor& stored = slots.slot(slots.handle(name)).write(array.type());
+      Tensor& stored = slots.slot(name).write(slot_type(engine.core().model(), array));
       stored.resize(array.shape());
       array.copy_to(stored);
     }
@@ -96,12 +112,6 @@ void set_state(Engine& engine, const py::dict& state) {
   }
 }
 
-py::list shape_list(const Shape& shape) {
-  py::list sizes;
-  for (const int32_t size : shape) sizes.append(size);
-  return sizes;
-}
-
 // ([(input shapes, input values or None if unallocated) for each subgraph], state)
 py::tuple snapshot(py::handle interpreter) {
   const Access engine(interpreter);
@@ -116,7 +126,7 @@ py::tuple snapshot(py::handle interpreter) {
       const Tensor& input = graph->tensor(index);
       // The other subgraphs get their inputs from the nodes that call them.
       if (!callable[graph->index()] || input.constant) continue;
-      shapes[py::int_(index)] = shape_list(graph->shape(index));
+      shapes[py::int_(index)] = int_tuple(graph->shape(index));
       if (graph->allocated() && has_array_form(input.type)) values[py::int_(index)] = copy_array(input);
     }
     graphs.append(

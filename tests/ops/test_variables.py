@@ -95,3 +95,16 @@ def test_a_streaming_model_stays_delegated():
     loaded = interpreter(case.model)
     loaded.allocate_tensors()
     assert sum(fastlite.debug.delegation_metadata(loaded).is_node_delegated) == 2 * len(names)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "int4"])
+def test_a_copy_keeps_a_variable_of_a_type_that_numpy_lacks(dtype):
+    model = ModelBuilder()
+    setup = model.subgraph()
+    narrow = setup.op("CAST", [setup.constant(np.float32([1, -2, 3]))], setup.tensor((3,), dtype))
+    setup.op("ASSIGN_VARIABLE", [handle(setup), narrow], [])
+    model.op("CALL_ONCE", [], [], init_subgraph_index=setup.index)
+    stored = model.op("READ_VARIABLE", [handle(model)], model.tensor((3,), dtype))
+    original = interpreter(model.build(model.op("CAST", [stored], model.tensor((3,)))))
+    for each in (lambda: original, original.clone, lambda: pickle.loads(pickle.dumps(original))):
+        assert each().run()[0].tolist() == [1, -2, 3]
