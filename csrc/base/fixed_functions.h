@@ -21,7 +21,8 @@ inline constexpr double kRoot2 = 1.4142135623730951;
 inline constexpr double kFourthRoot2 = 1.189207115002721;
 inline constexpr int32_t kRootHalf = fixed(kRoot2 / 2);
 
-inline int32_t times(int32_t a, int32_t b) { return doubling_high_multiply(a, b); }
+// doubling_high_multiply for factors that are not both -1, which spares the saturation.
+inline int32_t times(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} * b + (1 << 30)) >> 31); }
 inline int32_t shift_left(int32_t value, int bits) { return saturate<int32_t>(int64_t{value} << bits); }
 inline int32_t midpoint(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} + b + 1) / 2); }
 inline int leading_zeros(int32_t value) { return std::countl_zero(static_cast<uint32_t>(value)); }
@@ -30,7 +31,7 @@ inline int leading_zeros(int32_t value) { return std::countl_zero(static_cast<ui
 inline int32_t inverse_of_one_plus(int32_t x) {
   const int32_t half_divisor = midpoint(x, kLargest);
   int32_t estimate = fixed(48.0 / 17, 2) + times(half_divisor, -fixed(32.0 / 17, 2));
-  for (int i = 0; i < 3; ++i) estimate += shift_left(times(estimate, fixed(1, 2) - times(half_divisor, estimate)), 2);
+  for (int i = 0; i < 3; ++i) estimate += 4 * times(estimate, fixed(1, 2) - times(half_divisor, estimate));
   return shift_left(estimate, 1);
 }
 

@@ -32,18 +32,20 @@ ValueRange widen_range(ValueRange range, const float* values, size_t count) {
 }
 
 template <bool kTiesToEven>
+HWY_INLINE I32 rounded(F32 product) {
+  if constexpr (kTiesToEven) return nearest_integer(product);
+  // The limit keeps the product and the addition from being fused.
+  const F32 value = hn::Min(product, hn::Set(kF32, 256));
+  return hn::ConvertInRangeTo(kI32, value + hn::CopySignToAbs(hn::Set(kF32, 0.49999997F), value));
+}
+
+template <bool kTiesToEven>
 void quantize(const float* values, size_t count, const DynamicQuantization& quantization, uint8_t* bytes) {
   const int32_t signed_zero = quantization.zero_point - kDotByteLift;
   const F32 factor = hn::Set(kF32, quantization.inverse_scale);
   const I16 offset = hn::Set(kI16, 128 + signed_zero);
   const U8 sign = hn::Set(kU8, 128 - kDotByteLift);
-  const auto scaled = [&](size_t at) HWY_ATTR {
-    const F32 product = hn::LoadU(kF32, values + at) * factor;
-    if constexpr (kTiesToEven) return nearest_integer(product);
-    // The limit keeps the product and the addition from being fused.
-    const F32 value = hn::Min(product, hn::Set(kF32, 256));
-    return hn::ConvertInRangeTo(kI32, value + hn::CopySignToAbs(hn::Set(kF32, 0.49999997F), value));
-  };
+  const auto scaled = [&](size_t at) HWY_ATTR { return rounded<kTiesToEven>(hn::LoadU(kF32, values + at) * factor); };
   size_t i = 0;
   for (; i + kVectorBytes <= count; i += kVectorBytes) {
     const I32 integers[]{scaled(i), scaled(i + kLanes), scaled(i + 2 * kLanes), scaled(i + 3 * kLanes)};
@@ -53,6 +55,28 @@ void quantize(const float* values, size_t count, const DynamicQuantization& quan
     const I32 integers[]{scaled(i)};
     const Narrow<uint8_t> narrow;
     store_first(hn::ResizeBitCast(narrow, pack_bytes(integers, offset) ^ sign), narrow, bytes + i, count - i);
+  }
+}
+
+void multiply_shallow(const ShallowLayer& layer, DynamicRule rule, const float* input, float* output) {
+  const DynamicQuantization quantization =
+      choose_quantization(HWY_NAMESPACE::widen_range({}, input, layer.depth), rule);
+  const I32 lowest = hn::Set(kI32, kDotByteLift - 128 - quantization.zero_point);
+  HWY_ALIGN float steps[ShallowLayer::kMostDepth];
+  for (int i = 0; i < layer.depth; i += kLanes) {
+    const F32 product = hn::LoadU(kF32, input + i) * hn::Set(kF32, quantization.inverse_scale);
+    const I32 whole = quantization.ties_to_even ? rounded<true>(product) : rounded<false>(product);
+    hn::Store(hn::ConvertTo(kF32, hn::Clamp(whole, lowest, lowest + hn::Set(kI32, 255))), kF32, steps + i);
+  }
+  for (int column = 0; column < layer.columns; column += kLanes) {
+    F32 sums = hn::Zero(kF32);
+    const float* weights = layer.weights + column;
+    for (int i = 0; i < layer.depth; ++i, weights += layer.columns) {
+      sums = hn::MulAdd(hn::Set(kF32, steps[i]), hn::LoadU(kF32, weights), sums);
+    }
+    const F32 scales = hn::LoadU(kF32, layer.scales + column) * hn::Set(kF32, quantization.scale);
+    const F32 values = hn::MulAdd(sums, scales, hn::LoadU(kF32, layer.bias + column));
+    store_first(math::clamp(values, layer.min, layer.max), kF32, output + column, layer.columns - column);
   }
 }
 
@@ -91,6 +115,10 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule) {
   const float factor = 255 / (range.max - range.min);
   const float zero_point = std::nearbyint(signed_zero_point(range.min * factor, range.max * factor));
   return {1 / factor, factor, static_cast<int32_t>(zero_point) + kDotByteLift, true};
+}
+
+void multiply_shallow(const ShallowLayer& layer, DynamicRule rule, const float* input, float* output) {
+  FL_DISPATCH(multiply_shallow)(layer, rule, input, output);
 }
 
 void quantize_dynamically(const float* values, size_t count, const DynamicQuantization& quantization, void* bytes) {

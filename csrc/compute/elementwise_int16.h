@@ -1,12 +1,18 @@
 #pragma once
 
+#include "base/operations.h"
 #include "compute/epilogue.h"
 #include "compute/map.h"
 
-// Maps on quantized int16 values with no zero point, whose scales let them stay in lanes of 16 bits.
+// Maps on quantized int16 values with no zero point, in one pass.
 namespace fastlite::compute {
 
 Map saturating_negation();
+// Rounds the product to even, and saturates. The factor's size must be below kLargestInt16Factor.
+inline constexpr float kLargestInt16Factor = 0x1p15F;
+Map multiply_int16(float factor);
+// Compares `a * a_scale` with `b * b_scale` in float32. `kind` is one of the four order comparisons.
+Map order_int16(BinaryKind kind, float a_scale, float b_scale);
 
 // Each operand is shifted right, with ties away from zero.
 struct ShiftedSum {

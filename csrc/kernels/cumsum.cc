@@ -1,3 +1,4 @@
+#include <array>
 #include <cstring>
 
 #include "compute/elementwise.h"
@@ -33,38 +34,48 @@ class CumulativeSum final : public Kernel {
   template <typename T>
   void sum(Node& node) const {
     constexpr int64_t kShortestVectorRow = 8;
+    constexpr int kLinesTogether = 4;
     const Shape& shape = node.input().shape;
     const int axis = shape.axis(indices_of(node.input(1))[0]);
     const int64_t length = shape[axis];
     const int64_t inner = shape.elements(axis + 1, shape.rank());
     const int64_t step = reverse_ ? -inner : inner;
     const int64_t start = reverse_ ? (length - 1) * inner : 0;
-    for (int64_t slab = 0, count = shape.elements(); slab < count; slab += length * inner) {
-      const int64_t first = slab + start;
-      const T* input = node.input().as<T>() + first;
-      T* output = node.output().as<T>() + first;
+    if (shape.elements() == 0) return;
+    const int64_t slabs = shape.elements(0, axis);
+    const int64_t pitch = length * inner;
+    const T* input = node.input().as<T>() + start;
+    T* output = node.output().as<T>() + start;
+    for (int64_t slab = 0; slab < slabs;) {
+      const int64_t first = slab * pitch;
       if (inner >= kShortestVectorRow) {
-        sum_rows(input, output, length, step, inner);
-      } else {
-        for (int64_t column = 0; column < inner; ++column) sum_column(input + column, output + column, length, step);
+        sum_rows(input + first, output + first, length, step, inner);
+        ++slab;
+        continue;
       }
+      const bool together = slabs - slab >= kLinesTogether;
+      for (int64_t at = first; at < first + inner; ++at) {
+        together ? sum_lines<kLinesTogether>(input + at, output + at, length, step, pitch)
+                 : sum_lines<1>(input + at, output + at, length, step, pitch);
+      }
+      slab += together ? kLinesTogether : 1;
     }
   }
 
-  template <typename T>
-  void sum_column(const T* input, T* output, int64_t length, int64_t step) const {
+  // Each addition waits for the last of its line, so several lines advance side by side.
+  template <int kLines, typename T>
+  void sum_lines(const T* input, T* output, int64_t length, int64_t step, int64_t pitch) const {
     if (exclusive_) {
-      *output = 0;
-      output += step;
+      for (int line = 0; line < kLines; ++line) output[line * pitch] = 0;
       --length;
     }
-    T total = 0;
-    int64_t i = 0;
-    for (; step == 1 && i + 4 <= length; i += 4) {
+    const int64_t delay = exclusive_ ? step : 0;
+    std::array<T, kLines> totals{};
+    for (int64_t i = 0, at = 0; i < length; ++i, at += step) {
 #pragma GCC unroll 4
-      for (int lane = 0; lane < 4; ++lane) output[i + lane] = total += input[i + lane];
+      for (int line = 0; line < kLines; ++line)
+        output[line * pitch + at + delay] = totals[line] += input[line * pitch + at];
     }
-    for (; i < length; ++i) output[i * step] = total += input[i * step];
   }
 
   template <typename T>

@@ -139,6 +139,18 @@ def test_int16_comparison_goes_by_real_values():
     assert_close(run(one_op("GREATER", inputs, "bool")), [np.array([True, True])])
 
 
+@pytest.mark.parametrize(
+    ("name", "compare"),
+    [("LESS", np.less), ("LESS_EQUAL", np.less_equal), ("GREATER", np.greater), ("GREATER_EQUAL", np.greater_equal)],
+)
+@given(rngs, st.integers(1, 99))
+def test_int16_order_around_ties(name, compare, rng, count):
+    a = noise(rng, count, "int16", -10_000, 10_000)
+    b = 3 * a + noise(rng, count, "int16", -1, 1)
+    ours = run(one_op(name, [Input(a, scale=0.75), Input(b, scale=0.25)], "bool"), "builtin")
+    assert_close(ours, [compare(3 * a, b)])
+
+
 @given(rngs, st.lists(st.sampled_from([1, 2, 3, 5, 16, 37, 700, 1500]), max_size=6), st.sampled_from([1, 2]))
 def test_broadcasting(rng, sizes, threads):
     while np.prod(sizes) > 200_000:

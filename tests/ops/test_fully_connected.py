@@ -155,3 +155,10 @@ def test_a_bad_value_stays_in_its_own_row(bad):
     values[5, 0] = bad
     finite = np.isfinite(run(one_op("FULLY_CONNECTED", [values, Const(noise(rng, (256, 193)))]))[0])
     assert (finite == (np.arange(24) != 5)[:, None]).all()
+
+
+@given(rngs, st.integers(1, 3), st.integers(1, 17), activations, st.lists(st.booleans(), min_size=3, max_size=3))
+def test_a_tiny_hybrid_layer(rng, rows, depth, activation, flags):
+    choices = dict(zip(("has_bias", "per_channel", "asymmetric_quantize_inputs"), flags, strict=True))
+    units = rng.integers(1, 16 // rows + 1)
+    check(fully_connected(rng, "hybrid", (rows, depth), units, fused_activation_function=activation, **choices))

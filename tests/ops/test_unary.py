@@ -139,3 +139,11 @@ def test_root_of_a_negative_quantized_value(name):
 def test_wrong_type():
     with pytest.raises(RuntimeError, match=r"SIN.*type int32; expected one of: float32"):
         run(one_op("SIN", [np.int32([1])], "int32"))
+
+
+@pytest.mark.parametrize("ratio", [0.5, 0.3, 1, 2.5, 2**14, 2**15])
+def test_int16_negation_goes_by_real_values(ratio):
+    """LiteRT negates the stored integers, whatever the scales."""
+    values = np.int16([-32767, *range(-30_000, 30_000, 601), 0, 1, 32767])
+    ours = run(one_op("NEG", [Input(values, scale=ratio / 64)], Output("int16", scale=1 / 64)), "builtin")[0]
+    np.testing.assert_allclose(ours, np.clip(-ratio * values.astype(float), -32768, 32767), rtol=0, atol=0.51)

@@ -99,6 +99,9 @@ Map scaled_comparison(BinaryKind kind, const ir::Tensor& a, const ir::Tensor& b)
   if (a.type == DType::kInt16 && a.scale() == b.scale() && a.zero_point() == b.zero_point()) {
     return compute::comparison(kind, a.type);
   }
+  if (a.type == DType::kInt16 && a.zero_point() == 0 && b.zero_point() == 0 && kind != kEqual && kind != kNotEqual) {
+    return compute::order_int16(kind, a.scale(), b.scale());
+  }
   const compute::Conversion bools{{}, 1};
   if (!is_8bit(a.type) || std::max(a.scale(), b.scale()) >= 1) {
     return compute::with_conversions(compute::comparison(kind, DType::kFloat32), {to_real(a), to_real(b)}, bools);

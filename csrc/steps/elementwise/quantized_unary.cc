@@ -62,9 +62,9 @@ Map real_function(UnaryKind kind, const ir::Tensor& input, const ir::Tensor& out
 // The operators that are linear on each side of zero.
 Map rescaled(const ir::Unary& unary, const ir::Tensor& input, const ir::Tensor& output) {
   const double ratio = double{input.scale()} / output.scale();
-  if (unary.kind == kNeg && input.type == DType::kInt16 && ratio == 1 && input.zero_point() == 0 &&
-      output.zero_point() == 0) {
-    return compute::saturating_negation();
+  if (unary.kind == kNeg && input.type == DType::kInt16 && input.zero_point() == 0 && output.zero_point() == 0 &&
+      ratio < compute::kLargestInt16Factor) {
+    return ratio == 1 ? compute::saturating_negation() : compute::multiply_int16(static_cast<float>(-ratio));
   }
   const Multiplier positive = to_multiplier(unary.kind == kNeg ? -ratio : ratio);
   const compute::Rescaling rescaling{
