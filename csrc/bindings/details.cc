@@ -34,7 +34,7 @@ py::dict tensor_details(const Subgraph& graph, int64_t index) {
   py::dict parameters;
   parameters["scales"] = copy_vector<float>(DType::kFloat32, quantization.scales);
   parameters["zero_points"] = int32_array(quantization.zero_points);
-  parameters["quantized_dimension"] = quantization.axis;
+  parameters["quantized_dimension"] = quantization.empty() ? 0 : quantization.axis;
   parameters["block_size"] = quantization.block_size;
   py::dict details;
   details["name"] = decode(stored.name);

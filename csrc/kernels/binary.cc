@@ -102,8 +102,6 @@ class Binary final : public LoweredKernel {
     std::vector<size_t> indices(kReadSlack);
     for (int i = 0; i < 2; ++i) {
       strings[i] = node.input(i).strings();
-      FL_CHECK(std::ssize(strings[i]) == node.input(i).elements(), "input ", i, " has shape ", node.input(i).shape,
-               ", but holds ", strings[i].size(), " strings");
       indices.resize(std::max(indices.size(), strings[i].size() + kReadSlack));
     }
     std::iota(indices.begin(), indices.end(), size_t{0});

@@ -5,6 +5,8 @@
 #include <limits>
 #include <string>
 
+#include "model/quantization.h"
+
 namespace fastlite::kernels {
 
 void expect_type(const Tensor& tensor, std::initializer_list<DType> allowed, std::string_view role) {
@@ -32,7 +34,13 @@ void expect_shape(const Tensor& tensor, const Shape& shape, std::string_view rol
   FL_CHECK(tensor.shape == shape, role, " has shape ", tensor.shape, "; expected ", shape);
 }
 
+void expect_known_scheme(const Tensor& tensor, std::string_view role) {
+  FL_CHECK(tensor.quantization->axis != model::kSeveralAxes, role,
+           " has MultiAxisQuantization, which is not supported");
+}
+
 void expect_quantized(const Tensor& tensor, std::string_view role) {
+  expect_known_scheme(tensor, role);
   FL_CHECK(tensor.quantization->per_tensor(), role, " has ", tensor.quantization->scales.size(),
            " quantization scales; expected one");
   FL_CHECK(std::isfinite(tensor.scale()) && tensor.scale() > 0, role, " has the quantization scale ", tensor.scale());

@@ -13,6 +13,8 @@ void expect_same_type(const Tensor& a, const Tensor& b);
 void expect_rank(const Tensor& tensor, int rank, std::string_view role);
 void expect_rank(const Tensor& tensor, int lowest, int highest, std::string_view role);
 void expect_shape(const Tensor& tensor, const Shape& shape, std::string_view role);
+// Anything but MultiAxisQuantization.
+void expect_known_scheme(const Tensor& tensor, std::string_view role);
 // One finite, positive scale, and a zero point within the type's range.
 void expect_quantized(const Tensor& tensor, std::string_view role);
 

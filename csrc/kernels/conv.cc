@@ -20,12 +20,7 @@ class Conv final : public LoweredKernel {
     const int groups = input.shape[3] / filter.shape[3];
     FL_CHECK(filter.shape[0] % groups == 0, filter.shape[0], " output channels cannot form ", groups, " groups");
 
-    const model::Options& options = node.options();
-    const bool same = options.enumerator("padding") == "SAME";
-    const SlidingAxis y =
-        slide(input.shape[1], filter.shape[1], options.integer("stride_h"), options.integer("dilation_h_factor"), same);
-    const SlidingAxis x =
-        slide(input.shape[2], filter.shape[2], options.integer("stride_w"), options.integer("dilation_w_factor"), same);
+    const auto [y, x] = slide_filter(node);
     conv_ = {y.window, x.window, groups, fused_clamp(node)};
     node.output().shape = {input.shape[0], y.outputs, x.outputs, filter.shape[0]};
   }

@@ -38,12 +38,7 @@ class DepthwiseConv final : public LoweredKernel {
              " channels are not a multiple of the input's ", input[3]);
     check_types(node);
 
-    const model::Options& options = node.options();
-    const bool same = options.enumerator("padding") == "SAME";
-    const SlidingAxis y =
-        slide(input[1], filter[1], options.integer("stride_h"), options.integer("dilation_h_factor"), same);
-    const SlidingAxis x =
-        slide(input[2], filter[2], options.integer("stride_w"), options.integer("dilation_w_factor"), same);
+    const auto [y, x] = slide_filter(node);
     attributes_ = {y.window, x.window, filter[3] / input[3], fused_clamp(node)};
     node.output().shape = {input[0], y.outputs, x.outputs, filter[3]};
   }

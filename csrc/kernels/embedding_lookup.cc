@@ -35,6 +35,7 @@ class DequantizingLookup final : public Kernel {
     expect_type(table, {DType::kInt8, DType::kUInt8, DType::kInt4, DType::kInt2},
                 "a table of another type than the output");
     expect_type(node.output(), {DType::kFloat32, DType::kFloat16}, "the output");
+    expect_known_scheme(table, "the table");
     const Quantization& quantization = *table.quantization;
     length_ = table.shape.elements(1, table.shape.rank());
     block_ = quantization.block_size > 0 ? quantization.block_size : std::max<int64_t>(length_, 1);

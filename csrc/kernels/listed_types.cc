@@ -17,6 +17,7 @@ void expect_listed_type(const Tensor& tensor, std::string_view types, std::strin
 }
 
 void expect_all_or_none_quantized(std::initializer_list<const Tensor*> tensors) {
+  for (const Tensor* tensor : tensors) expect_known_scheme(*tensor, "an operand");
   if (std::ranges::none_of(tensors, [](const Tensor* tensor) { return steps::is_scaled(*tensor); })) return;
   for (const Tensor* tensor : tensors) expect_quantized(*tensor, text("tensor ", tensor->index));
 }

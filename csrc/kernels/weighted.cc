@@ -11,6 +11,7 @@ namespace {
 using enum DType;
 
 void expect_weight_scales(const Tensor& weights, int channel_axis, bool hybrid) {
+  expect_known_scheme(weights, "the weight tensor");
   const Quantization& quantization = *weights.quantization;
   const auto count = static_cast<int64_t>(quantization.scales.size());
   if (quantization.block_size > 0) {
@@ -64,6 +65,15 @@ void expect_weighted(const WeightedTensors& tensors, int channel_axis) {
   expect_quantized(input, "the input");
   expect_quantized(output, "the output");
   expect_weight_scales(weights, channel_axis, false);
+}
+
+std::array<SlidingAxis, 2> slide_filter(const Node& node) {
+  const model::Options& options = node.options();
+  const auto along = [&](int axis, std::string_view stride, std::string_view dilation) {
+    return slide(node.input(0).shape[axis], node.input(1).shape[axis], options.integer(stride),
+                 options.integer(dilation), options.enumerator("padding") == "SAME");
+  };
+  return {along(1, "stride_h", "dilation_h_factor"), along(2, "stride_w", "dilation_w_factor")};
 }
 
 int bias_input(const Node& node, int input) {

@@ -95,8 +95,8 @@ Quantization read_quantization(const Record& stored, const Tensor& tensor, std::
   if (const Record details = stored.record("details"); details.present()) {
     const std::string_view kind = details.schema()->name;
     if (kind == "BlockwiseQuantization") return read_blockwise(details, tensor, tensors);
+    if (kind == "MultiAxisQuantization") return {{}, {}, kSeveralAxes};
     // A custom scheme is for a custom operator to interpret.
-    FL_CHECK(kind == "CustomQuantization", kind, " is not supported");
   }
   Quantization quantization;
   quantization.scales = stored.reals("scale");

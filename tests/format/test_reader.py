@@ -14,6 +14,7 @@ from fastlite import _core
 from fastlite._schema import serialize
 from fastlite.builder import ModelBuilder
 from fastlite.tools.listing import constant_values
+from support import Case, check
 
 WEIGHTS = np.arange(8, dtype=np.float32).reshape(2, 4)
 ROWS = {"format": "DENSE", "dense_size": 2}
@@ -176,6 +177,43 @@ def test_blockwise_scales_come_from_another_tensor():
     weights = model.constant(np.zeros((2, 4), np.int8), "int4", quantization={"details": details})
     found = _core.graph(fastlite.Interpreter(model_content=model.build(weights)), 0).tensors[weights].quantization
     assert (found.block_size, found.scales.tolist()) == (2, scales.ravel().tolist())
+
+
+def with_several_axes(name, dtype="float32"):
+    """An operator on int8 weights with MultiAxisQuantization."""
+    model = ModelBuilder()
+    details = {"scales": model.constant(np.float32([1, 2])), "zero_points": -1, "quantized_dimensions": [0]}
+    weights = model.constant(WEIGHTS.astype("int8"), quantization={"details": ("MultiAxisQuantization", details)})
+    inputs = {
+        "FULLY_CONNECTED": [model.constant(WEIGHTS), weights],
+        "EMBEDDING_LOOKUP": [model.constant([1]), weights],
+        "ADD": [weights, weights],
+    }
+    return model.build(model.op(name, inputs.get(name, [weights]), model.tensor((2, 4), dtype)))
+
+
+def test_multi_axis_quantization_loads_where_no_operator_needs_its_scales():
+    content = with_several_axes("CAST")
+    assert check(Case(content, []))[0].tolist() == WEIGHTS.tolist()
+    parameters = fastlite.Interpreter(model_content=content).get_tensor_details()[1]["quantization_parameters"]
+    assert (parameters["quantized_dimension"], parameters["scales"].size) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("FULLY_CONNECTED", "float32"), ("EMBEDDING_LOOKUP", "float32"), ("DEQUANTIZE", "float32"), ("ADD", "int8")],
+)
+def test_an_operator_that_needs_multi_axis_scales_refuses_them(name, dtype):
+    with pytest.raises(RuntimeError, match=f"{name}.*MultiAxisQuantization"):
+        fastlite.Interpreter(model_content=with_several_axes(name, dtype)).allocate_tensors()
+
+
+def test_an_input_may_be_listed_twice():
+    interpreter = fastlite.Interpreter(model_content=edited({"subgraphs.0.inputs": [0, 0]}))
+    interpreter.resize_tensor_input(0, [2, 4])
+    assert [detail["shape"].tolist() for detail in interpreter.get_input_details()] == [[2, 4]] * 2
+    values = np.ones((2, 4), np.float32)
+    assert interpreter.run(values, values)[0].tolist() == [[6, 22]] * 2
 
 
 @pytest.fixture
