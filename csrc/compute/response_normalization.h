@@ -10,6 +10,7 @@ struct ResponseNormalization {
   int radius;  // at most `channels`
   float bias, alpha, beta;
 
+  size_t block_pixels() const;
   size_t scratch_bytes() const;
 };
 

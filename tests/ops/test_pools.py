@@ -76,3 +76,9 @@ def test_unpooling_names_a_bad_index():
 def test_local_response_normalization(rng, channels, radius, beta):
     options = {"radius": radius, "bias": rng.uniform(0.1, 2), "alpha": rng.uniform(0, 2), "beta": beta}
     check(one_op("LOCAL_RESPONSE_NORMALIZATION", [noise(rng, (2, 3, 4, channels))], **options))
+
+
+@pytest.mark.parametrize(("channels", "radius"), [(1, 0), (3, 5), (17, 2), (1100, 3)])
+def test_local_response_normalization_of_many_pixels(channels, radius):
+    values = noise(np.random.default_rng(0), (1, 3, 20_000 // channels, channels))
+    check(one_op("LOCAL_RESPONSE_NORMALIZATION", [values], radius=radius, bias=1, alpha=0.5, beta=0.75))
