@@ -42,7 +42,7 @@ py::dict tensor_details(const Subgraph& graph, int64_t index) {
   details["shape"] = shape_array(shape);
   details["shape_signature"] =
       stored.shape_signature.empty() ? shape_array(shape) : int32_array(stored.shape_signature);
-  details["dtype"] = scalar_class(stored.type);
+  details["dtype"] = scalar_class(tensor.type);
   details["quantization"] = py::make_tuple(single.scale(), single.zero_point());
   details["quantization_parameters"] = parameters;
   details["sparsity_parameters"] = stored.sparsity ? sparsity_details(*stored.sparsity) : py::dict();

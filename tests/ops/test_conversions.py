@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlite.builder import ModelBuilder
-from support import Case, Const, Input, Output, assert_close, check, noise, one_op, run
+from support import Case, Const, Input, Output, assert_close, check, interpreter, noise, one_op, run
 from support.strategies import quantization, rngs, shapes
 
 INTEGRAL = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
@@ -134,3 +134,9 @@ def test_numeric_verify():
     assert_close(check(numeric_verify(5.0)), [np.float32([-0.25, 0, 1])])
     with pytest.raises(RuntimeError, match="element 2 is 1 from its reference 3"):
         run(numeric_verify(1.0))
+
+
+def test_details_give_the_type_that_a_kernel_puts_in_place_of_the_file_s():
+    loaded = interpreter(numeric_verify(5.0, Output("int8", (3,), scale=0.5)).model)
+    loaded.allocate_tensors()
+    assert loaded.get_output_details()[0]["dtype"] is np.float32
