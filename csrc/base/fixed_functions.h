@@ -23,7 +23,10 @@ inline constexpr int32_t kRootHalf = fixed(kRoot2 / 2);
 
 // doubling_high_multiply for factors that are not both -1, which spares the saturation.
 inline int32_t times(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} * b + (1 << 30)) >> 31); }
-inline int32_t shift_left(int32_t value, int bits) { return saturate<int32_t>(int64_t{value} << bits); }
+// Saturates. It stays in 32 bits, of which a vector holds twice as many.
+inline int32_t shift_left(int32_t value, int bits) {
+  return value > kLargest >> bits ? kLargest : std::max(value, ~kLargest >> bits) << bits;
+}
 inline int32_t midpoint(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} + b + 1) / 2); }
 inline int leading_zeros(int32_t value) { return std::countl_zero(static_cast<uint32_t>(value)); }
 

@@ -1,7 +1,6 @@
 #include "compute/byte_softmax.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -57,8 +56,10 @@ HWY_INLINE void sum_terms(const ByteSoftmax& softmax, const In* x, Group& group)
       sum += terms[peak - x[i]] + terms[peak - x[i + 1]] + terms[peak - x[i + 2]] + terms[peak - x[i + 3]];
     }
     for (; i < group.depth; ++i) sum += terms[peak - x[i]];
-    group.excess_bits[row] = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
-    group.sums[row] = static_cast<int32_t>(sum >> group.excess_bits[row]);
+    int excess_bits = 0;
+    for (; sum > std::numeric_limits<int32_t>::max(); sum >>= 1) ++excess_bits;
+    group.excess_bits[row] = excess_bits;
+    group.sums[row] = static_cast<int32_t>(sum);
   }
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compute/convert.h"
 #include "kernels/checks.h"
 #include "kernels/listed_types.h"
 #include "kernels/lowered_kernel.h"
@@ -56,22 +57,40 @@ class Unary final : public LoweredKernel {
     const Tensor& input = node.input();
     Tensor& output = node.output();
     expect_listed_type(input, row_.types, "the input");
+    output.shape = input.shape;
+    if (negates_into_floats(node)) return expect_quantized(input, "the input");
     expect_same_type(input, output);
     expect_all_or_none_quantized({&input, &output});
     const bool is_narrow = is_8bit(input.type) || input.type == DType::kInt16;
     if (is_narrow && row_.types == kFloatsOrQuantized) expect_quantized(input, "the input");
     if (input.type == DType::kInt16 && row_.types == kFloatsOrQuantized) check_int16(input, output);
-    output.shape = input.shape;
   }
 
   std::optional<ir::Op> lower(const Node& node) const override {
+    if (negates_into_floats(node)) return std::nullopt;
     ir::Unary unary{row_.kind, row_.clamp};
     if (unary.kind == kGelu && node.options().boolean("approximate")) unary.kind = kGeluTanh;
     if (unary.kind == kLeakyRelu) unary.slope = node.options().real("alpha");
     return make_op(node, unary);
   }
 
+  void prepare(Node& node) override {
+    LoweredKernel::prepare(node);
+    const Tensor& input = node.input();
+    if (!has_step()) negate_ = compute::dequantize(input.type, -input.scale(), input.zero_point());
+  }
+
+  void eval(Node& node) override {
+    has_step() ? LoweredKernel::eval(node)
+               : negate_.apply(node.input().data, node.output().data, node.input().elements());
+  }
+
  private:
+  // With 16-bit activations, the converter sometimes leaves out the DEQUANTIZE before a float NEG.
+  bool negates_into_floats(const Node& node) const {
+    return row_.kind == kNeg && node.input().type == DType::kInt16 && node.output().type == DType::kFloat32;
+  }
+
   void check_int16(const Tensor& input, const Tensor& output) const {
     FL_CHECK(input.zero_point() == 0 && output.zero_point() == 0, "int16 needs zero points of 0, but they are ",
              input.zero_point(), " and ", output.zero_point());
@@ -81,6 +100,7 @@ class Unary final : public LoweredKernel {
   }
 
   const UnaryOperator& row_;
+  compute::Map negate_;
 };
 
 const bool kRegistered = register_table<Unary, kOperators>();

@@ -218,3 +218,16 @@ def test_negative_integer_exponent():
 def test_shapes_that_do_not_broadcast():
     with pytest.raises(RuntimeError, match=r"ADD.*\[2, 3\].*\[4\]"):
         run(one_op("ADD", [np.ones((2, 3), np.float32), np.ones(4, np.float32)]))
+
+
+def test_a_small_quantized_quotient_is_zero():
+    """LiteRT shifts by more than 31 bits, and gives 1 and -125."""
+    inputs = [Input(np.int8([0, -1]), scale=0.0719), Input(np.int8([-56, 68]), scale=0.0719)]
+    assert_close(run(one_op("DIV", inputs, Output("int8", scale=0.0719))), [np.int8([0, 0])])
+
+
+def test_a_difference_of_equals_is_zero_at_a_tiny_output_scale():
+    """The converter gives this scale to a result that is always zero, and LiteRT then answers 1."""
+    operand = Input(np.int8([-7, 0, 100]), scale=0.0127)
+    case = one_op("SUB", [operand, operand], Output("int8", scale=7.84e-9))
+    assert_close(run(case, "reference"), [np.int8([0, 0, 0])])

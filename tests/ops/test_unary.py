@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import Input, Output, assert_close, check, noise, one_op, run
+from support import Input, Output, assert_close, check, litert, noise, one_op, run
 from support.strategies import quantization, rngs, shapes
 
 QUANTIZED_TYPES = {
@@ -147,3 +147,18 @@ def test_int16_negation_goes_by_real_values(ratio):
     values = np.int16([-32767, *range(-30_000, 30_000, 601), 0, 1, 32767])
     ours = run(one_op("NEG", [Input(values, scale=ratio / 64)], Output("int16", scale=1 / 64)), "builtin")[0]
     np.testing.assert_allclose(ours, np.clip(-ratio * values.astype(float), -32768, 32767), rtol=0, atol=0.51)
+
+
+def test_int16_negation_with_a_float_output():
+    """The converter writes this. LiteRT makes the output int16 without a scale, which the next node reads as zeros."""
+    case = one_op("NEG", [Input(np.int16([-32768, 0, 6]), scale=0.5)], "float32")
+    assert_close(run(case), [np.float32([16384, 0, -3])])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@given(rngs)
+def test_hard_swish_of_bytes_is_litert_s_by_default(dtype, rng):
+    values = np.arange(256, dtype="uint8").view(dtype)
+    scales = rng.uniform(0.01, 0.1, 2)
+    case = one_op("HARD_SWISH", [Input(values, scale=scales[0], zero_point=99)], Output(dtype, scale=scales[1]))
+    assert_close(run(case), litert(case, "AUTO"))

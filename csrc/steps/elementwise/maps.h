@@ -18,7 +18,7 @@ constexpr bool is_half(DType type) { return is_one_of(type, DType::kFloat16, DTy
 
 // For an ir::Unary, but a conversion that has many scales or types under 8 bits.
 Elementwise unary_map(const ir::Op& op, Rounding rounding);
-Elementwise quantized_unary_map(const ir::Op& op, Rounding rounding);
+Elementwise quantized_unary_map(const ir::Op& op);
 // For an ir::Binary.
 Elementwise binary_map(const ir::Op& op, Rounding rounding);
 

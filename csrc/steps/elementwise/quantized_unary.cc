@@ -139,7 +139,7 @@ Map as_table_for_bytes(const Map& map, const ir::Op& op) {
   return tabulated([&](const uint8_t* bytes, uint8_t* results, size_t count) { map.apply(bytes, results, count); });
 }
 
-Map choose_map(const ir::Op& op, Rounding rounding) {
+Map choose_map(const ir::Op& op) {
   const ir::Unary& unary = *op.as<ir::Unary>();
   const ir::Tensor& input = op.input();
   const ir::Tensor& output = op.output();
@@ -154,8 +154,7 @@ Map choose_map(const ir::Op& op, Rounding rounding) {
     case kSqrt:
       return as_table_for_bytes(truncated_sqrt(input, output), op);
     case kHardSwish:
-      return wide || rounding == Rounding::kFloat ? real_function(kHardSwish, input, output)
-                                                  : fixed_hard_swish(input, output);
+      return wide ? real_function(kHardSwish, input, output) : fixed_hard_swish(input, output);
     case kRsqrt:
       return wide ? real_function(kRsqrt, input, output) : fixed_rsqrt(input, output);
     case kLogistic:
@@ -174,8 +173,8 @@ Map choose_map(const ir::Op& op, Rounding rounding) {
 
 }  // namespace
 
-Elementwise quantized_unary_map(const ir::Op& op, Rounding rounding) {
-  Elementwise elementwise{choose_map(op, rounding), is_8bit(op.input().type) ? 4 * kCheapGrain : kCostlyGrain};
+Elementwise quantized_unary_map(const ir::Op& op) {
+  Elementwise elementwise{choose_map(op), is_8bit(op.input().type) ? 4 * kCheapGrain : kCostlyGrain};
   const UnaryKind kind = op.as<ir::Unary>()->kind;
   const ir::Tensor& input = op.input();
   if ((kind == kSqrt || kind == kRsqrt) && input.zero_point() > stored_range({}, input).min) {

@@ -60,7 +60,7 @@ Elementwise unary_map(const ir::Op& op, Rounding rounding) {
   if (kind == UnaryKind::kConvert && (is_float(type) || is_float(output.type))) {
     return {real_conversion(input, output, rounding)};
   }
-  if (kind == UnaryKind::kConvert || is_scaled(input)) return quantized_unary_map(op, rounding);
+  if (kind == UnaryKind::kConvert || is_scaled(input)) return quantized_unary_map(op);
 
   if (is_half(type) && kind == UnaryKind::kNeg) return {compute::negate_halves()};
   if (is_float(type)) {
