@@ -26,7 +26,7 @@ def test_gather(rng, shape, picks, dtype, index_type):
 def test_gather_in_every_type(rng, shape, picks, dtype):
     x, axis = noise(rng, shape, dtype), int(rng.integers(len(shape)))
     indices = rng.integers(shape[axis], size=picks)
-    assert_gives(one_op("GATHER", [x, operand(rng, indices)], dtype, axis=axis), x.take(indices, axis))
+    assert_gives(one_op("GATHER", [x, operand(rng, indices)], dtype, axis=axis), x.take(indices.astype(np.intp), axis))
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -108,7 +108,7 @@ def test_a_moving_slice_keeps_a_static_shape(name, others, options):
 @given(rngs, shapes(1, 5), element_types, st.integers(1, 5))
 def test_concatenation_and_split(rng, shape, dtype, count):
     axis, sizes = signed_axis(rng, len(shape)), rng.integers(0, 5, count) + np.eye(count, dtype=int)[0]
-    x = noise(rng, shape, dtype).take(rng.integers(shape[axis], size=sizes.sum()), axis)
+    x = noise(rng, shape, dtype).take(rng.integers(shape[axis], size=sizes.sum(), dtype=np.intp), axis)
     parts = np.split(x, sizes.cumsum()[:-1], axis)
     assert_agrees(one_op("CONCATENATION", parts, dtype, axis=axis), x)
     if rng.random() < 0.5:
