@@ -52,6 +52,17 @@ class ChannelsFirstGraph(RandomGraph):
     def swap(self, x):
         return self.transpose(x, [0, *(1 + self.rng.permutation(3)).tolist()])
 
+    def regroup(self, x):
+        """Reshapes to the same prime factors in other groups, usually in the same order, and transposes at random."""
+        factors = [
+            prime for size in x.shape for prime in (2, 3, 5) for power in range(1, 12) if size % prime**power == 0
+        ]
+        factors = self.rng.permutation(factors) if self.rng.random() < 0.2 else factors
+        groups = np.split(np.int32(factors), np.sort(self.rng.integers(len(factors) + 1, size=self.rng.integers(1, 5))))
+        shape = [int(group.prod()) for group in groups]
+        x = self.add("RESHAPE", [x, self.model.constant(shape)], shape, x.encoding)
+        return self.transpose(x, self.rng.permutation(len(shape)).tolist())
+
     def grow(self, kinds):
         ends = [self.images[0]]
         for kind in kinds:
@@ -67,6 +78,25 @@ def test_reordering_changes_no_answer(dtype, rng):
     graph.grow([graph.pick(kinds + [graph.convolve] * 4) for _ in range(8)])
     case = graph.case(layers=0, taps=int(rng.integers(3)))
     assert_close(run(case, "fused"), run(case, "fused", experimental_preserve_all_tensors=True))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@settings(max_examples=settings().max_examples * 3)
+@given(rngs)
+def test_transposes_with_reshapes_between_them(dtype, rng):
+    graph = ChannelsFirstGraph(rng, dtype, tuple(rng.integers(1, 7, 4).tolist()))
+    graph.grow([graph.regroup] * 4)
+    case = graph.case(layers=0, taps=int(rng.integers(3)))
+    np.testing.assert_equal(run(case, "fused"), run(case, "builtin"))
+
+
+def test_an_image_becomes_tokens_without_a_transpose():
+    graph = ChannelsFirstGraph(np.random.default_rng(0), "float32", (1, 4, 6, 5))
+    planes = graph.transpose(graph.silu(graph.images[0]), [0, 3, 1, 2])
+    graph.silu(graph.transpose(graph.add("RESHAPE", [planes, graph.model.constant([1, 5, 24])], (1, 5, 24)), [0, 2, 1]))
+    loaded = interpreter(graph.case(layers=0, taps=0).model, "fused")
+    loaded.allocate_tensors()
+    assert not [name for name, *_ in _core.profile(loaded, loaded.invoke) if "TRANSPOSE" in name]
 
 
 def test_only_the_outer_transposes_remain():

@@ -41,14 +41,15 @@ def test_pixelwise_operators_after_a_resize(dtype, rng, name, mode, tapped):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@given(rngs, resizes, modes, st.sampled_from([2, 8]), st.permutations(range(3)))
-def test_a_convolution_of_a_concatenation_with_an_upsampled_part(dtype, rng, name, mode, factor, order):
+@given(rngs, resizes, modes, st.sampled_from([2, 8]), st.permutations(range(4)))
+def test_a_convolution_of_a_concatenation_with_upsampled_parts(dtype, rng, name, mode, factor, order):
     graph = RandomGraph(rng, dtype, (int(rng.choice([1, 1, 2])), 8, 8, int(rng.integers(16, 40))))
     x = graph.images[0]
     window = dict.fromkeys(("stride_w", "stride_h", "filter_width", "filter_height"), factor)
     small = graph.add("MAX_POOL_2D", [x], (x.shape[0], 8 // factor, 8 // factor, x.shape[3]), x.encoding, **window)
     parts = [resized(graph, name, small, [8, 8], mode), x, graph.add("RELU", [x], x.shape, x.encoding)]
-    parts = [parts[index] for index in order if index < rng.integers(2, 4)]
+    parts.append(resized(graph, name, graph.add("RELU", [small], small.shape, x.encoding), [8, 8], mode))
+    parts = [parts[index] for index in order if index == 0 or rng.random() < 0.7]
     joined = graph.add("CONCATENATION", parts, (*x.shape[:3], x.shape[3] * len(parts)), x.encoding, axis=3)
     assert_fuses_faithfully(graph, graph.silu(pointwise(graph, joined)).index)
 

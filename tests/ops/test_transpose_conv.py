@@ -32,11 +32,16 @@ def test_many_bands_and_threads(number_format):
 
 
 @pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "hybrid"])
-@given(rngs, st.integers(2, 4), activations, st.booleans(), st.booleans())
-def test_few_outputs_in_blocks_that_do_not_overlap(number_format, rng, block, activation, has_bias, per_channel):
+@given(rngs, strides, paddings, activations, st.booleans(), st.booleans())
+def test_few_channels_and_a_window_of_whole_strides(number_format, rng, stride, padding, activation, bias, per_channel):
     image = (rng.integers(1, 3), *rng.integers(1, 10, 2), rng.integers(1, 20))
-    choices = {"stride": (block, block), "activation": activation, "has_bias": has_bias, "per_channel": per_channel}
-    check(transpose_conv(rng, number_format, image, rng.integers(1, 5), (block, block), **choices))
+    size, shortfall = rng.integers(1, 4, 2) * stride, rng.integers(0, 4, 2)
+    choices = {"padding": padding, "activation": activation, "has_bias": bias, "per_channel": per_channel}
+    check(
+        transpose_conv(
+            rng, number_format, image, rng.integers(1, 5), size, stride=stride, shortfall=shortfall, **choices
+        )
+    )
 
 
 def with_shape(shape):

@@ -42,10 +42,11 @@ std::string why_xnnpack_may_win(const ir::Op& op) {
 std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const ir::Partition& partition,
                                                   const steps::Setup& setup) {
   fused::Graph graph(source, partition);
+  fused::widen_transposed_convolutions(graph);
   fused::simplify_layout(graph);
   fused::cancel_transposes(graph);
+  fused::merge_reshaped_transposes(graph);
   fused::fold_into_windows(graph);
-  fused::widen_transposed_convolutions(graph);
   fused::defer_upsampling(graph);
   fused::fuse_moments(graph);
   fused::fuse_attention(graph);

@@ -6,6 +6,9 @@
 // order.
 namespace fastlite::fused {
 
+// Turns a transposed convolution with few channels into a plain one with many, and copies.
+void widen_transposed_convolutions(Graph& graph);
+
 // Turns copies that move nothing into reshapes, and merges chains of reshapes and of transposes.
 void simplify_layout(Graph& graph);
 // One of those rewrites: a transpose of a transpose reads the first one's input. Returns the stage in its place.
@@ -14,12 +17,11 @@ Stage& merge_transposes(Graph& graph, Stage& stage);
 // Gives the operators between transposes the order of axes under which those cancel.
 void cancel_transposes(Graph& graph);
 
+// Makes one transpose of two with reshapes between them.
+void merge_reshaped_transposes(Graph& graph);
+
 // Makes zero padding part of the convolution after it, and SPACE_TO_BATCH around one its dilation.
 void fold_into_windows(Graph& graph);
-
-// Turns a transposed convolution with few outputs, whose windows do not overlap, into a pointwise one and
-// DEPTH_TO_SPACE.
-void widen_transposed_convolutions(Graph& graph);
 
 // Does what it can to an image before it is upsampled, and joins a bilinear resize with the ARG_MAX after it.
 void defer_upsampling(Graph& graph);

@@ -1,10 +1,12 @@
-#include <algorithm>
+// A transposed convolution is a plain one for each place in a block of stride by stride outputs. With few channels
+// those leave vectors part empty, so they run as one convolution, whose channels are then spread over the block.
+
 #include <span>
 #include <utility>
 
 #include "base/error.h"
-#include "compute/copy.h"
 #include "compute/cpu.h"
+#include "compute/strided_copy.h"
 #include "delegates/fused/passes.h"
 #include "ir/rearranged.h"
 #include "steps/weights.h"
@@ -12,17 +14,8 @@
 namespace fastlite::fused {
 namespace {
 
-// Whether each input pixel alone makes a square block of the output.
-bool makes_blocks(const Stage& stage) {
-  const auto* conv = stage.as<ir::TransposeConv>();
-  if (conv == nullptr) return false;
-  const int block = conv->y.size;
-  const auto tiles = [&](const ir::Window& window, int axis) {
-    return window.size == block && window.stride == block && window.dilation == 1 && window.before == 0 &&
-           stage.output().shape[axis] == int64_t{block} * stage.input().shape[axis];
-  };
-  return block > 1 && tiles(conv->y, 1) && tiles(conv->x, 2);
-}
+// Whether all places in a block have equally many taps.
+bool is_even(const ir::Window& window) { return window.dilation == 1 && window.size % window.stride == 0; }
 
 // Hybrid convolutions are left out, since the two operators quantize their inputs by different rules.
 bool has_plain_constants(const Stage& stage) {
@@ -32,41 +25,75 @@ bool has_plain_constants(const Stage& stage) {
          stage.input(1).constant && (bias == nullptr || bias->constant);
 }
 
-// A constant with its first axis repeated for each place in a block. The weights of a place start `place_bytes` after
-// those of the one before.
-const Tensor* for_each_place(Graph& graph, const Tensor* constant, Shape shape, int places, int64_t place_bytes) {
-  const int64_t channels = shape[0];
-  const auto bytes = static_cast<int64_t>(byte_size(constant->type, shape)) / channels;
-  const int64_t pitch = std::max(bytes, place_bytes * places);
+// A constant that is read along `axes` from element `start`, and has the scales of `source` once for each place.
+const Tensor* for_each_place(Graph& graph, const Tensor* source, const Shape& shape, const compute::CopyAxes& axes,
+                             int64_t start) {
+  const auto size = static_cast<int64_t>(element_size(source->type));
   const auto gather = [=](std::span<const std::byte* const> sources, std::byte* to) {
-    compute::copy_plane(sources[0], to, {places, place_bytes, channels * bytes}, {channels, pitch, bytes}, bytes);
+    compute::StridedCopy::into_dense(axes, size).run(sources[0] + start * size, to);
   };
-  Quantization quantization = *constant->quantization;
+  Quantization quantization = *source->quantization;
   if (const size_t count = quantization.scales.size(); count > 1) {
-    for (size_t i = count; i < count * places; ++i) {
+    for (size_t i = count; i < static_cast<size_t>(shape[0]); ++i) {
       quantization.scales.push_back(quantization.scales[i - count]);
       quantization.zero_points.push_back(quantization.zero_points[i - count]);
     }
   }
-  shape.set(0, shape[0] * places);
-  return graph.make_tensor(
-      {-1, constant->type, shape, graph.make_quantization(std::move(quantization)),
-       ir::rearranged({&constant, 1}, text("places ", places, " ", channels), bytes * shape[0], gather)});
+  auto constant = ir::rearranged({&source, 1}, text("places ", shape, source->shape), shape.elements() * size, gather);
+  return graph.make_tensor({-1, source->type, shape, graph.make_quantization(std::move(quantization)), constant});
 }
 
-void widen(Graph& graph, Stage& stage) {
-  const Shape& input = stage.input().shape;
-  const int channels = stage.output().shape[3];
-  const ir::TransposeConv& conv = *stage.as<ir::TransposeConv>();
-  const int places = conv.y.size * conv.x.size;
-  const auto depth_bytes = static_cast<int64_t>(input[3] * element_size(stage.input().type));
-  const Tensor* weights = for_each_place(graph, stage.inputs[1], {channels, 1, 1, input[3]}, places, depth_bytes);
+// Along one axis, the blocks that hold the outputs, and the window of inputs that makes each.
+struct Blocks {
+  Blocks(const ir::Window& transposed, int inputs, int outputs)
+      : size(transposed.stride),
+        cropped(transposed.before % size),
+        count(static_cast<int>(divide_up<int64_t>(int64_t{outputs} + cropped, size))),
+        window{.size = transposed.size / size} {
+    window.before = window.size - 1 - transposed.before / size;
+    window.after = count - inputs + transposed.before / size;
+  }
+  bool is_ordinary() const { return cropped >= 0 && window.before >= 0 && window.after >= 0; }
+
+  int size;
+  int cropped;  // places before output 0
+  int count;
+  ir::Window window;
+};
+
+void widen(Graph& graph, Stage& stage, const Blocks& y, const Blocks& x) {
+  const Shape& filter = stage.input(1).shape;
+  const int64_t batch = stage.input().shape[0];
+  const int64_t channels = filter[0];
+  const int64_t depth = filter[3];
+  const int64_t row = filter[2] * depth;
+  const int64_t places = int64_t{y.size} * x.size;
+
+  // The taps of a place are a stride apart, and meet the inputs in reverse.
+  const compute::CopyAxes taps{{y.size, row},
+                               {x.size, depth},
+                               {channels, filter[1] * row},
+                               {y.window.size, -y.size * row},
+                               {x.window.size, -x.size * depth},
+                               {depth, 1}};
+  const Tensor* weights =
+      for_each_place(graph, stage.inputs[1], {places * channels, y.window.size, x.window.size, depth}, taps,
+                     (filter[1] - y.size) * row + (filter[2] - x.size) * depth);
   const Tensor* bias = steps::optional_bias(stage.op);
-  if (bias != nullptr) bias = for_each_place(graph, bias, {channels}, places, 0);
-  const Tensor* blocks = graph.make_tensor(stage.output(), {input[0], input[1], input[2], places * channels});
-  const ir::Op product{ir::Conv{{}, {}, 1, conv.clamp}, {stage.inputs[0], weights, bias}, {blocks}};
-  const ir::Op spread{ir::DepthToSpace{conv.y.size}, {blocks}, stage.outputs};
-  graph.add(Stage(spread), graph.replace({&stage}, Stage(product))).name = "DEPTH_TO_SPACE";
+  if (bias != nullptr) bias = for_each_place(graph, bias, {places * channels}, {{places, 0}, {channels, 1}}, 0);
+
+  const Tensor& output = stage.output();
+  const Tensor* last = graph.make_tensor(output, {batch, y.count, x.count, places * channels});
+  const ir::Conv conv{y.window, x.window, 1, stage.as<ir::TransposeConv>()->clamp};
+  const Stage& product = graph.replace({&stage}, Stage({conv, {stage.inputs[0], weights, bias}, {last}}));
+  const auto then = [&](const ir::Attributes& attributes, const Tensor* next) {
+    graph.add(Stage({attributes, {std::exchange(last, next)}, {next}}), product);
+  };
+  then(ir::Reshape{}, graph.make_tensor(output, {batch * y.count, x.count, y.size, x.size * channels}));
+  then(ir::Transpose{{0, 2, 1, 3}}, graph.make_tensor(output, {batch * y.count, y.size, x.count, x.size * channels}));
+  then(ir::Reshape{},
+       graph.make_tensor(output, {batch, int64_t{y.count} * y.size, int64_t{x.count} * x.size, channels}));
+  then(ir::Slice{{0, y.cropped, x.cropped, 0}, {1, 1, 1, 1}, output.shape}, &output);
 }
 
 }  // namespace
@@ -74,10 +101,14 @@ void widen(Graph& graph, Stage& stage) {
 void widen_transposed_convolutions(Graph& graph) {
   const int lanes = compute::cpu().vector_bytes / 4;
   graph.visit([&](Stage& stage) {
-    if (makes_blocks(stage) && has_plain_constants(stage) && stage.input().elements() > 0 &&
-        stage.output().elements() > 0 && stage.output().shape[3] <= lanes / 2) {
-      widen(graph, stage);
-    }
+    const auto* conv = stage.as<ir::TransposeConv>();
+    if (conv == nullptr || !is_even(conv->y) || !is_even(conv->x) || !has_plain_constants(stage)) return;
+    const Shape& input = stage.input().shape;
+    const Shape& output = stage.output().shape;
+    if (input.elements() == 0 || output.elements() == 0 || output[3] > lanes / 2) return;
+    const Blocks y(conv->y, input[1], output[1]);
+    const Blocks x(conv->x, input[2], output[2]);
+    if (y.is_ordinary() && x.is_ordinary()) widen(graph, stage, y, x);
   });
 }
 

@@ -15,6 +15,8 @@ namespace {
 
 // With fewer input channels, a convolution costs less than the passes over its result that moving it may add.
 constexpr int kFewestChannels = 16;
+// Each part that leaves a concatenation copies the weights of the others.
+constexpr size_t kMostParts = 16;
 
 int64_t pixels_of(const Tensor& image) { return image.shape.elements(1, 3); }
 
@@ -85,8 +87,8 @@ const Tensor* select_weights(Graph& graph, const Tensor& weights, int first, int
 
 // Takes one part out of the concatenation that a convolution reads, and convolves it before it is upsampled. Floats are
 // then upsampled and added. Integers must be added before they are rounded, so they need the part to be one pixel: its
-// sums become the bias.
-void convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv) {
+// sums become the bias. Returns the convolution of the other parts.
+Stage& convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv) {
   const Stage& resize = *graph.writer(concat.input(part));
   const Tensor& output = conv.output();
   const Tensor* bias = steps::optional_bias(conv.op);
@@ -124,13 +126,14 @@ void convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv) 
   }
   graph.absorb_if_unread(concat.output(), last);
   graph.absorb_if_unread(resize.output(), last);
+  return last;
 }
 
 void split_concatenated_input(Graph& graph, Stage& conv) {
   Stage* concat = graph.writer(conv.input());
   const auto* join = concat != nullptr ? concat->as<ir::Concat>() : nullptr;
   if (join == nullptr || join->axis != 3 || join->stacks || concat->inputs.size() < 2 ||
-      graph.only_reader(conv.input()) == nullptr) {
+      concat->inputs.size() > kMostParts || graph.only_reader(conv.input()) == nullptr) {
     return;
   }
   const auto is_plain = [&](const Tensor* part) { return part->elements() > 0 && same_encoding(*part, conv.input()); };
@@ -138,8 +141,12 @@ void split_concatenated_input(Graph& graph, Stage& conv) {
   for (size_t part = 0; part < concat->inputs.size(); ++part) {
     const Stage* resize = upsampler_of(graph, concat->input(part));
     if (resize == nullptr || resize->input().shape[3] < kFewestChannels) continue;
-    if (conv.input().type == DType::kFloat32 || resize->input().shape.elements(0, 3) == 1) {
-      return convolve_part_early(graph, *concat, part, conv);
+    if (conv.input().type == DType::kFloat32) {
+      return split_concatenated_input(graph, convolve_part_early(graph, *concat, part, conv));
+    }
+    if (resize->input().shape.elements(0, 3) == 1) {
+      convolve_part_early(graph, *concat, part, conv);
+      return;
     }
   }
 }
