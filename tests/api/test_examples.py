@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from api import models
+from emulation.plugin import needs_oracles
 from fastlite.builder import ModelBuilder
 from support.libraries import compile_library
 
@@ -50,7 +51,7 @@ def named_files(tmp_path, library, monkeypatch):
 
 
 @each_page_with(PYTHON)
-@pytest.mark.not_emulated("a page needs ONNX", on="armv7l")
+@needs_oracles
 def test_a_pages_python_runs_in_order(source, named_files, python):
     assert python(source).stderr == ""
 

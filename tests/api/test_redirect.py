@@ -7,6 +7,7 @@ import pytest
 
 import fastlite
 from api import models
+from emulation.plugin import needs_oracles
 from fastlite.redirect import child_environment
 
 RUN = ("-m", "fastlite", "run")
@@ -34,13 +35,13 @@ TENSORFLOW_SPELLINGS = """
 """
 
 
-@pytest.mark.not_emulated("it needs LiteRT", on="armv7l")
+@needs_oracles
 def test_nothing_is_redirected_unless_asked(python):
     done = python("import fastlite, ai_edge_litert.interpreter as litert; print(litert.Interpreter.__module__)")
     assert done.stdout == "ai_edge_litert.interpreter\n"
 
 
-@pytest.mark.not_emulated("it needs LiteRT", on="armv7l")
+@needs_oracles
 def test_install_redirects_and_leaves_the_rest_of_litert(python):
     source = "\n    import fastlite; fastlite.install(); fastlite.install()" + LITERT_SPELLINGS
     assert (
@@ -49,7 +50,7 @@ def test_install_redirects_and_leaves_the_rest_of_litert(python):
     )
 
 
-@pytest.mark.not_emulated("it needs LiteRT", on="armv7l")
+@needs_oracles
 def test_install_after_the_import(python):
     done = python("""
         import ai_edge_litert.interpreter as litert, fastlite

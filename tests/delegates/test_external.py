@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastlite
+from emulation.plugin import needs_oracles
 from fastlite.builder import ModelBuilder
 from support.libraries import MODELS, Log, compile_library
 
@@ -207,7 +208,7 @@ def test_the_benchmark_loads_a_library(library, log, tmp_path):
 
 
 @pytest.mark.skipif(not CORAL.exists(), reason="needs Coral's test model")
-@pytest.mark.not_emulated("it needs LiteRT", on="armv7l")
+@needs_oracles
 def test_a_model_compiled_for_the_edge_tpu(start, log):
     from ai_edge_litert.schema_py_generated import ModelT
 

@@ -6,7 +6,10 @@ import re
 
 import pytest
 
+_NO_ORACLES = "LiteRT and ONNX have no wheels for ARMv7"
 _ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.MULTILINE)
+
+needs_oracles = pytest.mark.skipif(platform.machine() == "armv7l", reason=_NO_ORACLES)
 
 
 def pytest_configure(config):
@@ -21,7 +24,7 @@ def pytest_itemcollected(item):
 
 class _ModuleWithoutOracle(pytest.Module):
     def collect(self):
-        pytest.skip("LiteRT and ONNX have no wheels for ARMv7", allow_module_level=True)
+        pytest.skip(_NO_ORACLES, allow_module_level=True)
 
 
 def pytest_pycollect_makemodule(module_path, parent):

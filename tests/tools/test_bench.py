@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from emulation.plugin import needs_oracles
 from fastlite.builder import ModelBuilder
 from fastlite.tools import bench
 from fastlite.tools.bench.case import Case, ColdStart
@@ -88,6 +89,7 @@ def test_a_sweep_has_every_combination(command, model):
     ]
 
 
+@needs_oracles
 def test_comparing_with_litert(command, model):
     ours, theirs = results(command(model, "--compare", "litert", "--signature", "serve", "--json"))
     assert re.search(r"^default +1 .* [\d.]+x +\S+\nlitert ", command(model, "--compare", "litert").out, re.MULTILINE)

@@ -13,6 +13,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 import fastlite
+from emulation.plugin import needs_oracles
 from fastlite.builder import ModelBuilder
 from fastlite.tools import compare, comparison, dump, inspect
 from fastlite.tools.cli import main
@@ -167,7 +168,13 @@ def test_the_analyzer_prints_the_summary(saved, command, capsys):
         assert capsys.readouterr().out == expected
 
 
-@pytest.mark.parametrize("options", [["--backends", "fused,litert"], ["--signature", "classify", "--shape", "3,4,4,3"]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param(["--backends", "fused,litert"], marks=needs_oracles),
+        ["--signature", "classify", "--shape", "3,4,4,3"],
+    ],
+)
 def test_compare_finds_agreement(saved, command, options):
     report = json.loads(command("compare", saved(), "--json", "--check", *options))
     assert [layer["operator"] for layer in report["layers"]] == ["CONV_2D", "CUMSUM", "QUANTIZE"]
@@ -221,7 +228,7 @@ def test_a_long_name_takes_one_line_of_a_terminal_and_is_whole_in_a_pipe(saved, 
         (["dump", "--nodes", "9"], "matches"),
         (["compare", "--backends", "default"], "two back ends"),
         (["compare", "--backends", "default,gpu"], "no back end 'gpu'"),
-        (["onnx", "--shape", "sound=1,2"], "no input 'sound'"),
+        pytest.param(["onnx", "--shape", "sound=1,2"], "no input 'sound'", marks=needs_oracles),
     ],
 )
 def test_a_mistake_is_one_line(saved, command, arguments, cause):
