@@ -17,9 +17,7 @@ constexpr int32_t fixed(double value, int integer_bits = 0) {
   return static_cast<int32_t>(value * static_cast<double>(int64_t{1} << (31 - integer_bits)) + 0.5);
 }
 
-inline constexpr double kRoot2 = 1.4142135623730951;
-inline constexpr double kFourthRoot2 = 1.189207115002721;
-inline constexpr int32_t kRootHalf = fixed(kRoot2 / 2);
+inline constexpr int32_t kRootHalf = fixed(0.7071067811865476);
 
 // doubling_high_multiply for factors that are not both -1, which spares the saturation.
 inline int32_t times(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} * b + (1 << 30)) >> 31); }
@@ -27,12 +25,11 @@ inline int32_t times(int32_t a, int32_t b) { return static_cast<int32_t>((int64_
 inline int32_t shift_left(int32_t value, int bits) {
   return value > kLargest >> bits ? kLargest : std::max(value, ~kLargest >> bits) << bits;
 }
-inline int32_t midpoint(int32_t a, int32_t b) { return static_cast<int32_t>((int64_t{a} + b + 1) / 2); }
 inline int leading_zeros(int32_t value) { return std::countl_zero(static_cast<uint32_t>(value)); }
 
 // 1 / (1 + x) in Q0 for x in [0, 1), by Newton's method in Q2.
 inline int32_t inverse_of_one_plus(int32_t x) {
-  const int32_t half_divisor = midpoint(x, kLargest);
+  const int32_t half_divisor = (x >> 1) + fixed(0.5);
   int32_t estimate = fixed(48.0 / 17, 2) + times(half_divisor, -fixed(32.0 / 17, 2));
   for (int i = 0; i < 3; ++i) estimate += 4 * times(estimate, fixed(1, 2) - times(half_divisor, estimate));
   return shift_left(estimate, 1);
@@ -45,29 +42,7 @@ int32_t exp_of_negative(int32_t x);
 // For an integer that is not negative; 0 counts as 1.
 Multiplier inverse_sqrt(int32_t x);
 
-// From Q12, at least 1, to Q5. This and the next are inline, so that loops over them become vectors.
-inline int32_t log_of_sum(int32_t x) {
-  using namespace fixed_math;
-  // x = r * 2^power with r near 2^(-1/4). Of the two candidates, half an octave apart, the smaller r has not saturated.
-  constexpr int kWorkingBits = 6;
-  constexpr int32_t kOne = fixed(1, kWorkingBits);
-  const int zeros = leading_zeros(x);
-  const int other_zeros = leading_zeros(times(x, kRootHalf)) - 1;
-  const int32_t r = std::min(shift_left(times(shift_left(x, zeros - 1), kRootHalf), 1), shift_left(x, other_zeros));
-  const int32_t power = std::max((12 - zeros) * kOne + kOne / 4, (12 - other_zeros) * kOne - kOne / 4);
-
-  // A rational function of the distance from that centre.
-  constexpr int32_t kCentre = fixed(1 / kFourthRoot2);
-  const int32_t q = 2 * (r - kCentre);
-  const int32_t square = times(q, q);
-  const int32_t numerator = times(q, r) + times(times(q, square), fixed(11.0 / 240 * kFourthRoot2));
-  const int32_t inner = fixed(2 / kFourthRoot2 - kFourthRoot2) + q + times(fixed(kFourthRoot2 / 20), square);
-  const int32_t excess = times(midpoint(r, kCentre), inner) + times(fixed(kFourthRoot2 / 4), q);
-  const int32_t log_r = times(rounding_shift_right(numerator, kWorkingBits), inverse_of_one_plus(excess));
-  return shift_left(times(power, fixed(0.6931471805599453)) + log_r, 1);
-}
-
-// For a positive integer. The mantissa need not be normalized.
+// For a positive integer. The mantissa need not be normalized. It is inline, so that loops over it become vectors.
 inline Multiplier reciprocal(int32_t x) {
   using namespace fixed_math;
   const int zeros = leading_zeros(x);

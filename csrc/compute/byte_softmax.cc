@@ -90,16 +90,57 @@ HWY_FLATTEN void write_shares(const ByteSoftmax& softmax, const In* x, Out* y, G
   }
 }
 
+// Of Q12 sums of at least 1, in Q5. It is one long chain of products, each of which a compiler would widen and narrow.
+HWY_INLINE I32 log_of_sums(I32 x) {
+  using fixed_math::kLargest, fixed_math::kRootHalf;
+  constexpr double kFourthRoot2 = 1.189207115002721;
+  constexpr int kWorkingBits = 6;
+  const auto all = [](int32_t value) HWY_ATTR { return hn::Set(kI32, value); };
+  const auto fixed = [&](double value, int integer_bits = 0)
+                         HWY_ATTR { return all(fixed_math::fixed(value, integer_bits)); };
+  const auto times = [](I32 a, I32 b) HWY_ATTR { return fraction_product(a, b); };
+  const auto shift_left = [&](I32 value, I32 bits) HWY_ATTR {
+    return hn::IfThenElse(value > all(kLargest) >> bits, all(kLargest), value << bits);
+  };
+
+  // x = r * 2^power with r near 2^(-1/4). Of the two candidates, half an octave apart, the smaller r has not saturated.
+  const I32 zeros = hn::LeadingZeroCount(x);
+  const I32 other_zeros = hn::LeadingZeroCount(times(x, all(kRootHalf))) - all(1);
+  const I32 r = hn::Min(shift_left(times(x << (zeros - all(1)), all(kRootHalf)), all(1)), shift_left(x, other_zeros));
+  const I32 quarter = fixed(0.25, kWorkingBits);
+  const I32 power = hn::Max(hn::ShiftLeft<31 - kWorkingBits>(all(12) - zeros) + quarter,
+                            hn::ShiftLeft<31 - kWorkingBits>(all(12) - other_zeros) - quarter);
+
+  // A rational function of the distance from that centre.
+  const I32 centre = fixed(1 / kFourthRoot2);
+  const I32 q = hn::ShiftLeft<1>(r - centre);
+  const I32 square = times(q, q);
+  const I32 numerator = times(q, r) + times(times(q, square), fixed(11.0 / 240 * kFourthRoot2));
+  const I32 inner = fixed(2 / kFourthRoot2 - kFourthRoot2) + q + times(square, fixed(kFourthRoot2 / 20));
+  const I32 midpoint = centre + hn::ShiftRight<1>(r - centre + all(1));
+  const I32 excess = times(midpoint, inner) + times(q, fixed(kFourthRoot2 / 4));
+
+  // `inverse_of_one_plus` in each lane.
+  const I32 half_divisor = hn::ShiftRight<1>(excess) + fixed(0.5);
+  I32 inverse = fixed(48.0 / 17, 2) + times(half_divisor, hn::Neg(fixed(32.0 / 17, 2)));
+  for (int i = 0; i < 3; ++i) inverse += hn::ShiftLeft<2>(times(inverse, fixed(1, 2) - times(half_divisor, inverse)));
+
+  const I32 narrowed =
+      hn::ShiftRight<kWorkingBits>(numerator + all(1 << (kWorkingBits - 1)) + hn::BroadcastSignBit(numerator));
+  return hn::ShiftLeft<1>(times(power, fixed(0.6931471805599453)) + times(narrowed, shift_left(inverse, all(1))));
+}
+
 template <typename T>
 HWY_FLATTEN void write_logs(const ByteSoftmax& softmax, const T* x, T* y, const Group& group) {
   constexpr int32_t kLogOfTwo = 46516320;  // in Q5
   std::array<int32_t, Group::kRows> logs;
   std::array<int32_t, Group::kRows> reaches;
-  for (size_t row = 0; row < Group::kRows; ++row)
-    logs[row] = log_of_sum(group.sums[row]) + group.excess_bits[row] * kLogOfTwo;
   const VectorMultiplier to_steps(softmax.to_steps);
-  for (size_t row = 0; row < Group::kRows; row += kLanes) {
-    const I32 lowest_exponent = hn::LoadU(kI32, &logs[row]) + hn::Set(kI32, std::numeric_limits<int32_t>::min());
+  for (size_t row = 0; row < group.rows; row += kLanes) {
+    const I32 log = log_of_sums(hn::LoadU(kI32, &group.sums[row])) +
+                    hn::LoadU(kI32, &group.excess_bits[row]) * hn::Set(kI32, kLogOfTwo);
+    hn::StoreU(log, kI32, &logs[row]);
+    const I32 lowest_exponent = log + hn::Set(kI32, std::numeric_limits<int32_t>::min());
     hn::StoreU(hn::Min(hn::Neg(to_steps(lowest_exponent)), hn::Set(kI32, softmax.reach)), kI32, &reaches[row]);
   }
   const VectorMultiplier to_exponent(softmax.to_exponent);

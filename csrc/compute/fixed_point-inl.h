@@ -11,6 +11,19 @@
 
 FL_SIMD_BEGIN
 
+// `doubling_high_multiply` in each lane, where the mantissa is not the lowest integer, so that nothing saturates.
+HWY_INLINE I32 fraction_product(I32 value, I32 mantissa) {
+#if HWY_TARGET_IS_NEON
+  return I32(vqrdmulhq_s32(value.raw, mantissa.raw));
+#else
+  const hn::ScalableTag<int64_t> wide;
+  const auto half = hn::Set(wide, int64_t{1} << 30);
+  const auto even = hn::ShiftLeft<1>(hn::MulEven(value, mantissa) + half);
+  const auto odd = hn::ShiftLeft<1>(hn::MulEven(hn::DupOdd(value), hn::DupOdd(mantissa)) + half);
+  return hn::OddEven(hn::BitCast(kI32, odd), hn::DupOdd(hn::BitCast(kI32, even)));
+#endif
+}
+
 // `apply_multiplier` in each lane.
 class VectorMultiplier {
  public:
@@ -23,25 +36,12 @@ class VectorMultiplier {
       : VectorMultiplier(hn::Set(kI32, factor.mantissa), hn::Set(kI32, factor.shift)) {}
 
   HWY_INLINE I32 operator()(I32 value) const {
-    const I32 high = doubling_high_multiply(value << left_);
+    const I32 high = fraction_product(value << left_, mantissa_);
     const I32 threshold = hn::ShiftRight<1>(dropped_bits_) - hn::BroadcastSignBit(high);
     return (high >> right_) - hn::VecFromMask(kI32, (high & dropped_bits_) > threshold);
   }
 
  private:
-  // The mantissa is never the lowest integer, so nothing saturates.
-  HWY_INLINE I32 doubling_high_multiply(I32 value) const {
-#if HWY_TARGET_IS_NEON
-    return I32(vqrdmulhq_s32(value.raw, mantissa_.raw));
-#else
-    const hn::ScalableTag<int64_t> wide;
-    const auto half = hn::Set(wide, int64_t{1} << 30);
-    const auto even = hn::ShiftLeft<1>(hn::MulEven(value, mantissa_) + half);
-    const auto odd = hn::ShiftLeft<1>(hn::MulEven(hn::DupOdd(value), hn::DupOdd(mantissa_)) + half);
-    return hn::OddEven(hn::BitCast(kI32, odd), hn::DupOdd(hn::BitCast(kI32, even)));
-#endif
-  }
-
   I32 mantissa_, left_, right_, dropped_bits_;
 };
 
