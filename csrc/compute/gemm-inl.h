@@ -36,6 +36,17 @@ HWY_INLINE auto broadcast_words(const std::byte* words) {
   }
 }
 
+inline constexpr int kCacheLine = 64;
+
+// Weights that are read once and in order arrive sooner than by the processor's own guesses.
+template <int kVectors>
+HWY_INLINE void fetch_ahead(const void* weights) {
+  constexpr int kDistance = 8192;
+  FL_UNROLL for (int line = 0; line < kVectors * kVectorBytes; line += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(weights) + kDistance + line);
+  }
+}
+
 // The next panel's weights may be far from the core, so each step of each tile fetches a little of them into L2. Its
 // first tile would otherwise wait for them all.
 class NextPanel {
@@ -50,7 +61,6 @@ class NextPanel {
   }
 
  private:
-  static constexpr int kCacheLine = 64;
   const std::byte* next_;
   ptrdiff_t stride_;
 };
@@ -148,6 +158,7 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel
       if constexpr (kSplit == kLanes && kVectors > 1) input = in_register(input);
       FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Policy::accumulate(sums[p][v], input, columns[v]);
     }
+    if (kPixels == 1 && gemm.streams_weights) fetch_ahead<kVectors>(weights);
     weights += weight_step;
     // Large layers have the widest panels, whose tiles also leave registers for this.
     if constexpr (kVectors == kMaxPanelVectors && kPixels > 1) next_panel.fetch();

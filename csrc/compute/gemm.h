@@ -33,6 +33,7 @@ struct Gemm {
   const std::byte* weights = nullptr;       // for each step, the panel's vectors
   ptrdiff_t weight_gap = 0;                 // floats between two steps' weights; only for kFloat without a split
   const std::byte* next_weights = nullptr;  // to fetch meanwhile
+  bool streams_weights = false;             // they are far too many for the cache
   int channel = 0;
   int channels = 0;
   const void* channel_terms = nullptr;   // where the sums start, from channel 0 on and with kEpilogueSlack

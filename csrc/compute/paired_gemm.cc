@@ -31,7 +31,8 @@ HWY_INLINE void store_group(F32 values, float* to) {
   hn::StoreU(hn::LowerHalf(values), hn::FixedTag<float, kGroup>(), to);
 }
 
-// Brings a row that is far from balance to it. The row's squares may have overflowed, but its values have not.
+// Brings a row that is far from balance to it. The row's squares may have left the range of floats, though its values
+// have not.
 void rescale_row(const RowSource& from, float mean_square, const BalancedRows& row) {
   const auto multiply = [&](int exponent) HWY_ATTR {
     const F32 gain = hn::BitCast(kF32, hn::Set(kI32, (127 - exponent) << 23));
@@ -49,9 +50,13 @@ void rescale_row(const RowSource& from, float mean_square, const BalancedRows& r
     *row.pair_sums = hn::ReduceSum(kF32, pair_sums);
     return squares;
   };
-  constexpr int kPastOverflow = 80;
-  if (std::isinf(mean_square))
-    mean_square = hn::ReduceSum(kF32, multiply(kPastOverflow)) / static_cast<float>(from.depth);
+  constexpr int kBackInRange = 80;
+  if (std::isinf(mean_square) || mean_square < 0x1p-100F) {
+    const F32 squares = multiply(std::isinf(mean_square) ? kBackInRange : -kBackInRange);
+    mean_square = hn::ReduceSum(kF32, squares) / static_cast<float>(from.depth);
+  }
+  // A row of zeros gives exact zeros.
+  if (mean_square == 0) *row.scales = 0;
   if (std::isnormal(mean_square)) multiply(((std::bit_cast<int32_t>(mean_square) >> 23) - 126) >> 1);
 }
 
@@ -89,12 +94,9 @@ HWY_INLINE void balance_group(const RowSource& from, const std::byte* const (&or
   fold_lanes<kLanes>(sums, totals);
   store_group(hn::ConcatUpperUpper(kF32, totals[0], totals[0]), to.pair_sums);
   const F32 squares = totals[0] * hn::Set(kF32, 1 / static_cast<float>(from.depth));
-  // A row of zeros gives exact zeros.
-  const auto zeros = squares == hn::Zero(kF32);
-  store_group(hn::IfThenZeroElse(zeros, hn::Set(kF32, 1)), to.scales);
+  store_group(hn::Set(kF32, 1), to.scales);
   constexpr float kLimit = 2 << (2 * kToleratedExponent);
-  const auto unbalanced =
-      hn::AndNot(zeros, hn::Or(squares > hn::Set(kF32, kLimit), squares < hn::Set(kF32, 1 / kLimit)));
+  const auto unbalanced = hn::Or(squares > hn::Set(kF32, kLimit), squares < hn::Set(kF32, 1 / kLimit));
   uint8_t rows[8];
   hn::StoreMaskBits(kF32, unbalanced, rows);
   for (unsigned left = rows[0]; left != 0; left &= left - 1) {

@@ -104,9 +104,7 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
     set_integer_stages(op, clamp, fusion);
   } else {
     set_float_stages(clamp, fusion);
-    // The scales of blocks are applied while summing, which leaves float sums.
-    const ir::Tensor& weights = op.input(1);
-    if (element_bits(weights.type) <= 8 && weights.quantization->block_size == 0) set_hybrid_rescaling(weights);
+    if (element_bits(op.input(1).type) <= 8) set_hybrid_rescaling(op.input(1));
   }
   epilogue_.in_registers =
       epilogue_.tiles_in_registers &&

@@ -62,6 +62,32 @@ def test_blockwise_weights(rng, block, rows, asymmetric):
     check(Case(model.build(result), [values]), resolvers=["BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"])
 
 
+@pytest.mark.parametrize("number_format", ["hybrid int4", "hybrid int2", "int4", "int2"])
+@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 1024, 301), (55, 1040, 260), (9, 8200, 33), (2, 1001, 299)])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_many_narrow_weights(number_format, rows, depth, units, per_channel):
+    choices = {"per_channel": per_channel, "asymmetric_quantize_inputs": per_channel}
+    check(fully_connected(np.random.default_rng(0), number_format, (rows, depth), units, **choices))
+
+
+@given(rngs, st.sampled_from([2, 4, 8]), st.sampled_from([1, 6, 8, 16, 35]), st.sampled_from(["float16", "float32"]))
+def test_any_blocks_against_numpy(rng, bits, block, scale_type):
+    rows, blocks, units = rng.integers((1, 2, 1), (9, 5, 80))
+    # Rows of these are quantized exactly.
+    values = np.float32(rng.integers(-127, 128, (rows, blocks * block)))
+    values[:, :2] = -128, 127
+    stored = noise(rng, (units, blocks * block), "int8", -(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+    scales = np.asarray(rng.integers(1, rng.choice([256, 2048]), (units, blocks)) / 4096, scale_type)
+    model = ModelBuilder()
+    details = ("BlockwiseQuantization", {"scales": model.constant(scales), "zero_points": -1, "block_size": block})
+    inputs = [model.input(values.shape), model.constant(stored, f"int{bits}", quantization={"details": details})]
+    case = Case(
+        model.build(model.op("FULLY_CONNECTED", inputs, model.tensor(), asymmetric_quantize_inputs=True)), [values]
+    )
+    exact = np.float64(values) @ (stored * np.float64(scales).repeat(block, 1)).T
+    assert_close(run(case, "builtin"), [np.float32(exact)])
+
+
 @pytest.mark.parametrize("rows", [1, 4])
 def test_shuffled_weights(rows):
     rng = np.random.default_rng(rows)
@@ -137,6 +163,7 @@ def test_accuracy_whatever_the_scales(rng, rows, depth, units):
     weights = rng.normal(size=(units, depth)) * scales(units, 1, decades=8)
     by_input = scales(depth, decades=3)
     values[0] *= 1e20 / values[0].max()
+    values[2] *= 1e-20 / values[2].max()
     values[1] = weights[2] = weights[:, 3] = 0
     assert relative_errors(values * by_input, weights / by_input).max() < 2e-6
 

@@ -48,6 +48,8 @@ def cases():
             yield fully_connected(rng, number_format, (2, depth), 3, asymmetric_quantize_inputs=True)
         for size, stride, channels in itertools.product((3, 4, 5), (1, 2), (3, 40, 210)):
             yield depthwise(rng, number_format, (1, 7, 27, channels), (size, size), stride=(stride, stride))
+    for number_format in ("hybrid int4", "hybrid int2", "int4"):
+        yield fully_connected(rng, number_format, (9, 1024), 261, asymmetric_quantize_inputs=True)
     for dtype, channels in itertools.product(("float32", "int8", "uint8", "int16"), (1, 37)):
         for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
             yield pool(name, rng, (1, 7, 9, channels), dtype, (3, 3), (2, 1))

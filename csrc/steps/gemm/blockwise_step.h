@@ -7,7 +7,9 @@
 
 namespace fastlite::steps::gemm {
 
-// A hybrid matrix product whose weights have a scale for each block of their depth.
+// Whether it is a FullyConnected whose weights have a scale for each block of their depth, or are many and
+// narrower than bytes.
+bool suits_blockwise_step(const ir::Op& op);
 std::unique_ptr<Step> make_blockwise_step(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp,
                                           const Setup& setup, const Fusion& fusion);
 

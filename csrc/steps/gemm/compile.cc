@@ -44,9 +44,7 @@ gemm::Geometry image_geometry(const ir::Op& op, decltype(gemm::Axis::of_convolut
 std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup,
                                             const Fusion& fusion) {
   if (op.input().type == DType::kInt16) return make_int16_step(op, geometry, clamp, setup, fusion);
-  if (is_hybrid(op) && op.input(1).quantization->block_size > 0) {
-    return make_blockwise_step(op, geometry, clamp, setup, fusion);
-  }
+  if (suits_blockwise_step(op)) return make_blockwise_step(op, geometry, clamp, setup, fusion);
   return std::make_unique<ProductStep>(op, std::move(geometry), clamp, setup, fusion);
 }
 

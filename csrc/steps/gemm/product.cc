@@ -4,6 +4,7 @@
 #include <cstring>
 #include <new>
 
+#include "compute/cpu.h"
 #include "compute/gemm_operands.h"
 #include "steps/weights.h"
 
@@ -23,6 +24,7 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
     : packing_(std::move(filter), operands_for(epilogue, runs)),
       runs_(std::move(runs)),
       step_offsets_(packing_.step_offsets(runs_.offsets)),
+      streams_weights_(packing_.bytes() > 2 * compute::cpu().l2_bytes),
       operands_{.epilogue = epilogue} {
   const ir::Tensor& weights = op.input(1);
   if (op.input().type != DType::kFloat32) {
@@ -135,6 +137,7 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
                          .weights = weights_of(panel),
                          .weight_gap = unpacked_ ? packing_.channels() - panel.vectors * packing_.lanes() : 0,
                          .next_weights = weights_of(next),
+                         .streams_weights = streams_weights_,
                          .channel = panel.channel,
                          .channels = panel.channels,
                          .channel_terms = operands.channel_terms,

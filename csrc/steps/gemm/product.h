@@ -47,6 +47,7 @@ class Product {
   Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels);
 
   const Packing& packing() const { return packing_; }
+  bool streams_weights() const { return streams_weights_; }
   bool reads(size_t input) const { return input == 1 ? !packed_ && !paired_ : input != 2 || reads_bias_; }
 
   // For a block of so many pixels.
@@ -74,6 +75,7 @@ class Product {
   Packing packing_;
   InputRuns runs_;
   std::vector<ptrdiff_t> step_offsets_;
+  bool streams_weights_;
   int32_t weight_zero_point_ = 0;
   DType bias_type_ = DType::kFloat32;
   bool reads_bias_ = false;

@@ -178,7 +178,8 @@ void ProductStep::run(const ir::Arguments& arguments) {
   };
   std::byte* scratch = arguments.scratch + shared_bytes_;
   // A recurrent layer's product is bound by reading its weights, so each run starts on those still in the cache.
-  backward_ = !backward_ && geometry_.y.outputs * geometry_.x.outputs <= kMostRowsBoundByWeights;
+  backward_ = !backward_ && geometry_.y.outputs * geometry_.x.outputs <= kMostRowsBoundByWeights &&
+              !products_.front().streams_weights();
   if (threads_ == 1) {
     for (int64_t image = 0; image < geometry_.batch; ++image) {
       for (int64_t band = 0; band < bands_; ++band) {
