@@ -31,15 +31,17 @@ HWY_INLINE F32 load_scales(const BlockGemm& gemm, ptrdiff_t index) {
 template <typename Dot, int kBits, int kRows, int kVectors>
 HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
   constexpr int kPlaces = 8 / kBits;
+  // One row alone would wait for its sums, so alternate places go to a second set.
+  constexpr int kSets = kRows == 1 && kPlaces > 1 ? 2 : 1;
   const int words = gemm.block_words();
   const auto* weights = reinterpret_cast<const int32_t*>(gemm.weights) + lane;
   float* totals = static_cast<float*>(gemm.totals) + row * kPanelLanes + lane;
   for (ptrdiff_t block = 0; block < gemm.blocks; ++block) {
     const std::byte* input = gemm.input + row * gemm.row_bytes + block * gemm.block_size;
-    I32 sums[kRows][kVectors];
+    I32 sums[kRows * kSets][kVectors];
     FL_UNROLL for (auto& own : sums) { FL_UNROLL for (I32& sum : own) sum = hn::Zero(kI32); }
     for (int word = 0; word < words; ++word, weights += kPanelLanes) {
-      fetch_ahead<kVectors>(weights);
+      if (row == 0) fetch_ahead<kVectors>(weights);
       FL_UNROLL for (int place = 0; place < kPlaces; ++place, input += 4) {
         I32 columns[kVectors];
         FL_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -47,11 +49,13 @@ HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
         }
         FL_UNROLL for (int r = 0; r < kRows; ++r) {
           const I32 values = broadcast_words<int32_t, 1>(input + r * gemm.row_bytes);
-          FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Dot::quads(sums[r][v], values, columns[v]);
+          auto& own = sums[r + place % kSets];
+          FL_UNROLL for (int v = 0; v < kVectors; ++v) own[v] = Dot::quads(own[v], values, columns[v]);
         }
       }
     }
     FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      if constexpr (kSets == 2) sums[0][v] += sums[1][v];
       if (gemm.scales == nullptr) {
         FL_UNROLL for (int r = 0; r < kRows; ++r) {
           hn::Store(hn::BitCast(kF32, hn::ShiftRight<8 - kBits>(sums[r][v])), kF32,

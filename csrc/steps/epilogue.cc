@@ -20,7 +20,7 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   const auto* transposed = op.as<ir::TransposeConv>();
   const bool leaves_gaps =
       transposed != nullptr && (transposed->y.stride > transposed->y.size || transposed->x.stride > transposed->x.size);
-  if (rounding == Rounding::kFloat && !wide && !leaves_gaps) return Rule::kScale;
+  if (rounding == Rounding::kFloat && !wide && !leaves_gaps && op.as<ir::BatchMatMul>() == nullptr) return Rule::kScale;
   if (op.as<ir::FullyConnected>() != nullptr && op.input(1).type != DType::kInt16) return Rule::kDouble;
   const ir::Tensor* bias = optional_bias(op);
   const bool narrow_bias = bias != nullptr && bias->type == DType::kInt32;

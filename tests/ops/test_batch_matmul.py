@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import Input, Output, check, noise, one_op, run
+from support import Input, Output, check, litert, noise, one_op, run
 from support.strategies import rngs, shapes
 from support.weighted import operands
 
@@ -47,6 +47,11 @@ def test_attention_sizes(number_format, heads):
     rng = np.random.default_rng(0)
     check(batch_matmul(rng, number_format, (heads, 128, 64), (heads, 64, 128), (False, True)))
     check(batch_matmul(rng, number_format, (heads, 128, 128), (heads, 128, 64)))
+
+
+def test_int8_rounds_as_litert_does_by_default():
+    case = batch_matmul(np.random.default_rng(0), "int8", (4, 64, 32), (4, 32, 64))
+    assert np.array_equal(run(case, "fused")[0], litert(case, "AUTO")[0])
 
 
 def test_int32_output_holds_the_sums():

@@ -44,6 +44,23 @@ def test_few_channels_and_a_window_of_whole_strides(number_format, rng, stride, 
     )
 
 
+@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "int16", "hybrid"])
+@given(rngs, st.integers(1, 9), st.integers(1, 5), paddings, st.booleans())
+def test_along_one_axis(number_format, rng, size, stride, padding, along_rows):
+    length, size, stride, shortfall = (
+        (value, other)[:: 1 if along_rows else -1]
+        for value, other in ((rng.integers(1, 500), 1), (size, 1), (stride, 1), (rng.integers(5), 0))
+    )
+    image, choices = (rng.integers(1, 3), *length, rng.integers(1, 70)), {"padding": padding, "shortfall": shortfall}
+    check(transpose_conv(rng, number_format, image, rng.integers(1, 100), size, stride=stride, **choices))
+
+
+@pytest.mark.parametrize("shortfall", [(3, 0), (0, 3), (2, 2)])
+def test_an_output_shorter_than_the_stride(shortfall):
+    rng = np.random.default_rng(0)
+    check(transpose_conv(rng, "float32", (1, 1, 1, 5), 20, (7, 7), stride=(4, 4), shortfall=shortfall))
+
+
 def with_shape(shape):
     rng = np.random.default_rng(0)
     inputs = [shape, Const(noise(rng, (3, 3, 3, 2))), noise(rng, (1, 4, 4, 2))]

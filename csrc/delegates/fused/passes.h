@@ -6,7 +6,7 @@
 // order.
 namespace fastlite::fused {
 
-// Turns a transposed convolution with few channels into a plain one with many, and copies.
+// Turns a transposed convolution with few channels or short rows into a plain one and copies.
 void widen_transposed_convolutions(Graph& graph);
 
 // Turns copies that move nothing into reshapes, and merges chains of reshapes and of transposes.

@@ -84,6 +84,9 @@ std::string decline(const ir::TransposeConv& kind, const ir::Op& op) {
   if (kind.y.size < kind.y.stride || kind.x.size < kind.x.stride) {
     return "its filter is shorter than its stride, so XNNPACK would mostly multiply zeros";
   }
+  if (op.output().shape[1] < kind.y.stride || op.output().shape[2] < kind.x.stride) {
+    return "its output is shorter than its stride, where XNNPACK writes past its tables";
+  }
   if (kind.y.before < 0 || kind.x.before < 0 || overhang(kind.y, op, 1) >= kind.y.stride ||
       overhang(kind.x, op, 2) >= kind.x.stride) {
     return "its output reaches a stride or more past its input";

@@ -81,7 +81,8 @@ ProductStep::ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, c
 }
 
 void ProductStep::add_products(const ir::Op& op) {
-  const int64_t line_pixels = geometry_.x.outputs / geometry_.x.period * (is_periodic() ? 1 : geometry_.y.outputs);
+  const int64_t line_pixels =
+      geometry_.x.outputs / geometry_.x.period * (rows_are_lines() ? 1 : geometry_.y.outputs / geometry_.y.period);
   std::optional<size_t> tapless;
   for (const Taps& rows : geometry_.y.phases) {
     for (const Taps& columns : geometry_.x.phases) {
@@ -132,7 +133,7 @@ void ProductStep::plan_bands(int threads) {
   bands_ = divide_up(turns, band_turns);
   band_rows_ = band_turns * y.period;
   // A short last chunk would waste tiles.
-  const int64_t band_pixels = (is_periodic() ? 1 : band_turns) * line;
+  const int64_t band_pixels = (rows_are_lines() ? 1 : band_turns) * line;
   chunk_ = static_cast<int>(round_up(divide_up(band_pixels, std::max<int64_t>(band_pixels / chunk_, 1)), kMultiple));
 
   pixel_offsets_.reserve(band_pixels);
@@ -229,14 +230,14 @@ void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interv
     const Interval turns = y.turns(rows, row_phase);
     const int64_t first_pixel = (image * y.outputs + turns.begin * y.period + row_phase) * x.outputs;
     for (int column_phase = 0; column_phase < static_cast<int>(x.phases.size()); ++column_phase, ++index) {
-      const int64_t pixels = (is_periodic() ? 1 : rows.size()) * x.turns({0, x.outputs}, column_phase).end;
+      const int64_t pixels = (rows_are_lines() ? 1 : turns.size()) * x.turns({0, x.outputs}, column_phase).end;
       Block block{.input = input + (turns.begin * y.stride - sources.begin) * staging_.row_bytes(),
                   .pixel_offsets = std::span(pixel_offsets_).first(pixels),
                   .to = whole.from_pixel(first_pixel + column_phase),
-                  .lines = is_periodic() ? static_cast<int>(turns.size()) : 1,
+                  .lines = rows_are_lines() ? static_cast<int>(turns.size()) : 1,
                   .input_line_bytes = y.stride * staging_.row_bytes(),
                   .output_line_step = static_cast<ptrdiff_t>(y.period * x.outputs),
-                  .output_pixel_step = x.period,
+                  .output_pixel_step = x.outputs > 1 ? x.period : y.period,
                   .chunk = chunk_,
                   .scratch = scratch + staged_bytes_,
                   .stored_weights = arguments.input<std::byte>(1)};

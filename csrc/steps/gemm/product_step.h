@@ -30,7 +30,8 @@ class ProductStep final : public Step {
   void add_products(const ir::Op& op);
   void plan_bands(int threads);
   void plan_scratch();
-  bool is_periodic() const { return geometry_.y.period > 1 || geometry_.x.period > 1; }
+  // Whether each row is a line of its own, since a phase's outputs in different rows are not evenly spaced.
+  bool rows_are_lines() const { return geometry_.x.outputs > 1 && (geometry_.y.period > 1 || geometry_.x.period > 1); }
   void run_band(const ir::Arguments& arguments, int64_t image, Interval rows, Share share, std::byte* scratch) const;
 
   Geometry geometry_;

@@ -1,5 +1,5 @@
 // A transposed convolution is a plain one for each place in a block of stride by stride outputs. With few channels
-// those leave vectors part empty, so they run as one convolution, whose channels are then spread over the block.
+// or short rows those leave tiles part empty, so they run as one convolution, whose channels are spread over the block.
 
 #include <span>
 #include <utility>
@@ -13,6 +13,8 @@
 
 namespace fastlite::fused {
 namespace {
+
+constexpr int kFewestRowPixels = 8;
 
 // Whether all places in a block have equally many taps.
 bool is_even(const ir::Window& window) { return window.dilation == 1 && window.size % window.stride == 0; }
@@ -105,7 +107,9 @@ void widen_transposed_convolutions(Graph& graph) {
     if (conv == nullptr || !is_even(conv->y) || !is_even(conv->x) || !has_plain_constants(stage)) return;
     const Shape& input = stage.input().shape;
     const Shape& output = stage.output().shape;
-    if (input.elements() == 0 || output.elements() == 0 || output[3] > lanes / 2) return;
+    if (input.elements() == 0 || output.elements() == 0) return;
+    const bool has_short_rows = input[2] < kFewestRowPixels && conv->x.stride > 1;
+    if (output[3] > lanes / 2 && !has_short_rows) return;
     const Blocks y(conv->y, input[1], output[1]);
     const Blocks x(conv->x, input[2], output[2]);
     if (y.is_ordinary() && x.is_ordinary()) widen(graph, stage, y, x);
