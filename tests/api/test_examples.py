@@ -57,6 +57,7 @@ def test_a_pages_python_runs_in_order(source, named_files, python):
 
 
 @each_page_with(COMMAND)
+@pytest.mark.not_emulated("it takes too long")
 def test_a_pages_commands_run_in_order(source, named_files, tmp_path):
     done = subprocess.run(["bash", "-ec", SHELL + source, sys.executable], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -20,6 +20,8 @@ DOUBLED = 3
 
 @pytest.fixture
 def stored():
+    if np.lib.NumpyVersion(np.__version__) < "1.26.1":
+        pytest.skip("this NumPy cannot read the arrays that NumPy 2 pickled")
     return pickle.loads(base64.b64decode((Path(__file__).parent / "frozen" / "pickle_1.base64").read_text()))
 
 
