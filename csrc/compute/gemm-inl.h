@@ -192,6 +192,12 @@ void multiply(const Gemm& gemm) {
   for (; first + kPixels <= gemm.pixels; first += kPixels) {
     multiply_tile<Policy, kSplit, kVectors, kPixels, true>(gemm, first, kPixels, next_panel);
   }
+  if constexpr (kVectors == kMaxPanelVectors) {
+    // Two half tiles would wait for a large layer's weights first, and only then do half of the work.
+    if (first == 0 && gemm.pixels > kPixels / 2) {
+      return multiply_tile<Policy, kSplit, kVectors, kPixels, false>(gemm, 0, gemm.pixels, next_panel);
+    }
+  }
   for (; first + 1 < gemm.pixels; first += kPixels / 2) {
     multiply_tile<Policy, kSplit, kVectors, kPixels / 2, false>(gemm, first, HWY_MIN(gemm.pixels - first, kPixels / 2),
                                                                 next_panel);
