@@ -208,7 +208,7 @@ void multiply(const Gemm& gemm) {
 template <typename Policy, int kSplit, int kVectors = (kSplit == 1 ? kMaxPanelVectors : 3)>
 GemmKernel find_width(int vectors) {
   if constexpr (tile_pixels<Policy>(kVectors) > 0) {
-    if (vectors == kVectors) return {multiply<Policy, kSplit, kVectors>, tile_pixels<Policy>(kVectors)};
+    if (vectors == kVectors) return multiply<Policy, kSplit, kVectors>;
   }
   if constexpr (kVectors > 1) return find_width<Policy, kSplit, kVectors - 1>(vectors);
   return {};

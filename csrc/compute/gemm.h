@@ -42,13 +42,10 @@ struct Gemm {
   Destination to;
 };
 
-struct GemmKernel {
-  void (*run)(const Gemm&) = nullptr;  // null for a shape that does not exist
-  int tile_pixels = 0;
-};
+using GemmKernel = void (*)(const Gemm&);  // null for a shape that does not exist
 
 inline constexpr int kMaxPanelVectors = 4;
-// Every kernel's tile_pixels divides this.
+// The pixels in every kernel's tile divide this.
 inline constexpr int kTilePixelsMultiple = 24;
 
 // For a given split, kernels exist for all counts of vectors up to some limit, which may be 0.

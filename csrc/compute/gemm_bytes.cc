@@ -25,13 +25,13 @@ struct ByteProducts {
 };
 
 void multiply_at_any_depth(const Gemm& gemm) {
-  if (!multiply_shallow_bytes(gemm)) find_width<ByteProducts<NativeDot>, 1>((gemm.channels - 1) / kLanes + 1).run(gemm);
+  if (!multiply_shallow_bytes(gemm)) find_width<ByteProducts<NativeDot>, 1>((gemm.channels - 1) / kLanes + 1)(gemm);
 }
 
 GemmKernel byte_gemm_kernel(int split, int vectors) {
   if constexpr (HWY_TARGET == HWY_AVX3) {
     if (cpu().byte_dot && split == 1 && vectors >= 1 && vectors <= kMaxPanelVectors) {
-      return {multiply_at_any_depth, tile_pixels<ByteProducts<NativeDot>>(vectors)};
+      return multiply_at_any_depth;
     }
   }
   return cpu().byte_dot ? find_kernel<ByteProducts<NativeDot>>(split, vectors)

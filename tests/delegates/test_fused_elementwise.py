@@ -176,6 +176,27 @@ def test_attention_by_heads(leading, shared, queries, keys, mask):
     check(f.case(f("BATCH_MATMUL", f("SOFTMAX", scores, beta=1.0), noise(rng, (*shared, keys, 5)))), backends=FUSED)
 
 
+@pytest.mark.parametrize(
+    ("shared", "scores", "mask"),
+    [
+        (12, (2, 6, 160, 170), None),
+        (12, (2, 6, 160, 170), (2, 1, 1, 170)),
+        (12, (1, 12, 160, 170), (12, 160, 1)),
+        (12, (12, 160, 170), (1, 1, 160, 170)),
+        (1, (2, 6, 160, 170), None),
+        (12, (12, 170, 160), None),
+    ],
+)
+def test_attention_with_reshapes_around_the_softmax(shared, scores, mask):
+    f, rng = Formula(), np.random.default_rng(0)
+    query, key, value = (f.input(noise(rng, shape)) for shape in ((12, 160, 4), (shared, 4, 170), (shared, 170, 5)))
+    weights = f("RESHAPE", f("BATCH_MATMUL", query, key), scores)
+    if mask:
+        weights = f("ADD", f.input(noise(rng, mask, low=-5)), weights)
+    weights = f("RESHAPE", f("SOFTMAX", weights, beta=1.0), (12, 160, 170))
+    check(f.case(f("BATCH_MATMUL", weights, value)), backends=FUSED)
+
+
 @pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])
 @pytest.mark.parametrize("rows", [(1, 1), (0, 9), (40, 3)])
 def test_mirror_padding_in_bands(mode, rows):

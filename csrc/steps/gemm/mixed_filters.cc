@@ -59,7 +59,7 @@ void MixedFilters::multiply(int position, const float* input, std::span<const pt
     gemm.next_weights = end < packed_->data() + packed_->size() ? end : packed_->data();
     gemm.channel = panel.channel;
     gemm.channels = panel.channels;
-    panel.kernel.run(gemm);
+    panel.kernel(gemm);
   }
 }
 

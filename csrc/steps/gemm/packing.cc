@@ -22,7 +22,7 @@ constexpr int kMostLanes = 16;
 
 int widest_panel(Operands operands, int split) {
   int vectors = compute::kMaxPanelVectors;
-  while (vectors > 0 && compute::gemm_kernel(operands, split, vectors).run == nullptr) --vectors;
+  while (vectors > 0 && compute::gemm_kernel(operands, split, vectors) == nullptr) --vectors;
   return vectors;
 }
 

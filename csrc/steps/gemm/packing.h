@@ -35,7 +35,7 @@ struct Panel {
   int group = 0;
   int vectors = 0;
   size_t offset = 0;
-  compute::GemmKernel kernel;
+  compute::GemmKernel kernel = nullptr;
 };
 
 // One of several equal shares of the panels.

@@ -169,7 +169,7 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
           gemm.steps = static_cast<int>(long_steps_[index].size());
           gemm.weights = centered_->panels[index].weights.data();
         }
-        panel.kernel.run(gemm);
+        panel.kernel(gemm);
       }
     }
   }
