@@ -190,7 +190,7 @@ def test_attention_by_heads(leading, shared, queries, keys, mask):
 def test_attention_with_reshapes_around_the_softmax(shared, scores, mask):
     f, rng = Formula(), np.random.default_rng(0)
     query, key, value = (f.input(noise(rng, shape)) for shape in ((12, 160, 4), (shared, 4, 170), (shared, 170, 5)))
-    weights = f("RESHAPE", f("BATCH_MATMUL", query, key), scores)
+    weights = f("RESHAPE", f("MUL", f("BATCH_MATMUL", query, key), noise(rng, (170,))), scores)
     if mask:
         weights = f("ADD", f.input(noise(rng, mask, low=-5)), weights)
     weights = f("RESHAPE", f("SOFTMAX", weights, beta=1.0), (12, 160, 170))

@@ -35,6 +35,14 @@ bool has_matrices_of(const Shape& shape, const Tensor& tensor) {
          tensor.shape.from_end(1) == shape.from_end(1);
 }
 
+// Under other leading axes than the softmax's, the stage must treat all heads alike.
+bool keeps_scores(const Stage& stage, const Tensor& before, const Shape& scores) {
+  const auto has_no_heads = [&](const Tensor* input) { return input == &before || input->shape.rank() <= 2; };
+  return stage.output().type == DType::kFloat32 && has_matrices_of(scores, before) &&
+         has_matrices_of(scores, stage.output()) &&
+         (stage.output().shape == scores || std::ranges::all_of(stage.inputs, has_no_heads));
+}
+
 // Exports from PyTorch multiply with all heads along one axis, and reshape around the softmax. This is an operand of
 // such a product under the scores' leading axes; null if the product broadcasts it along others.
 const Tensor* with_heads_of(Graph& graph, const Shape& scores, const Stage& product, const Tensor& operand) {
@@ -70,10 +78,7 @@ void fuse_from(Graph& graph, Stage& first) {
     const Tensor& before = stage[-1]->output();
     const bool joins = stage == softmax || (stage < softmax && !(*stage)->build && !(*stage)->fusion &&
                                             steps::can_join_program((*stage)->op));
-    if (!joins || (*stage)->output().type != DType::kFloat32 || (*stage)->output().shape != scores ||
-        !has_matrices_of(scores, before)) {
-      return;
-    }
+    if (!joins || !keeps_scores(**stage, before, scores)) return;
     ir::Op op = (*stage)->op;
     std::ranges::copy_if(op.inputs, std::back_inserter(inputs), [&](const Tensor* input) { return input != &before; });
     std::ranges::replace(op.inputs, &before, ops.back().outputs[0]);
