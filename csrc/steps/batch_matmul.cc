@@ -64,6 +64,8 @@ class BatchMatMul final : public Step {
     output_bytes_ = byte_size(op.output().type, {rows_, columns});
 
     if (std::ssize(offsets_) >= setup.threads && ir::multiply_adds(op) >= 2 * kWorkPerThread) threads_ = setup.threads;
+    ir::Tensor left = op.input();
+    left.shape = {rows_, depth_};
     ir::Tensor right = op.input(1);
     if (!one_right_side) {
       right.constant = nullptr;
@@ -73,8 +75,7 @@ class BatchMatMul final : public Step {
     geometry.depth_major_weights = !op.as<ir::BatchMatMul>()->transpose_b;
     Setup each = setup;
     if (threads_ > 1) each.threads = 1;
-    product_ =
-        gemm::compile_product({op.attributes, {op.inputs[0], &right}, op.outputs}, std::move(geometry), {}, each);
+    product_ = gemm::compile_product({op.attributes, {&left, &right}, op.outputs}, std::move(geometry), {}, each);
     product_bytes_ = round_up(product_->scratch_bytes(), kAlignment);
     thread_bytes_ = product_bytes_ +
                     (transposes_ ? round_up(byte_size(op.input().type, {rows_, depth_}) + kReadSlack, kAlignment) : 0);

@@ -64,3 +64,9 @@ def test_int32_output_holds_the_sums():
 def test_depths_that_differ():
     with pytest.raises(RuntimeError, match="cannot multiply"):
         run(one_op("BATCH_MATMUL", [np.ones((2, 3), np.float32), np.ones((4, 2), np.float32)]))
+
+
+def test_an_int16_batch_reads_one_entry_at_a_time():
+    """A read of the whole input from each entry on would run megabytes past its end."""
+    rng = np.random.default_rng(0)
+    check(batch_matmul(rng, "int16", (32, 256, 256), (32, 256, 2), (False, False), constant=True))
