@@ -28,7 +28,6 @@ constexpr Function<UnaryKind, xnn_unary_operator> kUnary[] = {
     {UnaryKind::kGelu, xnn_unary_gelu, true},
     {UnaryKind::kHardSwish, xnn_unary_hardswish, true},
     {UnaryKind::kLeakyRelu, xnn_unary_leaky_relu, true},
-    {UnaryKind::kLog, xnn_unary_log, false},
     {UnaryKind::kLogistic, xnn_unary_sigmoid, true},
     {UnaryKind::kNeg, xnn_unary_negate, false},
     {UnaryKind::kRound, xnn_unary_bankers_rounding, false},
@@ -94,9 +93,7 @@ std::string decline(const ir::Unary& kind, const ir::Op& op) {
   if (kind.kind == UnaryKind::kSqrt || kind.kind == UnaryKind::kRsqrt) {
     return "XNNPACK's square roots are NaN at infinity, and their reciprocals at zero";
   }
-#ifndef __x86_64__
-  if (kind.kind == UnaryKind::kLog) return "XNNPACK's NEON logarithm is finite at infinity";
-#endif
+  if (kind.kind == UnaryKind::kLog) return "XNNPACK's logarithm is finite at infinity on most CPUs";
   if (auto reason = decline_function(find(kUnary, kind.kind), op); !reason.empty()) return reason;
   if (kind.kind != UnaryKind::kLeakyRelu) return decline_clamp(op.output(), kind.clamp);
   if (!std::isfinite(kind.slope)) return text("its slope is ", kind.slope);
