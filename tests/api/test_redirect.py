@@ -60,6 +60,7 @@ def test_install_after_the_import(python):
     assert done.stdout == "fastlite.interpreter\n"
 
 
+@needs_oracles
 def test_classes_imported_before_install_keep_working(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.mlp())
     done = python("""

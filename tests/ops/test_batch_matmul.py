@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import Input, Output, check, litert, noise, one_op, run
+from fastlite.tools import inspect
+from support import Const, Input, Output, check, litert, noise, one_op, run
 from support.strategies import rngs, shapes
 from support.weighted import operands
 
@@ -67,6 +68,10 @@ def test_depths_that_differ():
 
 
 def test_an_int16_batch_reads_one_entry_at_a_time():
-    """A read of the whole input from each entry on would run megabytes past its end."""
+    """The arena holds a copy of what is read. The whole input, read from each entry on, would run past its end."""
     rng = np.random.default_rng(0)
-    check(batch_matmul(rng, "int16", (32, 256, 256), (32, 256, 2), (False, False), constant=True))
+    left = Const(noise(rng, (16, 256, 256), "int16"), scale=1e-3)
+    right = Input(noise(rng, (16, 256, 1), "int16"), scale=1e-3)
+    case = one_op("BATCH_MATMUL", [left, right], Output("int16", scale=2))
+    check(case)
+    assert inspect(case.model)["arena_bytes"] < left.values.nbytes / 2
