@@ -161,4 +161,4 @@ def test_hard_swish_of_bytes_is_litert_s_by_default(dtype, rng):
     values = np.arange(256, dtype="uint8").view(dtype)
     scales = rng.uniform(0.01, 0.1, 2)
     case = one_op("HARD_SWISH", [Input(values, scale=scales[0], zero_point=99)], Output(dtype, scale=scales[1]))
-    assert_close(run(case), litert(case, "AUTO"))
+    assert_close(run(case, "fused"), litert(case, "AUTO"))

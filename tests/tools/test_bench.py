@@ -162,6 +162,7 @@ def fields(value, prefix=""):
     return {prefix}
 
 
+@needs_oracles
 def test_a_report_of_the_first_release_is_a_baseline_and_its_fields_remain(command, model):
     """Release 0.1.0 wrote the sample, which is never written again."""
     frozen = Path(__file__).parent / "frozen" / "bench_1.json"

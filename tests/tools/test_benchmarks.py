@@ -8,7 +8,10 @@ import operators
 import pytest
 
 import models
+from emulation.plugin import needs_oracles
 from fastlite.tools.bench.timing import Limits
+
+pytestmark = needs_oracles
 
 
 @pytest.fixture(autouse=True)
