@@ -13,12 +13,12 @@ needs_oracles = pytest.mark.skipif(platform.machine() == "armv7l", reason=_NO_OR
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "not_emulated(reason, on=None): skipped under qemu, or as that machine only")
+    config.addinivalue_line("markers", "not_emulated(reason, on=None): skipped under qemu, or on one machine or CPU")
 
 
 def pytest_itemcollected(item):
     for mark in list(item.iter_markers("not_emulated")):
-        if "QEMU_CPU" in os.environ and mark.kwargs.get("on") in (None, platform.machine()):
+        if "QEMU_CPU" in os.environ and mark.kwargs.get("on") in (None, platform.machine(), os.environ["QEMU_CPU"]):
             item.add_marker(pytest.mark.skip(reason=mark.args[0]))
 
 

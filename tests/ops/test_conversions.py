@@ -41,6 +41,7 @@ def test_cast_saturates(target):
     check(one_op("CAST", [np.float32([1e20, -1e20, np.nan, 300.7, -300.7, 70000, -1.5, 3e9])], target))
 
 
+@pytest.mark.not_emulated("qemu's F16C flushes denormal halves, and real processors do not", on="Haswell")
 def test_every_float16():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     with np.errstate(all="ignore"):
