@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <exception>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -70,6 +71,15 @@ int count_samples(const ir::Graph& graph, const ir::Partition& partition) {
   return worthwhile ? samples : 1;
 }
 
+// A step may read past its input. In an output that is the next sample, which another thread must not be writing.
+bool reads_own_output(const ir::Graph& graph, const ir::Partition& partition) {
+  const std::unordered_set<int> outputs(partition.outputs.begin(), partition.outputs.end());
+  return std::ranges::any_of(partition.nodes, [&](int node) {
+    return std::ranges::any_of(graph.nodes[node].lowered->inputs,
+                               [&](const Tensor* input) { return input != nullptr && outputs.contains(input->index); });
+  });
+}
+
 class SampleLoop final : public ir::Executable {
  public:
   SampleLoop(const ir::Graph& whole, const ir::Partition& partition, int samples, int threads,
@@ -81,7 +91,7 @@ class SampleLoop final : public ir::Executable {
         strides_.push_back(is_constant(graph_.tensors[index]) ? 0 : bytes_of(*graph_.tensors[index]));
     }
     // Whole rounds give each thread a sample, and the samples that are left share the threads.
-    if (threads > 1 && samples >= threads) {
+    if (threads > 1 && samples >= threads && !reads_own_output(whole, partition)) {
       for (int thread = 0; thread < threads; ++thread) add_runner(compile(graph_, 1), apart_);
     }
     add_runner(compile(graph_, threads), together_);
