@@ -11,7 +11,10 @@ from fastlite._schema import OPERATORS, TABLES, serialize
 ENUMS = {
     name: [key for key in vars(kind) if not key.startswith("_")]
     for name, kind in vars(generated).items()
-    if isinstance(kind, type) and not hasattr(kind, "Init") and not hasattr(kind, "InitFromObj")
+    if isinstance(kind, type)
+    and kind.__module__ == generated.__name__
+    and not hasattr(kind, "Init")
+    and not hasattr(kind, "InitFromObj")
 }
 
 
