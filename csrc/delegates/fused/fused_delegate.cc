@@ -21,7 +21,7 @@ constexpr bool kMeasuredArchitecture = false;
 #endif
 
 // In nanoseconds of products. Shorter programs hardly use threads, and longer ones always gain from them.
-constexpr double kShortestSplitProgram = 1e3;
+constexpr double kShortestSplitProgram = 5e2;
 constexpr double kLongestDoubtfulProgram = 5e5;
 
 // Empty where the delegate is known to win, or where XNNPACK has nothing tuned to offer.

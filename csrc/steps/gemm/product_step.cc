@@ -76,7 +76,7 @@ ProductStep::ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, c
       staging_(op, geometry_, setup),
       hybrid_(is_hybrid(op)) {
   add_products(op);
-  plan_bands(setup.threads);
+  plan_bands(setup);
   plan_scratch();
 }
 
@@ -97,7 +97,7 @@ void ProductStep::add_products(const ir::Op& op) {
   if (const auto& weights = op.input(1).constant) weights->release();
 }
 
-void ProductStep::plan_bands(int threads) {
+void ProductStep::plan_bands(const Setup& setup) {
   const compute::Cpu& cpu = compute::cpu();
   const Axis& y = geometry_.y;
   const Axis& x = geometry_.x;
@@ -117,9 +117,11 @@ void ProductStep::plan_bands(int threads) {
   bands_ = divide_up(turns, std::max<int64_t>({chunk_ / line, 3 * overlap / y.stride, 1}));
 
   const int64_t pixels = geometry_.batch * turns * line;
-  // A few pixels take as long as their weights do to read.
-  const int64_t work = std::max<int64_t>(pixels, 2) * (weight_bytes / cpu.vector_bytes);
-  threads_ = work >= 2 * kWorkPerThread ? threads : 1;
+  // A few pixels take as long as their weights do to read. Threads also add their caches, which may or may not repay
+  // the wait for them: the fused delegate times both ways.
+  const int64_t work =
+      std::max<int64_t>(pixels, setup.rounding == Rounding::kFloat ? 6 : 2) * (weight_bytes / cpu.vector_bytes);
+  threads_ = work >= 2 * kWorkPerThread ? setup.threads : 1;
   const auto panels = static_cast<int64_t>(products_.front().packing().panels().size());
   const bool weights_outweigh_inputs = weight_bytes > pixels * pixel_bytes || geometry_.batch * turns < threads_;
   if (weights_outweigh_inputs && (panels % threads_ == 0 || panels >= 4 * threads_ || pixels < kMultiple)) {

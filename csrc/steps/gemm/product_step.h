@@ -28,7 +28,7 @@ class ProductStep final : public Step {
 
  private:
   void add_products(const ir::Op& op);
-  void plan_bands(int threads);
+  void plan_bands(const Setup& setup);
   void plan_scratch();
   // Whether each row is a line of its own, since a phase's outputs in different rows are not evenly spaced.
   bool rows_are_lines() const { return geometry_.x.outputs > 1 && (geometry_.y.period > 1 || geometry_.x.period > 1); }
