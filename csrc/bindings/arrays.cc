@@ -10,7 +10,7 @@
 #include "base/strings.h"
 #include "bindings/arguments.h"
 #include "bindings/errors.h"
-#include "compute/convert.h"
+#include "compute/conversion/convert.h"
 
 namespace fastlite::bindings {
 namespace {

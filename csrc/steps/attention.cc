@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "compute/cpu.h"
-#include "compute/gemm.h"
+#include "compute/gemm/gemm.h"
+#include "compute/simd/cpu.h"
 #include "steps/elementwise/program.h"
 
 namespace fastlite::steps {

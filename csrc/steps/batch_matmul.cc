@@ -2,7 +2,7 @@
 #include <array>
 #include <memory>
 
-#include "compute/copy.h"
+#include "compute/movement/copy.h"
 #include "steps/gemm/compile.h"
 #include "steps/tiny_product.h"
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "compute/copy.h"
+#include "compute/movement/copy.h"
 #include "steps/fusion.h"
 #include "steps/movement.h"
 #include "steps/step.h"

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/buffer.h"
-#include "compute/copy.h"
-#include "compute/dynamic_quantization.h"
+#include "compute/conversion/dynamic_quantization.h"
+#include "compute/movement/copy.h"
 #include "ir/rearranged.h"
 #include "steps/depthwise_filter.h"
 #include "steps/float_image.h"

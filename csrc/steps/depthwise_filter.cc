@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "compute/depthwise_weights.h"
+#include "compute/depthwise/weights.h"
 #include "steps/image_step.h"
 #include "steps/weights.h"
 

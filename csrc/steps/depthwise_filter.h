@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "compute/depthwise.h"
+#include "compute/depthwise/depthwise.h"
 #include "steps/epilogue.h"
 #include "steps/fusion.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/fixed_point.h"
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "steps/weights.h"
 
 namespace fastlite::steps {

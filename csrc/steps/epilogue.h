@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "compute/epilogue.h"
+#include "compute/epilogue/epilogue.h"
 #include "ir/clamp.h"
 #include "ir/executable.h"
 #include "ir/op.h"

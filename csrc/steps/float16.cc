@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "compute/convert.h"
+#include "compute/conversion/convert.h"
 
 namespace fastlite::steps {
 namespace {

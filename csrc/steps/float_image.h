@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/thread_pool.h"
-#include "compute/dynamic_quantization.h"
+#include "compute/conversion/dynamic_quantization.h"
 
 namespace fastlite::steps {
 

@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "compute/copy.h"
+#include "compute/movement/copy.h"
 #include "steps/indices.h"
 #include "steps/movement.h"
 #include "steps/step.h"

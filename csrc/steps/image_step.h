@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "compute/sliding.h"
+#include "compute/image/sliding.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/moments.h"
+#include "compute/reduction/moments.h"
 #include "steps/elementwise/map_step.h"
 
 namespace fastlite::steps {

@@ -5,8 +5,8 @@
 
 #include "base/shape.h"
 #include "base/thread_pool.h"
-#include "compute/copy.h"
-#include "compute/strided_copy.h"
+#include "compute/movement/copy.h"
+#include "compute/movement/strided_copy.h"
 #include "ir/op.h"
 
 // What the steps that move data share with each other, and with the kernels that have no lowered form.

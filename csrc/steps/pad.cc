@@ -2,7 +2,7 @@
 #include <array>
 #include <memory>
 
-#include "compute/copy.h"
+#include "compute/movement/copy.h"
 #include "steps/movement.h"
 #include "steps/step.h"
 

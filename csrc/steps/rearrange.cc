@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compute/strided_copy.h"
+#include "compute/movement/strided_copy.h"
 #include "steps/movement.h"
 #include "steps/step.h"
 

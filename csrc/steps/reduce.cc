@@ -1,4 +1,4 @@
-#include "compute/reduce.h"
+#include "compute/reduction/reduce.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "compute/convert.h"
-#include "compute/elementwise.h"
+#include "compute/conversion/convert.h"
+#include "compute/elementwise/elementwise.h"
 #include "ir/clamp.h"
 #include "steps/elementwise/maps.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "compute/resize.h"
+#include "compute/image/resize.h"
 #include "steps/image_step.h"
 
 namespace fastlite::steps {

@@ -2,9 +2,9 @@
 #include <bit>
 #include <cmath>
 
-#include "compute/byte_softmax.h"
-#include "compute/convert.h"
-#include "compute/reduce.h"
+#include "compute/conversion/convert.h"
+#include "compute/reduction/byte_softmax.h"
+#include "compute/reduction/reduce.h"
 #include "steps/elementwise/maps.h"
 
 namespace fastlite::steps {

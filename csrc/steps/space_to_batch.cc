@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "compute/copy.h"
+#include "compute/movement/copy.h"
 #include "steps/movement.h"
 #include "steps/step.h"
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "compute/dynamic_quantization.h"
-#include "compute/tiny_product.h"
+#include "compute/conversion/dynamic_quantization.h"
+#include "compute/gemm/tiny_product.h"
 #include "steps/epilogue.h"
 #include "steps/weights.h"
 

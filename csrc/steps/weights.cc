@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "compute/convert.h"
-#include "compute/gemm_operands.h"
+#include "compute/conversion/convert.h"
+#include "compute/gemm/gemm_operands.h"
 
 namespace fastlite::steps {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/band_schedule.h"
 #include "delegates/fused/banded_step.h"
 #include "delegates/fused/cost.h"

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/bands.h"
 #include "delegates/fused/cost.h"
 #include "delegates/fused/passes.h"

@@ -7,7 +7,7 @@
 #include "base/arena_planner.h"
 #include "base/error.h"
 #include "base/interrupt.h"
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/fused_delegate.h"
 #include "delegates/fused/views.h"
 

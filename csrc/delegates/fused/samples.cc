@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/task.h"
 
 namespace fastlite::fused {

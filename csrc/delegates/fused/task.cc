@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compute/elementwise_quantized.h"
+#include "compute/elementwise/quantized.h"
 #include "delegates/fused/match.h"
 #include "steps/elementwise/map_step.h"
 

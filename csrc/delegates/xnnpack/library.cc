@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 
 #ifdef __arm__
 extern "C" const void* xnn_init_qs8_qc8w_gemm_config();

@@ -1,9 +1,9 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/attention.h"
-#include "kernels/checks.h"
 #include "kernels/control/callee.h"
+#include "kernels/products/attention.h"
+#include "kernels/support/checks.h"
 
 namespace fastlite::kernels {
 namespace {

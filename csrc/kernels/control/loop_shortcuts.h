@@ -7,7 +7,7 @@
 #include "core/kernel.h"
 #include "core/subgraph.h"
 #include "kernels/control/loop_patterns.h"
-#include "kernels/inner_step.h"
+#include "kernels/support/inner_step.h"
 
 namespace fastlite::kernels {
 

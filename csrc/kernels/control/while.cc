@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/interrupt.h"
-#include "kernels/checks.h"
 #include "kernels/control/callee.h"
 #include "kernels/control/loop_shortcuts.h"
+#include "kernels/support/checks.h"
 
 namespace fastlite::kernels {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <limits>
 
-#include "compute/integer_gates.h"
-#include "kernels/checks.h"
+#include "compute/elementwise/integer_gates.h"
 #include "kernels/recurrent/product.h"
-#include "kernels/weights.h"
+#include "kernels/support/checks.h"
+#include "kernels/support/weights.h"
 
 namespace fastlite::kernels {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "compute/gates.h"
+#include "compute/elementwise/gates.h"
 #include "kernels/recurrent/product.h"
 
 namespace fastlite::kernels {

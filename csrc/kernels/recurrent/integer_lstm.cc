@@ -1,6 +1,6 @@
 #include "kernels/recurrent/integer_lstm.h"
 
-#include "compute/integer_gates.h"
+#include "compute/elementwise/integer_gates.h"
 
 namespace fastlite::kernels {
 namespace {

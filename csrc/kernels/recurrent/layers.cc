@@ -4,10 +4,10 @@
 
 #include "base/fixed_point.h"
 #include "core/context.h"
-#include "kernels/checks.h"
 #include "kernels/recurrent/basic_lstm.h"
 #include "kernels/recurrent/operands.h"
-#include "kernels/weights.h"
+#include "kernels/support/checks.h"
+#include "kernels/support/weights.h"
 
 // LSTM and RNN, for one step, a sequence, or a sequence in both directions.
 namespace fastlite::kernels {

@@ -1,5 +1,5 @@
 #include "base/fixed_functions.h"
-#include "compute/integer_gates.h"
+#include "compute/elementwise/integer_gates.h"
 #include "kernels/recurrent/integer_lstm.h"
 
 namespace fastlite::kernels {

@@ -1,6 +1,6 @@
 #include "kernels/recurrent/operands.h"
 
-#include "kernels/checks.h"
+#include "kernels/support/checks.h"
 
 namespace fastlite::kernels {
 namespace {

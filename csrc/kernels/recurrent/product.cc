@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/checks.h"
-#include "kernels/weights.h"
+#include "kernels/support/checks.h"
+#include "kernels/support/weights.h"
 
 namespace fastlite::kernels {
 namespace {

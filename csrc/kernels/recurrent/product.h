@@ -4,9 +4,9 @@
 #include <memory>
 #include <span>
 
-#include "compute/gates.h"
+#include "compute/elementwise/gates.h"
 #include "core/kernel.h"
-#include "kernels/inner_step.h"
+#include "kernels/support/inner_step.h"
 
 // What the recurrent operators share. All the weights here are constants.
 namespace fastlite::kernels {

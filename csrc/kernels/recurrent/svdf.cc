@@ -3,10 +3,10 @@
 #include <functional>
 #include <numeric>
 
-#include "compute/integer_gates.h"
-#include "kernels/checks.h"
+#include "compute/elementwise/integer_gates.h"
 #include "kernels/recurrent/product.h"
-#include "kernels/weights.h"
+#include "kernels/support/checks.h"
+#include "kernels/support/weights.h"
 
 namespace fastlite::kernels {
 namespace {

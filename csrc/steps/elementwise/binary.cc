@@ -3,9 +3,9 @@
 #include <cstring>
 #include <optional>
 
-#include "compute/convert.h"
-#include "compute/elementwise.h"
-#include "compute/elementwise_int16.h"
+#include "compute/conversion/convert.h"
+#include "compute/elementwise/elementwise.h"
+#include "compute/elementwise/int16.h"
 #include "steps/elementwise/maps.h"
 #include "steps/epilogue.h"
 

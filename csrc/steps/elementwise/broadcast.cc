@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compute/elementwise.h"
+#include "compute/elementwise/elementwise.h"
 
 namespace fastlite::steps {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "compute/map.h"
+#include "compute/elementwise/map.h"
 #include "steps/elementwise/broadcast.h"
 #include "steps/step.h"
 

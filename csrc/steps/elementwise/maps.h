@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
-#include "compute/elementwise_quantized.h"
+#include "compute/elementwise/quantized.h"
 #include "steps/elementwise/map_step.h"
 
 // What the files of the elementwise steps share.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "compute/elementwise.h"
+#include "compute/elementwise/elementwise.h"
 #include "steps/elementwise/maps.h"
 
 namespace fastlite::steps {

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "base/fixed_functions.h"
-#include "compute/convert.h"
-#include "compute/elementwise.h"
-#include "compute/elementwise_int16.h"
+#include "compute/conversion/convert.h"
+#include "compute/elementwise/elementwise.h"
+#include "compute/elementwise/int16.h"
 #include "ir/clamp.h"
 #include "steps/elementwise/maps.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compute/convert.h"
-#include "compute/elementwise.h"
+#include "compute/conversion/convert.h"
+#include "compute/elementwise/elementwise.h"
 #include "steps/elementwise/maps.h"
 
 // CAST, QUANTIZE and DEQUANTIZE with a scale for each channel or block, or with types under 8 bits.

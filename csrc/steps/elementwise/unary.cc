@@ -1,5 +1,5 @@
-#include "compute/convert.h"
-#include "compute/elementwise.h"
+#include "compute/conversion/convert.h"
+#include "compute/elementwise/elementwise.h"
 #include "ir/clamp.h"
 #include "steps/elementwise/maps.h"
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "base/buffer.h"
-#include "compute/block_gemm.h"
+#include "compute/gemm/block_gemm.h"
 #include "ir/op.h"
 
 namespace fastlite::steps::gemm {

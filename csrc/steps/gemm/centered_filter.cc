@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compute/centering.h"
+#include "compute/gemm/centering.h"
 
 namespace fastlite::steps::gemm {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "compute/gemm_operands.h"
+#include "compute/gemm/gemm_operands.h"
 #include "steps/gemm/product_step.h"
 #include "steps/weights.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/buffer.h"
-#include "compute/winograd.h"
+#include "compute/winograd/winograd.h"
 #include "ir/op.h"
 #include "steps/gemm/packing.h"
 

@@ -9,8 +9,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/shape.h"
-#include "compute/cpu.h"
-#include "compute/gemm_operands.h"
+#include "compute/gemm/gemm_operands.h"
+#include "compute/simd/cpu.h"
 #include "steps/weights.h"
 
 namespace fastlite::steps::gemm {

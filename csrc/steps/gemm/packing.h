@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/dtype.h"
-#include "compute/gemm.h"
+#include "compute/gemm/gemm.h"
 
 namespace fastlite::steps::gemm {
 

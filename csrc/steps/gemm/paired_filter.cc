@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/shape.h"
-#include "compute/cpu.h"
-#include "compute/gemm_operands.h"
+#include "compute/gemm/gemm_operands.h"
+#include "compute/simd/cpu.h"
 
 namespace fastlite::steps::gemm {
 namespace {

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "base/constant.h"
-#include "compute/paired_gemm.h"
+#include "compute/gemm/paired_gemm.h"
 #include "steps/gemm/packing.h"
 
 namespace fastlite::steps::gemm {
 
-// A constant float32 filter, packed for compute/paired_gemm.h.
+// A constant float32 filter, packed for compute/gemm/paired_gemm.h.
 class PairedFilter {
  public:
   // Null unless that is faster for so many pixels than the plain packing, and about as accurate.

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <new>
 
-#include "compute/cpu.h"
-#include "compute/gemm_operands.h"
+#include "compute/gemm/gemm_operands.h"
+#include "compute/simd/cpu.h"
 #include "steps/weights.h"
 
 namespace fastlite::steps::gemm {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/buffer.h"
-#include "compute/gemm.h"
+#include "compute/gemm/gemm.h"
 #include "ir/executable.h"
 #include "ir/op.h"
 #include "steps/gemm/centered_filter.h"

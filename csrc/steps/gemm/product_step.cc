@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "steps/weights.h"
 
 namespace fastlite::steps::gemm {

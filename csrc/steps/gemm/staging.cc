@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/buffer.h"
-#include "compute/gemm_operands.h"
+#include "compute/gemm/gemm_operands.h"
 #include "steps/epilogue.h"
 #include "steps/float_image.h"
 

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "compute/dynamic_quantization.h"
-#include "compute/gemm.h"
+#include "compute/conversion/dynamic_quantization.h"
+#include "compute/gemm/gemm.h"
 #include "ir/op.h"
 #include "steps/gemm/geometry.h"
 #include "steps/step.h"

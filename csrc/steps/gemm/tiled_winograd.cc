@@ -2,7 +2,7 @@
 #include <array>
 #include <vector>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "steps/epilogue.h"
 #include "steps/gemm/mixed_filters.h"
 #include "steps/gemm/toom_cook.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "steps/epilogue.h"
 #include "steps/gemm/mixed_filters.h"
 #include "steps/gemm/toom_cook.h"

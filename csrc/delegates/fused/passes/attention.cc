@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/passes.h"
 #include "steps/elementwise/program.h"
 

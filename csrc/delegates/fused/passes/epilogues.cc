@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/byte_chain.h"
 #include "delegates/fused/match.h"
 #include "delegates/fused/passes.h"

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "compute/cpu.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/match.h"
 #include "delegates/fused/passes.h"
 

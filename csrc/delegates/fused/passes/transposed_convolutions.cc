@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "compute/cpu.h"
-#include "compute/strided_copy.h"
+#include "compute/movement/strided_copy.h"
+#include "compute/simd/cpu.h"
 #include "delegates/fused/passes.h"
 #include "ir/rearranged.h"
 #include "steps/weights.h"

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "compute/epilogue/epilogue.h"
+#include "compute/image/sliding.h"
+
+// Depthwise convolution of one NHWC image, each output channel from the input channel of the same index.
+namespace fastlite::compute {
+
+struct Depthwise {
+  enum class Input : uint8_t { kFloat, kBytes, kInt16 } input = Input::kFloat;
+  Sliding y, x;
+  int channels = 0;
+  uint8_t flip = 0;  // kBytes: an exclusive or with this makes a stored byte a DotByte
+  int parts = 1;     // kBytes: a weight is the sum of at most this many int8s
+
+  // For kBytes, DepthwisePlan sets these to say how its kernel wants the weights. A swept quad has the window's middle
+  // row again in its last byte. With a period, quads lie across columns, and the channels repeat up to that many.
+  bool swept = false;
+  int period = 0;
+
+  // Elements from one pixel to the next, in a type that holds any offset.
+  ptrdiff_t pitch() const { return channels; }
+};
+
+inline constexpr int kLongestPeriod = 192;
+
+// Some of the output. Its channels start at a multiple of a vector's 32-bit lanes.
+struct DepthwiseRegion {
+  Span rows, columns, channels;
+};
+
+struct DepthwiseOperands {
+  const std::byte* input = nullptr;    // where pixel 0 would be; only the pixels that the region reads need exist
+  const std::byte* weights = nullptr;  // packed by depthwise_weights.h
+  uint8_t padding = 0;                 // kBytes: the stored byte of a real zero
+  const Epilogue* epilogue = nullptr;
+  Destination to;  // for pixel 0
+  std::byte* scratch = nullptr;
+};
+
+using DepthwiseKernel = void (*)(const Depthwise&, const DepthwiseOperands&, const DepthwiseRegion&);
+
+// A region is worked through in pieces of at most this size, from top to bottom, so that the rows in use stay in the
+// first cache.
+struct DepthwisePlan {
+  Depthwise depthwise;  // to pack the weights for
+  DepthwiseKernel kernel = nullptr;
+  int columns = 0;
+  int channels = 0;
+  int row_multiple = 1;  // of the row counts that waste no work
+  size_t scratch_bytes = 0;
+
+  DepthwisePlan(const Depthwise& given, const Epilogue& epilogue);
+  // The region has all the channels, and either one row or all the columns.
+  void run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const;
+};
+
+// The rest is shared by the kernels and the packing.
+
+DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise);
+DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise);
+DepthwiseKernel int16_depthwise_kernel();
+// For 3x3 windows, and 5x5 on floats, that move by one column, or by two undilated; null unless the epilogue and the
+// CPU suit them. Their scratch holds an input row and two vectors.
+DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
+DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
+
+// A tile is this many pixels of a row by one vector of channels.
+inline constexpr int kDepthwiseTile = 8;
+
+// Bytes are multiplied four input rows at a time: a "quad" holds those rows of an element in one 32-bit lane.
+struct QuadLayout {
+  int count;  // of quads under a window
+  int step;   // rows of the window from one quad to the next
+
+  // Windows of up to five rows get overlapping quads, whose last byte has no weight. Two output rows then share each
+  // quad, and the second quad of one window is the first of a later one.
+  explicit QuadLayout(int rows) : count(rows <= 3 ? 1 : rows <= 5 ? 2 : (rows + 3) / 4), step(rows <= 5 ? 2 : 4) {}
+  bool overlaps() const { return step == 2; }
+  int quad_of(int row) const { return overlaps() ? row / 3 : row / 4; }
+  int byte_of(int row) const { return row - quad_of(row) * step; }
+};
+
+// Each vector of channels has a block of packed weights: these vectors, and then one for each tap.
+inline constexpr int kFloatBlockHeader = 1;  // the bias
+inline constexpr int kInt16BlockHeader = 2;  // the bias, in 64 bits
+inline constexpr int kByteBlockHeader = 2;   // where the sums start; the count of parts in lane 0, and zeros
+
+// The vectors in a block. For bytes the taps are the columns of each quad of each part.
+inline ptrdiff_t block_vectors(const Depthwise& depthwise) {
+  const ptrdiff_t columns = depthwise.x.size;
+  if (depthwise.input == Depthwise::Input::kBytes) {
+    return kByteBlockHeader + columns * QuadLayout(depthwise.y.size).count * depthwise.parts;
+  }
+  return (depthwise.input == Depthwise::Input::kFloat ? kFloatBlockHeader : kInt16BlockHeader) +
+         columns * depthwise.y.size;
+}
+
+}  // namespace fastlite::compute

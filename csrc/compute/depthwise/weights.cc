@@ -1,0 +1,80 @@
+#include "compute/depthwise/weights.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/shape.h"
+#include "compute/simd/cpu.h"
+
+namespace fastlite::compute {
+namespace {
+
+int packed_channels(const Depthwise& depthwise) { return std::max(depthwise.channels, depthwise.period); }
+
+// Zeros the packed weights, and calls pack(channel, block, lane, lanes) for each channel.
+template <typename T, typename Pack>
+void pack_channels(const Depthwise& depthwise, std::byte* packed, const Pack& pack) {
+  const int lanes = cpu().vector_bytes / 4;
+  std::memset(packed, 0, packed_depthwise_bytes(depthwise));
+  for (int index = 0; index < packed_channels(depthwise); ++index) {
+    const int lane = index % lanes;
+    const int channel = index < depthwise.channels ? index : index % depthwise.channels;
+    pack(channel, reinterpret_cast<T*>(packed) + (index - lane) * block_vectors(depthwise), lane, lanes);
+  }
+}
+
+size_t count_taps(const Depthwise& depthwise) { return static_cast<size_t>(depthwise.y.size) * depthwise.x.size; }
+
+}  // namespace
+
+size_t packed_depthwise_bytes(const Depthwise& depthwise) {
+  return round_up<size_t>(packed_channels(depthwise), cpu().vector_bytes / 4) * 4 * block_vectors(depthwise);
+}
+
+void pack_float_depthwise(const Depthwise& depthwise, const float* weights, const float* bias, std::byte* packed) {
+  pack_channels<float>(depthwise, packed, [&](int channel, float* block, int lane, int lanes) {
+    if (bias != nullptr) block[lane] = bias[channel];
+    for (size_t tap = 0; tap < count_taps(depthwise); ++tap) {
+      block[(kFloatBlockHeader + tap) * lanes + lane] = weights[tap * depthwise.channels + channel];
+    }
+  });
+}
+
+void pack_byte_depthwise(const Depthwise& depthwise, IntegerWeight weight, const int32_t* bias, int32_t zero_point,
+                         std::byte* packed) {
+  const QuadLayout quads(depthwise.y.size);
+  const size_t columns = depthwise.x.size;
+  pack_channels<uint32_t>(depthwise, packed, [&](int channel, uint32_t* block, int lane, int lanes) {
+    uint32_t& parts = block[lanes];
+    uint32_t start = bias != nullptr ? bias[channel] : 0;
+    for (int row = 0; row < depthwise.y.size; ++row) {
+      for (size_t column = 0; column < columns; ++column) {
+        int rest = weight(depthwise.period != 0 ? column * columns + row : row * columns + column, channel);
+        start -= rest * zero_point;
+        for (uint32_t part = 0; rest != 0; ++part) {
+          const size_t tap = (part * quads.count + quads.quad_of(row)) * columns + column;
+          const auto place = [&](int byte) {
+            const int piece = std::clamp(rest, -128, 127);
+            block[(kByteBlockHeader + tap) * lanes + lane] |= (piece & 0xFFU) << (8 * byte);
+            rest -= piece;
+          };
+          place(quads.byte_of(row));
+          if (depthwise.swept && row == 1) place(3);
+          parts = std::max(parts, part + 1);
+        }
+      }
+    }
+    block[lane] = start;
+  });
+}
+
+void pack_int16_depthwise(const Depthwise& depthwise, IntegerWeight weight, const int64_t* bias, std::byte* packed) {
+  pack_channels<int32_t>(depthwise, packed, [&](int channel, int32_t* block, int lane, int lanes) {
+    if (bias != nullptr) std::memcpy(block + 2 * lane, bias + channel, sizeof(int64_t));
+    for (size_t tap = 0; tap < count_taps(depthwise); ++tap) {
+      block[(kInt16BlockHeader + tap) * lanes + lane] = weight(tap, channel);
+    }
+  });
+}
+
+}  // namespace fastlite::compute

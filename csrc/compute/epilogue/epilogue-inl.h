@@ -1,0 +1,291 @@
+// Included once for each target.
+#if defined(FASTLITE_EPILOGUE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTLITE_EPILOGUE_INL_H
+#undef FASTLITE_EPILOGUE_INL_H
+#else
+#define FASTLITE_EPILOGUE_INL_H
+#endif
+
+#include <type_traits>
+
+#include "compute/epilogue/epilogue.h"
+#include "compute/simd/fixed_point-inl.h"
+#include "compute/simd/lookup-inl.h"
+#include "compute/simd/math-inl.h"
+#include "compute/simd/simd-inl.h"
+
+// Applies an Epilogue to a tile of sums: in registers for the common cases, and through finish_block for the rest.
+FL_SIMD_BEGIN
+
+void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to);
+
+// The lanes of the vectors in order, plus `offset`, saturated to unsigned bytes. Without `kInOrder`, each 16 bytes
+// come from the same 16 bytes of the four vectors.
+template <bool kInOrder = true, int kVectors>
+HWY_INLINE U8 pack_bytes(const I32 (&values)[kVectors], I16 offset) {
+  static_assert(kVectors <= 4);
+  constexpr int kLast = kVectors - 1;
+  const I16 low = hn::SaturatedAdd(hn::ReorderDemote2To(kI16, values[0], values[HWY_MIN(1, kLast)]), offset);
+  I16 high = low;
+  if constexpr (kVectors > 2) high = hn::SaturatedAdd(hn::ReorderDemote2To(kI16, values[2], values[kLast]), offset);
+  const U8 bytes = hn::ReorderDemote2To(kU8, low, high);
+  if constexpr (kVectorBytes == 16 || !kInOrder) {
+    return bytes;
+  } else {
+    // x86 packs each 16 bytes on their own.
+    constexpr int kBlocks = kVectorBytes / 16;
+    const I32 lane = hn::Iota(kI32, 0);
+    const I32 source = hn::ShiftLeft<2>(lane & hn::Set(kI32, kBlocks - 1)) + hn::ShiftRight<kBlocks / 2>(lane);
+    return hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, bytes), hn::IndicesFromVec(kI32, source)));
+  }
+}
+
+// Turns scaled sums into stored bytes. Signed ones are packed and clamped as unsigned, and then get their sign back.
+class BytePacker {
+ public:
+  HWY_INLINE explicit BytePacker(const IntegerStages& stages) : BytePacker(stages.zero_point, stages.clamp) {}
+  HWY_INLINE BytePacker(int32_t zero_point, IntegerRange clamp) {
+    const int lift = clamp.min < 0 ? 128 : 0;
+    offset_ = hn::Set(kI16, zero_point + lift);
+    min_ = hn::Set(kU8, clamp.min + lift);
+    max_ = hn::Set(kU8, clamp.max + lift);
+    sign_ = hn::Set(kU8, lift);
+  }
+
+  template <int kVectors>
+  HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
+    return clamp(pack_bytes(values, offset_));
+  }
+  // The two halves of that, for bytes that stay out of order.
+  HWY_INLINE U8 saturate_blocks(const I32 (&values)[4]) const { return pack_bytes<false>(values, offset_); }
+  HWY_INLINE U8 clamp(U8 bytes) const { return hn::Min(hn::Max(bytes, min_), max_) ^ sign_; }
+
+ private:
+  I16 offset_;
+  U8 min_, max_, sign_;
+};
+
+HWY_INLINE I32 clamp_integers(I32 value, IntegerRange range) {
+  return hn::Min(hn::Max(value, hn::Set(kI32, range.min)), hn::Set(kI32, range.max));
+}
+
+// Signed bytes come out 128 too high if `sign` is 128.
+HWY_INLINE I32 load_lifted_bytes(const void* bytes, I32 sign) {
+  return hn::PromoteTo(kI32, hn::LoadU(Narrow<uint8_t>(), static_cast<const uint8_t*>(bytes))) ^ sign;
+}
+
+// A QuantizedAdd, up to its zero point and clamp.
+class ResidualAdder {
+ public:
+  HWY_INLINE explicit ResidualAdder(const QuantizedAdd& add)
+      : own_factor_(hn::Set(kI32, add.own_factor)),
+        residual_factor_(hn::Set(kI32, add.residual_factor)),
+        sign_(hn::Set(kI32, add.residual_is_signed ? 128 : 0)),
+        offset_(hn::Set(kI32, add.offset - (add.residual_is_signed ? 128 * add.residual_factor : 0))),
+        shift_(add.shift) {}
+
+  HWY_INLINE I32 operator()(I32 own, const std::byte* residual) const {
+    const I32 sum = own * own_factor_ + load_lifted_bytes(residual, sign_) * residual_factor_;
+    return hn::ShiftRightSame(sum + offset_, shift_);
+  }
+
+ private:
+  I32 own_factor_, residual_factor_, sign_, offset_;
+  int shift_;
+};
+
+// Turns one vector of channels of a hybrid product's sums into floats.
+struct Rescaler {
+  I32 offset;
+  F32 scale, bias;
+
+  HWY_INLINE Rescaler(I32 sum_offset, F32 sum_scale, F32 sum_bias)
+      : offset(sum_offset), scale(sum_scale), bias(sum_bias) {}
+  // For an input with a scale of 1 and a zero point of 1.
+  HWY_INLINE Rescaler(const Epilogue& epilogue, int channel)
+      : Rescaler(hn::LoadU(kI32, epilogue.weight_sums + channel), hn::LoadU(kF32, epilogue.scales + channel),
+                 hn::LoadU(kF32, epilogue.bias + channel)) {}
+
+  HWY_INLINE Rescaler for_input(const DynamicQuantization& input) const {
+    return {offset * hn::Set(kI32, input.zero_point), scale * hn::Set(kF32, input.scale), bias};
+  }
+  HWY_INLINE F32 operator()(I32 sums) const { return hn::MulAdd(hn::ConvertTo(kF32, sums - offset), scale, bias); }
+};
+
+// Without masks, only whole vectors are stored at once.
+inline constexpr bool kHasMaskedStores = HWY_TARGET == HWY_AVX3;
+
+// Stores the `count` bytes that kVectors vectors of sums became.
+template <int kVectors>
+HWY_INLINE void store_packed(U8 bytes, uint8_t* to, [[maybe_unused]] int count) {
+  const hn::FixedTag<uint8_t, (kVectors == 3 ? 4 : kVectors) * kLanes> tag;
+  if constexpr (kHasMaskedStores) {
+    hn::BlendedStore(hn::ResizeBitCast(tag, bytes), hn::FirstN(tag, count), tag, to);
+  } else if constexpr (kVectors == 3) {
+    const hn::Half<decltype(tag)> half;
+    hn::StoreU(hn::LowerHalf(half, bytes), half, to);
+    hn::StoreU(hn::ResizeBitCast(Narrow<uint8_t>(), hn::UpperHalf(half, bytes)), Narrow<uint8_t>(), to + 2 * kLanes);
+  } else {
+    hn::StoreU(hn::ResizeBitCast(tag, bytes), tag, to);
+  }
+}
+
+template <int kPixels, int kVectors>
+HWY_INLINE void clamp_tile(F32 (&values)[kPixels][kVectors], FloatRange range) {
+  if (range.min != FloatRange{}.min) {
+    const F32 min = hn::Set(kF32, range.min);
+    FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::at_least(value, min); }
+  }
+  if (range.max != FloatRange{}.max) {
+    const F32 max = hn::Set(kF32, range.max);
+    FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::at_most(value, max); }
+  }
+}
+
+template <int kPixels, int kVectors>
+HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixels][kVectors], int channel, int channels,
+                                    const Destination& to, int pixels = kPixels) {
+  clamp_tile(sums, epilogue.floats.clamp);
+  if (epilogue.residual_channels > 0) {
+    const std::byte* residual = to.residual + channel * sizeof(float);
+    // Without masks, only a residual with all of the channels comes here.
+    [[maybe_unused]] const int residual_channels = epilogue.residual_channels - channel;
+    FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+      if (p >= pixels) break;
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const float* values = reinterpret_cast<const float*>(residual) + v * kLanes;
+        if constexpr (kHasMaskedStores) {
+          const int lanes = HWY_MIN(HWY_MAX(residual_channels - v * kLanes, 0), kLanes);
+          sums[p][v] += hn::MaskedLoad(hn::FirstN(kF32, lanes), kF32, values);
+        } else {
+          sums[p][v] += hn::LoadU(kF32, values);
+        }
+      }
+      residual += to.residual_pitch;
+    }
+    clamp_tile(sums, epilogue.floats.sum_clamp);
+  }
+  if (const float* slopes = epilogue.floats.slopes) {
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const F32 slope = hn::LoadU(kF32, slopes + channel + v * kLanes);
+      FL_UNROLL for (auto& pixel : sums) pixel[v] = math::prelu(pixel[v], slope);
+    }
+  }
+  constexpr int kLast = kVectors - 1;
+  [[maybe_unused]] const auto last_lanes = hn::FirstN(kF32, channels - kLast * kLanes);
+  const ptrdiff_t pitch = to.pitch;
+  std::byte* output = to.output + channel * sizeof(float);
+  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+    if (p >= pixels) break;
+    const auto& pixel = sums[p];
+    auto* values = reinterpret_cast<float*>(output);
+    FL_UNROLL for (int v = 0; v < kLast; ++v) hn::StoreU(pixel[v], kF32, values + v * kLanes);
+    if constexpr (kHasMaskedStores) {
+      hn::BlendedStore(pixel[kLast], last_lanes, kF32, values + kLast * kLanes);
+    } else {
+      hn::StoreU(pixel[kLast], kF32, values + kLast * kLanes);
+    }
+    output += pitch;
+  }
+}
+
+// Narrow pixels share a vector of bytes, so that the work on bytes is done once for up to four of them.
+template <int kPixels, int kVectors>
+HWY_INLINE void store_as_bytes(I32 (&values)[kPixels][kVectors], const BytePacker& pack, const uint8_t* table,
+                               uint8_t* output, ptrdiff_t pitch, int channels) {
+  constexpr int kSharing = HWY_MIN(kPixels & -kPixels, 4 / kVectors);
+  U8 bytes[kPixels / kSharing];
+  FL_UNROLL for (int p = 0; p < kPixels; p += kSharing) {
+    I32 together[kSharing * kVectors];
+    FL_UNROLL for (int i = 0; i < kSharing * kVectors; ++i) together[i] = values[p + i / kVectors][i % kVectors];
+    bytes[p / kSharing] = pack(together);
+  }
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    if (table != nullptr) {
+      FL_UNROLL for (U8& group : bytes) group = look_up(table, group, true);
+    }
+  }
+  if (kSharing > 1 && pitch == kVectors * kLanes && channels == pitch) {
+    FL_UNROLL for (int p = 0; p < kPixels; p += kSharing) {
+      store_packed<kSharing * kVectors>(bytes[p / kSharing], output + p * kVectors * kLanes, kSharing * channels);
+    }
+    return;
+  }
+  FL_UNROLL for (const U8& group : bytes) {
+    FL_UNROLL for (int i = 0; i < kSharing; ++i, output += pitch) {
+      const U32 own = hn::SlideDownLanes(kU32, hn::BitCast(kU32, group), i * kVectors * kLanes / 4);
+      store_packed<kVectors>(hn::BitCast(kU8, own), output, channels);
+    }
+  }
+}
+
+template <int kPixels, int kVectors>
+HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel, int channels,
+                                    const Destination& to) {
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const F32 scale = hn::LoadU(kF32, epilogue.scales + channel + v * kLanes);
+    FL_UNROLL for (auto& pixel : sums) pixel[v] = nearest_integer(hn::ConvertTo(kF32, pixel[v]) * scale);
+  }
+  const IntegerStages& stages = epilogue.integers;
+  const bool adds = epilogue.residual_channels > 0;
+  if (adds) {
+    const ResidualAdder add(stages.add);
+    const I32 zero_point = hn::Set(kI32, stages.zero_point);
+    const std::byte* residual = to.residual + channel;
+    FL_UNROLL for (auto& pixel : sums) {
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        pixel[v] = add(clamp_integers(pixel[v] + zero_point, stages.clamp), residual + v * kLanes);
+      }
+      residual += to.residual_pitch;
+    }
+  }
+  const BytePacker pack = adds ? BytePacker(stages.add.zero_point, stages.add.clamp) : BytePacker(stages);
+  store_as_bytes(sums, pack, stages.table, reinterpret_cast<uint8_t*>(to.output) + channel, to.pitch, channels);
+}
+
+template <int kPixels, int kVectors>
+HWY_INLINE void rescale_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel,
+                                     int channels, const Destination& to) {
+  F32 values[kPixels][kVectors];
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Rescaler column(epilogue, channel + v * kLanes);
+    if (to.inputs_step == 0) {
+      const auto rescale = column.for_input(*to.inputs);
+      FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = rescale(sums[p][v]);
+    } else {
+      FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = column.for_input(to.inputs[p])(sums[p][v]);
+    }
+  }
+  finish_in_registers(epilogue, values, channel, channels, to);
+}
+
+// As finish_tile, but always through memory: a few instructions, for tiles that seldom run.
+template <typename Sums, int kPixels, int kVectors>
+HWY_INLINE void finish_through_memory(const Epilogue& epilogue, Sums (&sums)[kPixels][kVectors], int pixels,
+                                      int channel, int channels, const Destination& to) {
+  const hn::DFromV<Sums> tag;
+  HWY_ALIGN hn::TFromV<Sums> block[kPixels][kVectors * kLanes];
+  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) hn::Store(sums[p][v], tag, block[p] + v * kLanes);
+  }
+  // A copy, so that the caller's destination can stay in registers.
+  HWY_NAMESPACE::finish_block(epilogue, {block, kVectors * kLanes, pixels, channel, channels}, Destination(to));
+}
+
+// Finishes and stores the first `pixels` rows of a tile of F32 or I32 sums. They are for `channels` channels from
+// `channel` on, which must reach into the last vector.
+template <typename Sums, int kPixels, int kVectors>
+HWY_INLINE void finish_tile(const Epilogue& epilogue, Sums (&sums)[kPixels][kVectors], int pixels, int channel,
+                            int channels, const Destination& to) {
+  const bool whole = pixels == kPixels && (kHasMaskedStores || channels == kVectors * kLanes);
+  if (!whole || !epilogue.tiles_in_registers)
+    return finish_through_memory(epilogue, sums, pixels, channel, channels, to);
+  if constexpr (std::is_same_v<Sums, I32>) {
+    if (epilogue.rule == Epilogue::Rule::kHybrid) return rescale_in_registers(epilogue, sums, channel, channels, to);
+  }
+  finish_in_registers(epilogue, sums, channel, channels, to);
+}
+
+FL_SIMD_END
+
+#endif

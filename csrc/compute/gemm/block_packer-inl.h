@@ -1,0 +1,34 @@
+// Included once for each target.
+#if defined(FASTLITE_BLOCK_PACKER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FASTLITE_BLOCK_PACKER_INL_H
+#undef FASTLITE_BLOCK_PACKER_INL_H
+#else
+#define FASTLITE_BLOCK_PACKER_INL_H
+#endif
+
+#include "compute/epilogue/epilogue-inl.h"
+
+FL_SIMD_BEGIN
+
+// Turns four vectors of scaled sums into stored bytes, for an epilogue that is `in_registers`. Each 16 bytes come from
+// the same 16 bytes of the four vectors.
+class BlockPacker {
+ public:
+  HWY_INLINE explicit BlockPacker(const IntegerStages& stages)
+      : packer_(stages), table_(stages.table), clamps_(stages.clamp.min != 0 || stages.clamp.max != 255) {}
+
+  HWY_INLINE U8 operator()(const I32 (&values)[4]) const {
+    U8 bytes = packer_.saturate_blocks(values);
+    if (HWY_UNLIKELY(clamps_)) bytes = packer_.clamp(bytes);
+    return HWY_UNLIKELY(table_ != nullptr) ? look_up(table_, bytes, true) : bytes;
+  }
+
+ private:
+  BytePacker packer_;
+  const uint8_t* table_;
+  bool clamps_;  // beyond saturating to unsigned bytes
+};
+
+FL_SIMD_END
+
+#endif

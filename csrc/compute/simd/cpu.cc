@@ -1,0 +1,159 @@
+#include "compute/simd/cpu.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <string>
+
+#include "base/error.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+// The processor is asked directly: the cpuinfo library first reads the whole topology, which takes milliseconds.
+namespace fastlite::compute {
+namespace {
+
+struct Host {
+  std::vector<Isa> isas;
+  Cpu traits;
+};
+
+#ifdef __x86_64__
+
+constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512, Isa::kAvx512Vnni};
+
+struct Leaf {
+  uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
+  Leaf(uint32_t leaf, uint32_t subleaf) { __cpuid_count(leaf, subleaf, eax, ebx, ecx, edx); }
+};
+
+template <int... kBits>
+bool has_bits(uint32_t word) {
+  return (((word >> kBits) & 1) && ...);
+}
+
+// The registers that the operating system saves.
+uint32_t saved_state() {
+  uint32_t low = 0, high = 0;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+
+Host detect_host() {
+  Host host{{Isa::kBaseline}, {}};
+  // FMA, OSXSAVE, AVX and F16C. Every processor that has them also has leaf 7.
+  if (!has_bits<12, 27, 28, 29>(Leaf(1, 0).ecx)) return host;
+  const uint32_t state = saved_state();
+  const Leaf features(7, 0);
+  // BMI1, AVX2 and BMI2.
+  if (!has_bits<1, 2>(state) || !has_bits<3, 5, 8>(features.ebx)) return host;
+  host.isas.push_back(Isa::kAvx2);
+  const uint32_t later_features = features.eax >= 1 ? Leaf(7, 1).eax : 0;
+  if (has_bits<4>(later_features)) host.isas.push_back(Isa::kAvxVnni);
+  // AVX-512 F, DQ, CD, BW and VL.
+  if (!has_bits<5, 6, 7>(state) || !has_bits<16, 17, 28, 30, 31>(features.ebx)) return host;
+  host.isas.push_back(Isa::kAvx512);
+  if (has_bits<11>(features.ecx)) host.isas.push_back(Isa::kAvx512Vnni);
+  host.traits.byte_permutes = has_bits<1>(features.ecx);
+  host.traits.bfloat16_dot = has_bits<5>(later_features);
+  host.traits.separate_adders = Leaf(0, 0).ebx == signature_AMD_ebx;
+  host.traits.amx = has_bits<24, 25>(features.edx);
+  return host;
+}
+
+#elif defined(__aarch64__)
+
+constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kNeon, Isa::kNeonDot};
+
+Host detect_host() {
+  Host host{{Isa::kNeon}, {}};
+#ifdef __APPLE__
+  const auto has_feature = [](const char* name) {
+    int value = 0;
+    size_t size = sizeof(value);
+    return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+  };
+  if (has_feature("hw.optional.arm.FEAT_DotProd")) host.isas.push_back(Isa::kNeonDot);
+  host.traits.i8mm = has_feature("hw.optional.arm.FEAT_I8MM");
+#elif defined(__linux__)
+  constexpr int kDotProductBit = 20;
+  constexpr int kI8mmBit = 13;
+  if ((getauxval(AT_HWCAP) >> kDotProductBit) & 1) host.isas.push_back(Isa::kNeonDot);
+  host.traits.i8mm = (getauxval(AT_HWCAP2) >> kI8mmBit) & 1;
+#endif
+  return host;
+}
+
+#elif defined(__ARM_NEON)
+
+constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kNeon};
+
+Host detect_host() { return {{Isa::kNeon}, {}}; }
+
+#else
+
+constexpr std::array kKnownIsas{Isa::kBaseline};
+
+Host detect_host() { return {{Isa::kBaseline}, {}}; }
+
+#endif
+
+Isa parse_limit(std::string_view name) {
+  std::string names;
+  for (const Isa isa : kKnownIsas) {
+    if (isa_name(isa) == name) return isa;
+    names += text(names.empty() ? "" : ", ", isa_name(isa));
+  }
+  reject("FASTLITE_MAX_ISA is '", name, "'; on this architecture it can be: ", names);
+}
+
+void read_cache_sizes([[maybe_unused]] Cpu& traits) {
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) traits.l1_bytes = bytes;
+  if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) traits.l2_bytes = bytes;
+#endif
+}
+
+Cpu choose() {
+  const Host host = detect_host();
+  const char* setting = std::getenv("FASTLITE_MAX_ISA");
+  const bool limited = setting != nullptr && *setting != '\0';
+  const Isa limit = limited ? parse_limit(setting) : kKnownIsas.back();
+
+  Cpu chosen = host.traits;
+  chosen.isa = host.isas.front();
+  for (const Isa isa : host.isas) {
+    if (isa <= limit) chosen.isa = isa;
+  }
+  if (chosen.isa == Isa::kAvx2 || chosen.isa == Isa::kAvxVnni) chosen.vector_bytes = 32;
+  if (chosen.isa == Isa::kAvx512 || chosen.isa == Isa::kAvx512Vnni) chosen.vector_bytes = 64;
+  chosen.byte_dot = chosen.isa == Isa::kAvxVnni || chosen.isa == Isa::kAvx512Vnni || chosen.isa == Isa::kNeonDot;
+  if (chosen.isa != Isa::kAvx512Vnni) chosen.byte_permutes = chosen.bfloat16_dot = chosen.separate_adders = false;
+  if (limited) chosen.amx = chosen.i8mm = false;
+  read_cache_sizes(chosen);
+  return chosen;
+}
+
+}  // namespace
+
+const Cpu& cpu() {
+  static const Cpu chosen = choose();
+  return chosen;
+}
+
+std::vector<Isa> available_isas() { return detect_host().isas; }
+
+std::string_view isa_name(Isa isa) {
+  constexpr std::array<std::string_view, 7> kNames{"baseline",    "avx2", "avx_vnni", "avx512",
+                                                   "avx512_vnni", "neon", "neon_dot"};
+  return kNames[static_cast<size_t>(isa)];
+}
+
+}  // namespace fastlite::compute

@@ -1,0 +1,187 @@
+#include "compute/winograd/winograd.h"
+
+#define HWY_TARGET_INCLUDE "compute/winograd/winograd.cc"
+#include "compute/simd/foreach_target.h"
+
+#include "compute/epilogue/epilogue-inl.h"
+
+FL_SIMD_BEGIN
+namespace {
+
+constexpr auto kNear = static_cast<float>(kWinogradPoints4[1]);
+constexpr auto kFar = static_cast<float>(kWinogradPoints4[3]);
+
+HWY_INLINE F32 add_scaled(F32 sum, float factor, F32 value) { return hn::MulAdd(hn::Set(kF32, factor), value, sum); }
+
+// Along one axis. A point and its negative share the even and the odd half of their polynomial.
+HWY_INLINE void spread(const F32 (&in)[4], F32 (&out)[4]) {
+  out[0] = in[2] - in[0];
+  out[1] = in[2] + in[1];
+  out[2] = in[2] - in[1];
+  out[3] = in[3] - in[1];
+}
+
+HWY_INLINE void spread(const F32 (&in)[6], F32 (&out)[6]) {
+  const F32 near_even = add_scaled(in[4], -kFar * kFar, in[2]);
+  const F32 near_odd = add_scaled(in[3], -kFar * kFar, in[1]);
+  const F32 far_even = add_scaled(in[4], -kNear * kNear, in[2]);
+  const F32 far_odd = add_scaled(in[3], -kNear * kNear, in[1]);
+  out[0] = add_scaled(near_even, -kNear * kNear, add_scaled(in[2], -kFar * kFar, in[0]));
+  out[1] = add_scaled(near_even, kNear, near_odd);
+  out[2] = hn::NegMulAdd(hn::Set(kF32, kNear), near_odd, near_even);
+  out[3] = add_scaled(far_even, kFar, far_odd);
+  out[4] = hn::NegMulAdd(hn::Set(kF32, kFar), far_odd, far_even);
+  out[5] = add_scaled(add_scaled(in[5], -kFar * kFar, in[3]), -kNear * kNear, near_odd);
+}
+
+HWY_INLINE void gather(const F32 (&in)[4], F32 (&out)[2]) {
+  out[0] = in[0] + in[1] + in[2];
+  out[1] = in[1] - in[2] + in[3];
+}
+
+HWY_INLINE void gather(const F32 (&in)[6], F32 (&out)[4]) {
+  const F32 near_even = in[1] + in[2];
+  const F32 near_odd = in[1] - in[2];
+  const F32 far_even = in[3] + in[4];
+  const F32 far_odd = in[3] - in[4];
+  out[0] = in[0] + near_even + far_even;
+  out[1] = add_scaled(near_odd * hn::Set(kF32, kNear), kFar, far_odd);
+  out[2] = add_scaled(near_even * hn::Set(kF32, kNear * kNear), kFar * kFar, far_even);
+  out[3] = add_scaled(add_scaled(in[5], kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd);
+}
+
+// Keeps the compiler from working out every address of a tile beforehand, and then spilling them.
+template <typename T>
+HWY_INLINE void advance(T*& pointer, ptrdiff_t step) {
+  pointer += step;
+  asm("" : "+r"(pointer));
+}
+
+template <int kSpan>
+HWY_INLINE void spread_tile(const float* from, ptrdiff_t row_step, ptrdiff_t column_step, float* to, ptrdiff_t stride) {
+  F32 across[kSpan][kSpan];
+  FL_UNROLL for (auto& spread_row : across) {
+    F32 row[kSpan];
+    FL_UNROLL for (int x = 0; x < kSpan; ++x) row[x] = hn::LoadU(kF32, from + x * column_step);
+    spread(row, spread_row);
+    advance(from, row_step);
+  }
+  FL_UNROLL for (int x = 0; x < kSpan; ++x) {
+    F32 column[kSpan], done[kSpan];
+    FL_UNROLL for (int y = 0; y < kSpan; ++y) column[y] = across[y][x];
+    spread(column, done);
+    FL_UNROLL for (const F32 value : done) {
+      hn::Store(value, kF32, to);
+      advance(to, stride);
+    }
+  }
+}
+
+// Positions are numbered down the columns.
+template <int kSize>
+void spread_tiles(const WinogradTiles tiles, const float* input) {
+  constexpr int kSpan = kSize + 2;
+  const ptrdiff_t pitch = tiles.channels;
+  const ptrdiff_t row_step = tiles.row_step * pitch;
+  const ptrdiff_t column_step = tiles.column_step * pitch;
+  HWY_ALIGN float padded[kSpan][kSpan][kLanes];
+  float* transformed = tiles.transformed;
+  for (const TilePlace& place : tiles.places) {
+    const auto [first_row, end_row] = place.rows;
+    const auto [first_column, end_column] = place.columns;
+    const bool inside = end_row - first_row == kSpan && end_column - first_column == kSpan;
+    if (!inside) {
+      FL_UNROLL for (int i = 0; i < kSpan * kSpan; ++i) hn::Store(hn::Zero(kF32), kF32, padded[i / kSpan][i % kSpan]);
+    }
+    for (int channel = 0; channel < tiles.channels; channel += kLanes) {
+      const float* from = input + place.pixel * pitch + channel;
+      for (int y = inside ? end_row : first_row; y < end_row; ++y) {
+        for (int x = first_column; x < end_column; ++x) {
+          hn::Store(hn::LoadU(kF32, from + y * row_step + x * column_step), kF32, padded[y][x]);
+        }
+      }
+      spread_tile<kSpan>(inside ? from : padded[0][0], inside ? row_step : kSpan * kLanes,
+                         inside ? column_step : kLanes, transformed + channel, tiles.position_stride);
+    }
+    transformed += tiles.tile_stride;
+  }
+}
+
+template <int kSize>
+void gather_tiles(const WinogradTiles tiles, const float* bias, const Epilogue& epilogue, const Destination whole) {
+  constexpr int kSpan = kSize + 2;
+  const float* transformed = tiles.transformed;
+  for (const TilePlace& place : tiles.places) {
+    for (int channel = 0; channel < tiles.channels; channel += kLanes) {
+      const float* from = transformed + channel;
+      F32 down[kSpan][kSize];
+      FL_UNROLL for (auto& gathered_column : down) {
+        F32 column[kSpan];
+        FL_UNROLL for (F32& value : column) {
+          value = hn::Load(kF32, from);
+          advance(from, tiles.position_stride);
+        }
+        gather(column, gathered_column);
+      }
+      FL_UNROLL for (int y = 0; y < kSize; ++y) {
+        if (!place.rows.holds(y)) continue;
+        F32 row[kSpan], done[kSize], sums[kSize][1];
+        FL_UNROLL for (int x = 0; x < kSpan; ++x) row[x] = down[x][y];
+        gather(row, done);
+        FL_UNROLL for (int x = 0; x < kSize; ++x) sums[x][0] = done[x] + hn::LoadU(kF32, bias + channel);
+        finish_tile(epilogue, sums, place.columns.end, channel, HWY_MIN(tiles.channels - channel, kLanes),
+                    whole.from_pixel(place.pixel + y * tiles.row_step).at_every(tiles.column_step));
+      }
+    }
+    transformed += tiles.tile_stride;
+  }
+}
+
+}  // namespace
+
+void transform_inputs(const WinogradTiles& tiles, const float* input) {
+  (tiles.size == 4 ? spread_tiles<4> : spread_tiles<2>)(tiles, input);
+}
+
+void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epilogue& epilogue, const Destination& to) {
+  (tiles.size == 4 ? gather_tiles<4> : gather_tiles<2>)(tiles, bias, epilogue, to);
+}
+
+void mix_rows(const std::array<const float*, kMaxMixedRows>& inputs, std::span<const MixingWeights> weights,
+              size_t length, float* outputs, ptrdiff_t output_stride) {
+  for (size_t i = 0; i < length; i += kLanes) {
+    F32 values[kMaxMixedRows];
+    FL_UNROLL for (int row = 0; row < kMaxMixedRows; ++row) {
+      values[row] = inputs[row] != nullptr ? hn::LoadU(kF32, inputs[row] + i) : hn::Zero(kF32);
+    }
+    float* to = outputs + i;
+    for (const MixingWeights& factors : weights) {
+      // Three short chains, so that the additions need not wait for each other.
+      F32 sums[3];
+      FL_UNROLL for (int row = 0; row < kMaxMixedRows; ++row) {
+        sums[row % 3] = add_scaled(row < 3 ? hn::Zero(kF32) : sums[row % 3], factors[row], values[row]);
+      }
+      store_first(sums[0] + sums[1] + sums[2], kF32, to, length - i);
+      to += output_stride;
+    }
+  }
+}
+
+FL_SIMD_END
+
+#if HWY_ONCE
+namespace fastlite::compute {
+
+void transform_inputs(const WinogradTiles& tiles, const float* input) { FL_DISPATCH(transform_inputs)(tiles, input); }
+
+void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epilogue& epilogue, const Destination& to) {
+  FL_DISPATCH(transform_outputs)(tiles, bias, epilogue, to);
+}
+
+void mix_rows(const std::array<const float*, kMaxMixedRows>& inputs, std::span<const MixingWeights> weights,
+              size_t length, float* outputs, ptrdiff_t output_stride) {
+  FL_DISPATCH(mix_rows)(inputs, weights, length, outputs, output_stride);
+}
+
+}  // namespace fastlite::compute
+#endif

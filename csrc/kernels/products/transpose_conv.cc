@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "kernels/support/checks.h"
+#include "kernels/support/elements.h"
+#include "kernels/support/lowered_kernel.h"
+#include "kernels/support/weighted.h"
+
+namespace fastlite::kernels {
+namespace {
+
+void expect_operands(const WeightedTensors& tensors) {
+  expect_rank(tensors.input, 4, "the input");
+  expect_rank(tensors.weights, 4, "the filter");
+  expect_same_type(tensors.input, tensors.output);
+  expect_weighted(tensors, 0);
+  FL_CHECK(tensors.input.shape[3] == tensors.weights.shape[3], "the input has ", tensors.input.shape[3],
+           " channels, but the filter expects ", tensors.weights.shape[3]);
+}
+
+// The padding is that of a convolution from the outputs to the inputs. What is left over ends up in `after`, which is
+// negative where the last outputs get only the bias.
+ir::Window transposed_window(int inputs, int outputs, int size, int64_t stride, bool same_padding) {
+  ir::Window window = slide(same_padding ? outputs : size, size, stride, 1, same_padding).window;
+  const int64_t after = (inputs - 1) * stride + size - window.before - outputs;
+  FL_CHECK(after <= std::numeric_limits<int32_t>::max(), inputs, " inputs cannot spread with stride ", stride);
+  window.after = static_cast<int>(after);
+  return window;
+}
+
+class TransposeConv final : public LoweredKernel {
+ public:
+  void infer(Node& node) override {
+    node.expect_counts(3, 4, 1);
+    const Shape& filter = node.input(1).shape;
+    const Shape& input = node.input(2).shape;
+    expect_operands({node.input(2), node.input(1), node.optional_input(3), node.output()});
+    expect_indices(node.input(0), 4, "the output shape");
+    if (!node.require_values({0})) return;
+    const Shape output = shape_from(node.input(0), "the output shape");
+    FL_CHECK(output[0] == input[0] && output[3] == filter[0], "the output shape is ", output, ", but the input has ",
+             input[0], " images and the filter has ", filter[0], " output channels");
+
+    const model::Options& options = node.options();
+    const bool same = options.enumerator("padding") == "SAME";
+    conv_ = {transposed_window(input[1], output[1], filter[1], options.integer("stride_h"), same),
+             transposed_window(input[2], output[2], filter[2], options.integer("stride_w"), same), fused_clamp(node)};
+    node.output().shape = output;
+  }
+
+  std::optional<ir::Op> lower(const Node& node) const override {
+    return make_op(node, conv_, {2, 1, bias_input(node, 3)});
+  }
+
+ private:
+  ir::TransposeConv conv_;
+};
+
+// MediaPipe's operator. Its options are three int32s: the padding (1 for SAME), and the strides along x and y.
+class TransposeConvWithBias final : public LoweredKernel {
+ public:
+  void infer(Node& node) override {
+    node.expect_counts(3, 1);
+    const Shape& input = node.input(0).shape;
+    const Shape& filter = node.input(1).shape;
+    expect_operands({node.input(0), node.input(1), &node.input(2), node.output()});
+    std::array<int32_t, 3> options{};
+    const std::span<const uint8_t> stored = node.source().custom_options;
+    FL_CHECK(stored.size() >= sizeof(options), "the options have ", stored.size(), " bytes; expected ",
+             sizeof(options));
+    std::memcpy(options.data(), stored.data(), sizeof(options));
+    const auto [padding, stride_x, stride_y] = options;
+
+    Shape output{input[0], 0, 0, filter[0]};
+    const auto spread = [&, same = padding == 1](int axis, int stride) {
+      const ir::Window window = slide(same ? input[axis] : filter[axis], filter[axis], stride, 1, same).window;
+      output.set(axis, int64_t{stride} * (input[axis] - 1) + window.size - window.before - window.after);
+      return window;
+    };
+    conv_ = {spread(1, stride_y), spread(2, stride_x), {}};
+    node.output().shape = output;
+  }
+
+  std::optional<ir::Op> lower(const Node& node) const override {
+    return make_op(node, conv_, {0, 1, bias_input(node, 2)});
+  }
+
+ private:
+  ir::TransposeConv conv_;
+};
+
+const bool kRegistered =
+    register_kernel<TransposeConv>("TRANSPOSE_CONV", {.types = "float32 hybrid int8 uint8 int16"}) &&
+    register_kernel<TransposeConvWithBias>("Convolution2DTransposeBias", {.types = "float32", .custom = true});
+
+}  // namespace
+}  // namespace fastlite::kernels

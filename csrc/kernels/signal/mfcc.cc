@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+#include "kernels/support/checks.h"
+#include "kernels/support/inner_chain.h"
+#include "model/custom_options.h"
+
+namespace fastlite::kernels {
+namespace {
+
+enum Input { kPower, kSampleRate };
+
+constexpr int kMostBands = 1 << 12;
+
+double mel(double hertz) { return 1127 * std::log1p(hertz / 700); }
+double hertz_per_bin(int bins, int64_t rate) { return 0.5 * static_cast<double>(rate) / (bins - 1); }
+
+// From a power spectrogram to the cosine transform of the logarithms of its mel bands' magnitudes.
+class Mfcc final : public Kernel {
+ public:
+  explicit Mfcc(const Node& node) {
+    const model::CustomOptions options(node.source().custom_options);
+    // LiteRT reads the limits as whole numbers.
+    lowest_ = std::trunc(options.real("lower_frequency_limit"));
+    highest_ = std::trunc(options.real("upper_frequency_limit"));
+    bands_ = options.integer("filterbank_channel_count");
+    coefficients_ = options.integer("dct_coefficient_count");
+    FL_CHECK(lowest_ >= 0 && highest_ > lowest_ && std::isfinite(highest_), "its frequency limits are ", lowest_,
+             " and ", highest_);
+    FL_CHECK(coefficients_ > 0 && coefficients_ <= bands_ && bands_ <= kMostBands, "it asks for ", coefficients_,
+             " coefficients of ", bands_, " bands");
+  }
+
+  void infer(Node& node) override {
+    node.expect_counts(2, 1);
+    const Tensor& power = node.input(kPower);
+    expect_type(power, {DType::kFloat32}, "the spectrogram");
+    expect_rank(power, 3, "the spectrogram");
+    FL_CHECK(power.shape[2] > 1, "the spectrogram has shape ", power.shape, "; expected at least 2 bins");
+    expect_type(node.input(kSampleRate), {DType::kInt32}, "the sample rate");
+    expect_type(node.output(), {DType::kFloat32}, "the output");
+    node.output().shape = {power.shape[0], power.shape[1], coefficients_};
+  }
+
+  void prepare(Node& node) override {
+    build(node, 0);
+    node.request_scratch(chain_.scratch_bytes());
+  }
+
+  void eval(Node& node) override {
+    const int64_t rate = node.input(kSampleRate).integer();
+    FL_CHECK(rate > 0, "the sample rate is ", rate);
+    // As in LiteRT, bands that reach past the spectrogram give zeros.
+    if (highest_ / hertz_per_bin(node.input(kPower).shape[2], rate) >= node.input(kPower).shape[2]) {
+      std::ranges::fill(node.output().values<float>(), 0.0F);
+      return;
+    }
+    if (rate != rate_) build(node, rate);
+    chain_.run(node);
+  }
+
+ private:
+  // Triangles that are evenly spaced in mels, as [band, bin]; zeros for a rate of 0.
+  std::vector<float> filterbank(int bins, int64_t rate) const {
+    std::vector<float> weights(byte_size(DType::kFloat32, {bands_, bins}) / sizeof(float));
+    if (rate == 0) return weights;
+    const double step = hertz_per_bin(bins, rate);
+    const double spacing = (mel(highest_) - mel(lowest_)) / static_cast<double>(bands_ + 1);
+    const auto last = static_cast<int64_t>(highest_ / step);
+    for (auto bin = static_cast<int64_t>(1.5 + lowest_ / step); bin <= last; ++bin) {
+      const double position = (mel(static_cast<double>(bin) * step) - mel(lowest_)) / spacing;
+      const auto rising = static_cast<int64_t>(position);
+      const double share = position - static_cast<double>(rising);
+      if (rising < bands_) weights[rising * bins + bin] = static_cast<float>(share);
+      if (rising > 0 && rising <= bands_) weights[(rising - 1) * bins + bin] = static_cast<float>(1 - share);
+    }
+    return weights;
+  }
+
+  std::vector<float> cosines() const {
+    std::vector<float> values;
+    const auto bands = static_cast<double>(bands_);
+    for (int k = 0; k < coefficients_; ++k) {
+      for (int band = 0; band < bands_; ++band) {
+        values.push_back(
+            static_cast<float>(std::sqrt(2 / bands) * std::cos(std::numbers::pi / bands * k * (band + 0.5))));
+      }
+    }
+    return values;
+  }
+
+  void build(const Node& node, int64_t rate) {
+    const Shape& shape = node.input(kPower).shape;
+    InnerChain chain(node.pool().threads());
+    if (shape.elements() > 0) {
+      const auto power = InnerChain::input(node.input(kPower)).reshaped({shape.elements(0, 2), shape[2]});
+      const auto bands =
+          chain.product(chain.unary(ir::Unary{ir::Unary::Kind::kSqrt}, power),
+                        InnerChain::constant({bands_, shape[2]}, filterbank(shape[2], rate)), {.min = 1e-12F});
+      chain.product(chain.unary(ir::Unary{ir::Unary::Kind::kLog}, bands),
+                    InnerChain::constant({coefficients_, bands_}, cosines()));
+    }
+    chain_ = std::move(chain);
+    rate_ = rate;
+  }
+
+  double lowest_;
+  double highest_;
+  int64_t bands_;
+  int64_t coefficients_;
+  int64_t rate_ = 0;  // that the chain is built for
+  InnerChain chain_;
+};
+
+const bool kRegistered = register_kernel<Mfcc>("Mfcc", {.types = "float32", .custom = true});
+
+}  // namespace
+}  // namespace fastlite::kernels

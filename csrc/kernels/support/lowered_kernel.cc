@@ -1,0 +1,49 @@
+#include "kernels/support/lowered_kernel.h"
+
+namespace fastlite::kernels {
+
+void LoweredKernel::prepare(Node& node) {
+  const std::optional<ir::Op> op = lower(node);
+  // The old step goes only once the new one has found the weights that it holds.
+  step_ = op ? steps::compile(*op, {.threads = node.pool().threads()}) : nullptr;
+  if (!op) return;
+  node.request_scratch(step_->scratch_bytes());
+  inputs_.clear();
+  for (const ir::Tensor* input : op->inputs) {
+    const Tensor* found = nullptr;
+    for (const Tensor* candidate : node.inputs()) {
+      if (candidate == input) found = candidate;
+    }
+    FL_CHECK(found == input, "the lowered form reads a tensor that is not the node's");
+    inputs_.push_back(found);
+  }
+  input_data_.resize(inputs_.size());
+  output_data_.resize(node.outputs().size());
+}
+
+bool LoweredKernel::reads(const Node& node, int input) const {
+  if (!step_) return true;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] == node.optional_input(input) && step_->reads(i)) return true;
+  }
+  return false;
+}
+
+void LoweredKernel::eval(Node& node) {
+  for (size_t i = 0; i < inputs_.size(); ++i) input_data_[i] = inputs_[i] != nullptr ? inputs_[i]->data : nullptr;
+  for (size_t i = 0; i < output_data_.size(); ++i) output_data_[i] = node.outputs()[i]->data;
+  step_->run({input_data_, output_data_, node.scratch(), node.pool()});
+}
+
+ir::Op LoweredKernel::make_op(const Node& node, const ir::Attributes& attributes, std::initializer_list<int> inputs) {
+  ir::Op op{attributes, {}, {node.outputs().begin(), node.outputs().end()}};
+  op.inputs.reserve(inputs.size());
+  for (const int input : inputs) op.inputs.push_back(input < 0 ? nullptr : node.optional_input(input));
+  return op;
+}
+
+ir::Op LoweredKernel::make_op_on_all_inputs(const Node& node, const ir::Attributes& attributes) {
+  return {attributes, {node.inputs().begin(), node.inputs().end()}, {node.outputs().begin(), node.outputs().end()}};
+}
+
+}  // namespace fastlite::kernels
