@@ -5,10 +5,10 @@
 #include "compute/simd/cpu.h"
 #include "delegates/fused/bands.h"
 #include "delegates/fused/cost.h"
-#include "delegates/fused/passes.h"
 #include "delegates/fused/program.h"
 #include "delegates/fused/samples.h"
 #include "delegates/fused/thread_choice.h"
+#include "rewrite/pipeline.h"
 #include "steps/float16.h"
 
 namespace fastlite {
@@ -41,19 +41,8 @@ std::string why_xnnpack_may_win(const ir::Op& op) {
 
 std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const ir::Partition& partition,
                                                   const steps::Setup& setup) {
-  fused::Graph graph(source, partition);
-  fused::widen_transposed_convolutions(graph);
-  fused::simplify_layout(graph);
-  fused::cancel_transposes(graph);
-  fused::merge_reshaped_transposes(graph);
-  fused::fold_into_windows(graph);
-  fused::defer_upsampling(graph);
-  fused::fuse_moments(graph);
-  fused::fuse_attention(graph);
-  fused::fuse_epilogues(graph);
-  fused::tabulate_byte_chains(graph);
-  fused::match_dot_signedness(graph);
-  fused::fuse_elementwise(graph);
+  rewrite::Graph graph(source, partition);
+  rewrite::run_passes(graph);
   std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
   tasks = fused::group_into_bands(source, graph, std::move(tasks), setup.threads);
   return fused::make_program(source, graph, std::move(tasks), setup.threads);

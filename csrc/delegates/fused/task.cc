@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compute/elementwise/quantized.h"
-#include "delegates/fused/match.h"
+#include "rewrite/match.h"
 #include "steps/elementwise/map_step.h"
 
 namespace fastlite::fused {
@@ -27,7 +27,7 @@ std::vector<size_t> offsets_along(int axis, const Tensor& whole, const Tensors& 
   std::vector<size_t> offsets;
   size_t offset = 0;
   for (const Tensor* part : parts) {
-    if (!same_encoding(*part, whole)) return {};
+    if (!rewrite::same_encoding(*part, whole)) return {};
     offsets.push_back(std::exchange(offset, offset + bytes_of(*part)));
   }
   return offsets;

@@ -4,9 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "delegates/fused/graph.h"
+#include "rewrite/graph.h"
 
 namespace fastlite::fused {
+
+using rewrite::bytes_of;
+using rewrite::Graph;
+using rewrite::Stage;
+using rewrite::Tensor;
+using rewrite::Tensors;
 
 // A compiled stage, or a group of them.
 struct Task {
@@ -22,7 +28,5 @@ struct Task {
 
 // In running order.
 std::vector<Task> compile_stages(Graph& graph, const steps::Setup& setup);
-
-inline size_t bytes_of(const Tensor& tensor) { return byte_size(tensor.type, tensor.shape); }
 
 }  // namespace fastlite::fused

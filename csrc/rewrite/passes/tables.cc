@@ -1,9 +1,9 @@
 #include <utility>
 
-#include "delegates/fused/byte_chain.h"
-#include "delegates/fused/passes.h"
+#include "rewrite/byte_chain.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 
 void tabulate_byte_chains(Graph& graph) {
   graph.visit([&](Stage& first) {
@@ -17,4 +17,4 @@ void tabulate_byte_chains(Graph& graph) {
   });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "compute/simd/cpu.h"
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 constexpr bool kDotIsSigned = std::is_signed_v<compute::DotByte>;
@@ -117,4 +117,4 @@ void match_dot_signedness(Graph& graph) {
   graph.visit([&](Stage& stage) { retyping.rewrite(stage); });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

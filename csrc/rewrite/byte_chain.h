@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "delegates/fused/graph.h"
+#include "rewrite/graph.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 
 // Elementwise stages that compute one 8-bit tensor from nothing but another, such as a quantized x * sigmoid(x).
 struct ByteChain {
@@ -17,4 +17,4 @@ struct ByteChain {
 // The longest such chain that is all that needs `source`.
 std::optional<ByteChain> find_byte_chain(const Graph& graph, const Tensor& source);
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

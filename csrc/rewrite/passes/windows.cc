@@ -1,10 +1,10 @@
 #include <utility>
 
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
 #include "ir/padding.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 bool dilate(ir::Window& window, ir::SpatialBlocks::Axis padded, ir::SpatialBlocks::Axis cropped) {
@@ -51,4 +51,4 @@ void fold_into_windows(Graph& graph) {
   });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -1,6 +1,6 @@
-#include "delegates/fused/match.h"
+#include "rewrite/match.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 
 bool is(const Stage* stage, ir::Unary::Kind kind) {
   const auto* unary = stage != nullptr ? stage->as<ir::Unary>() : nullptr;
@@ -52,4 +52,4 @@ std::optional<std::vector<float>> per_channel_floats(const Tensor& tensor, const
   return std::vector<float>(values, values + channels);
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "base/error.h"
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
 #include "ir/rearranged.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 #include "steps/resize.h"
 #include "steps/weights.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 // With fewer input channels, a convolution costs less than the passes over its result that moving it may add.
@@ -181,4 +181,4 @@ void defer_upsampling(Graph& graph) {
   });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

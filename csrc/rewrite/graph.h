@@ -12,10 +12,12 @@
 #include "steps/fusion.h"
 #include "steps/step.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 
 using ir::Tensor;
 using Tensors = std::vector<const Tensor*>;
+
+inline size_t bytes_of(const Tensor& tensor) { return byte_size(tensor.type, tensor.shape); }
 
 // One step to be: a lowered operator, one with a fused epilogue, or a whole pattern.
 struct Stage {
@@ -107,4 +109,4 @@ class Graph {
   size_t order_of_ = 0;
 };
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

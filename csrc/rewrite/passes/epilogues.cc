@@ -2,12 +2,12 @@
 #include <utility>
 
 #include "compute/simd/cpu.h"
-#include "delegates/fused/byte_chain.h"
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
 #include "ir/clamp.h"
+#include "rewrite/byte_chain.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 using UnaryKind = ir::Unary::Kind;
@@ -151,4 +151,4 @@ void fuse_epilogues(Graph& graph) {
   });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

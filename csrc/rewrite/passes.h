@@ -1,10 +1,9 @@
 #pragma once
 
-#include "delegates/fused/graph.h"
+#include "rewrite/graph.h"
 
-// Rewrites that keep the partition's outputs, each in a file of its own under passes/. fused_delegate.cc has their
-// order.
-namespace fastlite::fused {
+// Rewrites that keep the partition's outputs, each in a file of its own under passes/. pipeline.cc has their order.
+namespace fastlite::rewrite {
 
 // Turns a transposed convolution with few channels or short rows into a plain one and copies.
 void widen_transposed_convolutions(Graph& graph);
@@ -44,4 +43,4 @@ void fuse_attention(Graph& graph);
 // Joins connected elementwise operators, and softmax, into programs.
 void fuse_elementwise(Graph& graph);
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

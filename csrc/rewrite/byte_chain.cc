@@ -1,4 +1,4 @@
-#include "delegates/fused/byte_chain.h"
+#include "rewrite/byte_chain.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 constexpr size_t kLongestChain = 16;
@@ -97,4 +97,4 @@ std::optional<ByteChain> find_byte_chain(const Graph& graph, const Tensor& sourc
   return chain;
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

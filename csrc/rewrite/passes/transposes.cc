@@ -7,11 +7,10 @@
 #include <unordered_set>
 #include <vector>
 
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
-#include "delegates/fused/task.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 // New axis i is old axis `axes[i]`.
@@ -261,4 +260,4 @@ void cancel_transposes(Graph& graph) {
   if (changed) simplify_layout(graph);
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 bool is_forward(const ir::Slice& slice) {
@@ -77,4 +77,4 @@ void simplify_layout(Graph& graph) {
   });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -1,10 +1,10 @@
-#include "delegates/fused/graph.h"
+#include "rewrite/graph.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 
 Stage::Stage(ir::Op lowered) : inputs(lowered.inputs), outputs(lowered.outputs), op(std::move(lowered)) {}
 
@@ -140,4 +140,4 @@ void Graph::absorb_if_unread(const Tensor& tensor, Stage& heir) {
   unlink(*stage);
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

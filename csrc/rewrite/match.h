@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "delegates/fused/graph.h"
+#include "rewrite/graph.h"
 
 // Questions that many passes ask. A stage may be null.
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 
 bool is(const Stage* stage, ir::Unary::Kind kind);
 // With no fused clamp.
@@ -26,4 +26,4 @@ std::optional<float> float_scalar(const Tensor& tensor);
 // One value for each channel of `target`, from a float32 constant that broadcasts along all other axes.
 std::optional<std::vector<float>> per_channel_floats(const Tensor& tensor, const Tensor& target);
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -4,10 +4,10 @@
 #include <iterator>
 
 #include "compute/simd/cpu.h"
-#include "delegates/fused/passes.h"
+#include "rewrite/passes.h"
 #include "steps/elementwise/program.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 constexpr size_t kLongestChain = 10;
@@ -103,4 +103,4 @@ void fuse_attention(Graph& graph) {
   graph.visit([&](Stage& stage) { fuse_from(graph, stage); });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -7,11 +7,11 @@
 #include "base/error.h"
 #include "compute/movement/strided_copy.h"
 #include "compute/simd/cpu.h"
-#include "delegates/fused/passes.h"
 #include "ir/rearranged.h"
+#include "rewrite/passes.h"
 #include "steps/weights.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 constexpr int kFewestRowPixels = 8;
@@ -116,4 +116,4 @@ void widen_transposed_convolutions(Graph& graph) {
   });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

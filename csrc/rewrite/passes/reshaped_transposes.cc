@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 // A factor of one axis before a reshape, and of one after it.
@@ -85,4 +85,4 @@ void merge_reshaped_transposes(Graph& graph) {
   if (changed) simplify_layout(graph);
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

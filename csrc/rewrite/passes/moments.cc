@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "delegates/fused/match.h"
-#include "delegates/fused/passes.h"
+#include "rewrite/match.h"
+#include "rewrite/passes.h"
 
 // Only a normalization's statistics are matched. However it is then applied, that is one elementwise program.
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 // The axes that a float32 reduction of that kind runs over, if they are adjacent.
@@ -103,4 +103,4 @@ void fuse_moments(Graph& graph) {
   graph.visit([&](Stage& stage) { fuse_squares(graph, stage); });
 }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "delegates/fused/passes.h"
+#include "rewrite/passes.h"
 #include "steps/elementwise/program.h"
 
-namespace fastlite::fused {
+namespace fastlite::rewrite {
 namespace {
 
 bool contains(const auto& range, const auto* item) { return std::ranges::find(range, item) != range.end(); }
@@ -83,4 +83,4 @@ class Grouper {
 
 void fuse_elementwise(Graph& graph) { Grouper(graph).run(); }
 
-}  // namespace fastlite::fused
+}  // namespace fastlite::rewrite
