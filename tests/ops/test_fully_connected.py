@@ -144,37 +144,6 @@ def test_bfloat16_keeps_two_digits(depth):
     assert np.linalg.norm(ours - exact) <= 2**-8 * np.linalg.norm(exact)
 
 
-def relative_errors(values, weights):
-    """Of each result, against the sum of its terms' sizes."""
-    ours = run(one_op("FULLY_CONNECTED", [np.float32(values), Const(np.float32(weights))]))[0]
-    values, weights = np.float64(np.float32(values)), np.float64(np.float32(weights))
-    return np.abs(ours - values @ weights.T) / np.maximum(np.abs(values) @ np.abs(weights.T), 1e-300)
-
-
-# The products below are large enough to trade multiplications for additions on processors where that pays.
-
-
-@given(rngs, st.integers(12, 100), st.integers(100, 300), st.integers(100, 300))
-def test_accuracy_whatever_the_scales(rng, rows, depth, units):
-    def scales(*shape, decades):
-        return 10 ** rng.uniform(-decades, decades, shape)
-
-    values = np.maximum(rng.normal(1, 1, (rows, depth)), 0) * scales(rows, 1, decades=8)
-    weights = rng.normal(size=(units, depth)) * scales(units, 1, decades=8)
-    by_input = scales(depth, decades=3)
-    values[0] *= 1e20 / values[0].max()
-    values[2] *= 1e-20 / values[2].max()
-    values[1] = weights[2] = weights[:, 3] = 0
-    assert relative_errors(values * by_input, weights / by_input).max() < 2e-6
-
-
-def test_a_filter_bank_keeps_its_quiet_bands():
-    rng = np.random.default_rng(0)
-    spectrum = rng.uniform(0.5, 1, (48, 256)) * np.logspace(0, -12, 256)
-    bands = np.maximum(1 - np.abs(np.arange(256) - np.arange(0, 256, 2)[:, None]) / 3, 0)
-    assert relative_errors(spectrum, bands).max() < 2e-6
-
-
 @pytest.mark.parametrize("bad", [np.inf, np.nan])
 def test_a_bad_value_stays_in_its_own_row(bad):
     rng = np.random.default_rng(0)

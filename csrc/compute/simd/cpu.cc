@@ -63,7 +63,6 @@ Host detect_host() {
   if (has_bits<11>(features.ecx)) host.isas.push_back(Isa::kAvx512Vnni);
   host.traits.byte_permutes = has_bits<1>(features.ecx);
   host.traits.bfloat16_dot = has_bits<5>(later_features);
-  host.traits.separate_adders = Leaf(0, 0).ebx == signature_AMD_ebx;
   host.traits.amx = has_bits<24, 25>(features.edx);
   return host;
 }
@@ -135,7 +134,7 @@ Cpu choose() {
   if (chosen.isa == Isa::kAvx2 || chosen.isa == Isa::kAvxVnni) chosen.vector_bytes = 32;
   if (chosen.isa == Isa::kAvx512 || chosen.isa == Isa::kAvx512Vnni) chosen.vector_bytes = 64;
   chosen.byte_dot = chosen.isa == Isa::kAvxVnni || chosen.isa == Isa::kAvx512Vnni || chosen.isa == Isa::kNeonDot;
-  if (chosen.isa != Isa::kAvx512Vnni) chosen.byte_permutes = chosen.bfloat16_dot = chosen.separate_adders = false;
+  if (chosen.isa != Isa::kAvx512Vnni) chosen.byte_permutes = chosen.bfloat16_dot = false;
   if (limited) chosen.amx = chosen.i8mm = false;
   read_cache_sizes(chosen);
   return chosen;

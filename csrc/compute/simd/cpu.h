@@ -14,10 +14,9 @@ enum class Isa : uint8_t { kBaseline, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kNe
 struct Cpu {
   Isa isa = Isa::kBaseline;  // the one in use: the best that FASTLITE_MAX_ISA allows
   int vector_bytes = 16;
-  bool byte_dot = false;         // one instruction sums four products of bytes
-  bool byte_permutes = false;    // AVX-512 VBMI
-  bool bfloat16_dot = false;     // AVX-512 BF16
-  bool separate_adders = false;  // 512-bit additions do not take the multipliers' place: AMD's Zen 4 and later
+  bool byte_dot = false;       // one instruction sums four products of bytes
+  bool byte_permutes = false;  // AVX-512 VBMI
+  bool bfloat16_dot = false;   // AVX-512 BF16
   // Matrix instructions that the compute layer does not use. They are false under FASTLITE_MAX_ISA.
   bool amx = false;
   bool i8mm = false;

@@ -32,11 +32,8 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   }
   const ir::Tensor* bias = optional_bias(op);
   const bool constant = weights.constant && (bias == nullptr || bias->constant);
-  if (constant && !runs_.bfloat16) {
-    paired_ = PairedFilter::make(packing_, *weights.constant, runs_.offsets, pixels);
-  }
   if (weights.constant && weight_zero_point_ != 0) center(*weights.constant);
-  if (weights.constant && !paired_ && !packed_) {
+  if (weights.constant && !packed_) {
     packed_ = weights.constant->derived<Buffer>(packing_.key(), [&] {
       auto packed = std::make_shared<Buffer>(packing_.bytes());
       packing_.pack(weights.constant->bytes().get(), packed->data(), Buffer(packing_.scratch_bytes()).data());
@@ -108,7 +105,6 @@ void Product::prepare(const ir::Arguments& arguments, std::byte* prepared) const
 }
 
 size_t Product::scratch_bytes(int64_t pixels) const {
-  if (paired_) return paired_->scratch_bytes();
   return needs_pixel_terms() ? round_up<size_t>(pixels * sizeof(int32_t), kAlignment) : 0;
 }
 
@@ -148,12 +144,6 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
                          .to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
                                    .at_every(block.output_pixel_step)};
   };
-  if (paired_) {
-    for (int line = 0; line < block.lines; ++line) {
-      paired_->multiply(describe(Panel{}, Panel{}, line, 0, pixels), share, block.scratch);
-    }
-    return;
-  }
   const int chunk = packing_.filter().groups > 1 && needs_pixel_terms() ? pixels : block.chunk;
   int summed_group = -1;
   for (int first = 0; first < pixels; first += chunk) {

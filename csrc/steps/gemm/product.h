@@ -12,7 +12,6 @@
 #include "ir/op.h"
 #include "steps/gemm/centered_filter.h"
 #include "steps/gemm/packing.h"
-#include "steps/gemm/paired_filter.h"
 
 namespace fastlite::steps::gemm {
 
@@ -48,7 +47,7 @@ class Product {
 
   const Packing& packing() const { return packing_; }
   bool streams_weights() const { return streams_weights_; }
-  bool reads(size_t input) const { return input == 1 ? !packed_ && !paired_ : input != 2 || reads_bias_; }
+  bool reads(size_t input) const { return input == 1 ? !packed_ : input != 2 || reads_bias_; }
 
   // For a block of so many pixels.
   size_t scratch_bytes(int64_t pixels) const;
@@ -82,7 +81,6 @@ class Product {
   bool unpacked_ = false;  // the weights are read where they lie
   size_t prepared_bytes_ = 0;
   std::shared_ptr<const Buffer> packed_;
-  std::unique_ptr<PairedFilter> paired_;  // in place of `packed_`
   std::shared_ptr<const CenteredFilter> centered_;
   std::vector<std::vector<ptrdiff_t>> long_steps_;  // if it is in use: for each panel that repeats steps, all of them
   Buffer terms_;
