@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/fixed_point.h"
 #include "compute/simd/cpu.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps {
 namespace {

@@ -5,7 +5,7 @@
 #include "compute/conversion/dynamic_quantization.h"
 #include "compute/gemm/tiny_product.h"
 #include "steps/epilogue.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "compute/epilogue/epilogue.h"
-#include "compute/image/sliding.h"
+#include "base/window.h"
 
 // Depthwise convolution of one NHWC image, each output channel from the input channel of the same index.
 namespace fastlite::compute {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/dtype.h"
-#include "compute/image/sliding.h"
+#include "base/window.h"
 
 namespace fastlite::compute {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/dtype.h"
-#include "compute/image/sliding.h"
+#include "base/window.h"
 
 namespace fastlite::compute {
 

@@ -5,7 +5,7 @@
 
 #include "kernels/support/checks.h"
 #include "kernels/support/moving_kernel.h"
-#include "steps/movement.h"
+#include "steps/movement/movement.h"
 
 namespace fastlite::kernels {
 namespace {

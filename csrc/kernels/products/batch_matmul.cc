@@ -1,6 +1,6 @@
 #include "kernels/support/checks.h"
 #include "kernels/support/lowered_kernel.h"
-#include "kernels/support/weighted.h"
+#include "kernels/support/weight_checks.h"
 
 namespace fastlite::kernels {
 namespace {

@@ -7,7 +7,7 @@
 #include "kernels/support/checks.h"
 #include "kernels/support/elements.h"
 #include "kernels/support/inner_step.h"
-#include "kernels/support/weights.h"
+#include "kernels/support/weighted_kernel.h"
 
 // Both operators run as their two-dimensional forms, with the filter's depth folded into the channels.
 namespace fastlite::kernels {

@@ -8,7 +8,7 @@
 #include "compute/elementwise/integer_gates.h"
 #include "kernels/recurrent/product.h"
 #include "kernels/support/checks.h"
-#include "kernels/support/weights.h"
+#include "kernels/support/weighted_kernel.h"
 
 namespace fastlite::kernels {
 namespace {

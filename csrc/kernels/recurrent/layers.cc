@@ -7,7 +7,7 @@
 #include "kernels/recurrent/basic_lstm.h"
 #include "kernels/recurrent/operands.h"
 #include "kernels/support/checks.h"
-#include "kernels/support/weights.h"
+#include "kernels/support/weighted_kernel.h"
 
 // LSTM and RNN, for one step, a sequence, or a sequence in both directions.
 namespace fastlite::kernels {

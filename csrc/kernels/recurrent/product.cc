@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "kernels/support/checks.h"
-#include "kernels/support/weights.h"
+#include "kernels/support/weighted_kernel.h"
 
 namespace fastlite::kernels {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/tensor.h"
-#include "steps/indices.h"
+#include "steps/movement/indices.h"
 
 namespace fastlite::kernels {
 

@@ -9,7 +9,7 @@
 #include "compute/simd/cpu.h"
 #include "ir/rearranged.h"
 #include "rewrite/passes.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::rewrite {
 namespace {

@@ -7,8 +7,8 @@
 #include "ir/rearranged.h"
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
-#include "steps/resize.h"
-#include "steps/weights.h"
+#include "steps/image/resize.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::rewrite {
 namespace {

@@ -7,7 +7,7 @@
 #include "steps/epilogue.h"
 #include "steps/gemm/block_weights.h"
 #include "steps/gemm/staging.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
 namespace {

@@ -5,7 +5,7 @@
 #include "steps/gemm/product_step.h"
 #include "steps/gemm/winograd.h"
 #include "steps/tiny_product.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "compute/gemm/gemm_operands.h"
 #include "steps/gemm/product_step.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 // An int16 is 256 times its high byte plus its low byte. So the product is a sum of two exact products of bytes, or of
 // four if the weights are int16 too, and each runs on the dot instructions.

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "steps/step.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
 namespace {

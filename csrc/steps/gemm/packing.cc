@@ -11,7 +11,7 @@
 #include "base/shape.h"
 #include "compute/gemm/gemm_operands.h"
 #include "compute/simd/cpu.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "compute/gemm/gemm_operands.h"
 #include "compute/simd/cpu.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
 namespace {

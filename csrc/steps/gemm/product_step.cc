@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "compute/simd/cpu.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
 namespace {

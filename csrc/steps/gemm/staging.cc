@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "compute/gemm/gemm_operands.h"
 #include "steps/epilogue.h"
-#include "steps/float_image.h"
+#include "steps/image/float_image.h"
 
 namespace fastlite::steps::gemm {
 namespace {

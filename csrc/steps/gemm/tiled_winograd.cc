@@ -7,7 +7,7 @@
 #include "steps/gemm/mixed_filters.h"
 #include "steps/gemm/toom_cook.h"
 #include "steps/gemm/winograd.h"
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "steps/epilogue.h"
-#include "steps/image_step.h"
+#include "steps/image/image_step.h"
 
 namespace fastlite::steps {
 namespace {

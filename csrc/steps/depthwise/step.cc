@@ -6,10 +6,10 @@
 #include "compute/conversion/dynamic_quantization.h"
 #include "compute/movement/copy.h"
 #include "ir/rearranged.h"
-#include "steps/depthwise_filter.h"
-#include "steps/float_image.h"
+#include "steps/depthwise/filter.h"
+#include "steps/image/float_image.h"
 #include "steps/fusion.h"
-#include "steps/image_step.h"
+#include "steps/image/image_step.h"
 
 namespace fastlite::steps {
 namespace {

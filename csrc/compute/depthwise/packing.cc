@@ -1,4 +1,4 @@
-#include "compute/depthwise/weights.h"
+#include "compute/depthwise/packing.h"
 
 #include <algorithm>
 #include <cstring>

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "compute/movement/strided_copy.h"
-#include "steps/movement.h"
+#include "steps/movement/movement.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {

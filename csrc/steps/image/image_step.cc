@@ -1,4 +1,4 @@
-#include "steps/image_step.h"
+#include "steps/image/image_step.h"
 
 #include <algorithm>
 

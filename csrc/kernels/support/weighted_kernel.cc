@@ -1,4 +1,4 @@
-#include "kernels/support/weights.h"
+#include "kernels/support/weighted_kernel.h"
 
 #include <cstring>
 #include <utility>

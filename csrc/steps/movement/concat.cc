@@ -9,7 +9,7 @@
 
 #include "compute/movement/copy.h"
 #include "steps/fusion.h"
-#include "steps/movement.h"
+#include "steps/movement/movement.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {

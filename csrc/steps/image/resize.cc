@@ -1,4 +1,4 @@
-#include "steps/resize.h"
+#include "steps/image/resize.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "compute/image/resize.h"
-#include "steps/image_step.h"
+#include "steps/image/image_step.h"
 
 namespace fastlite::steps {
 namespace {

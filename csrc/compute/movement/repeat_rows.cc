@@ -2,7 +2,7 @@
 
 #include "compute/elementwise/elementwise.h"
 
-#define HWY_TARGET_INCLUDE "compute/movement/spread.cc"
+#define HWY_TARGET_INCLUDE "compute/movement/repeat_rows.cc"
 #include "compute/simd/foreach_target.h"
 
 #include "compute/simd/simd-inl.h"

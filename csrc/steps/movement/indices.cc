@@ -1,4 +1,4 @@
-#include "steps/indices.h"
+#include "steps/movement/indices.h"
 
 #include "base/error.h"
 

@@ -1,4 +1,4 @@
-#include "steps/weights.h"
+#include "steps/stored_weights.h"
 
 #include <cstring>
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "compute/movement/copy.h"
-#include "steps/movement.h"
+#include "steps/movement/movement.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "compute/image/sliding.h"
+#include "base/window.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {

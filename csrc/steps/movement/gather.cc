@@ -1,8 +1,8 @@
 #include <memory>
 
 #include "compute/movement/copy.h"
-#include "steps/indices.h"
-#include "steps/movement.h"
+#include "steps/movement/indices.h"
+#include "steps/movement/movement.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {

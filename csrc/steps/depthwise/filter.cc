@@ -1,4 +1,4 @@
-#include "steps/depthwise_filter.h"
+#include "steps/depthwise/filter.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,9 +6,9 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "compute/depthwise/weights.h"
-#include "steps/image_step.h"
-#include "steps/weights.h"
+#include "compute/depthwise/packing.h"
+#include "steps/image/image_step.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::steps {
 namespace {

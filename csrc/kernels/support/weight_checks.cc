@@ -1,4 +1,4 @@
-#include "kernels/support/weighted.h"
+#include "kernels/support/weight_checks.h"
 
 #include <algorithm>
 #include <cmath>

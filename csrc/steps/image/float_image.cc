@@ -1,4 +1,4 @@
-#include "steps/float_image.h"
+#include "steps/image/float_image.h"
 
 #include <algorithm>
 #include <atomic>

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compute/movement/copy.h"
-#include "steps/movement.h"
+#include "steps/movement/movement.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {
