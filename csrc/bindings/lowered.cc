@@ -106,11 +106,11 @@ class Describer {
   static Member kind(std::span<const char* const> names, Kind value) {
     return {"kind", py::str(names[static_cast<size_t>(value)])};
   }
-  static py::tuple range(const ir::Clamp& clamp) { return py::make_tuple(clamp.min, clamp.max); }
+  static py::tuple range(const FloatRange& clamp) { return py::make_tuple(clamp.min, clamp.max); }
   py::tuple per_axis(const ir::PerAxis& values) const { return int_tuple(std::span(values).first(rank_)); }
 
   // Windows and blocks become one (y, x) pair for each of their members.
-  static py::dict windows(const ir::Window& y, const ir::Window& x, const ir::Clamp& clamp, py::dict members) {
+  static py::dict windows(const Window& y, const Window& x, const FloatRange& clamp, py::dict members) {
     members["size"] = pair(y.size, x.size);
     members["stride"] = pair(y.stride, x.stride);
     members["dilation"] = pair(y.dilation, x.dilation);

@@ -5,7 +5,7 @@
 
 namespace fastlite::ir {
 
-IntegerRange stored_range(Clamp clamp, const Tensor& tensor) {
+IntegerRange stored_range(FloatRange clamp, const Tensor& tensor) {
   const double levels = std::ldexp(1.0, element_bits(tensor.type));
   const double lowest = tensor.type == DType::kUInt8 ? 0 : -levels / 2;
   const auto stored = [&](float real) {
@@ -15,11 +15,11 @@ IntegerRange stored_range(Clamp clamp, const Tensor& tensor) {
   return {stored(clamp.min), stored(clamp.max)};
 }
 
-Clamp compose(Clamp first, Clamp second) {
+FloatRange compose(FloatRange first, FloatRange second) {
   return {std::clamp(first.min, second.min, second.max), std::clamp(first.max, second.min, second.max)};
 }
 
-Clamp* own_clamp(Op& op) {
+FloatRange* own_clamp(Op& op) {
   if (auto* conv = std::get_if<Conv>(&op.attributes)) return &conv->clamp;
   if (auto* conv = std::get_if<DepthwiseConv>(&op.attributes)) return &conv->clamp;
   if (auto* conv = std::get_if<TransposeConv>(&op.attributes)) return &conv->clamp;

@@ -6,12 +6,12 @@
 namespace fastlite::ir {
 
 // The stored values of a quantized tensor that a clamp allows.
-IntegerRange stored_range(Clamp clamp, const Tensor& tensor);
+IntegerRange stored_range(FloatRange clamp, const Tensor& tensor);
 
 // The clamp that does one and then the other.
-Clamp compose(Clamp first, Clamp second);
+FloatRange compose(FloatRange first, FloatRange second);
 
 // The fused activation of an operator with weights; null for the others.
-Clamp* own_clamp(Op& op);
+FloatRange* own_clamp(Op& op);
 
 }  // namespace fastlite::ir

@@ -8,25 +8,13 @@
 
 #include "base/operations.h"
 #include "base/ranges.h"
+#include "base/window.h"
 #include "ir/tensor.h"
 
 // The lowered operators. They are already checked, their shapes are known, and operands that only give shapes, axes or
-// paddings have become attributes. Types and quantization are the tensors' own. Images are NHWC.
+// paddings have become attributes. Types and quantization are the tensors' own. Images are NHWC. A `clamp`
+// is a fused activation, in real values.
 namespace fastlite::ir {
-
-// A fused activation, in real values.
-using Clamp = FloatRange;
-
-// Along one spatial axis, output i reads the inputs `i * stride - before + k * dilation` for k below `size`.
-struct Window {
-  int size = 1;
-  int stride = 1;
-  int dilation = 1;
-  int before = 0;
-  int after = 0;
-  int extent() const { return (size - 1) * dilation + 1; }
-  bool operator==(const Window&) const = default;
-};
 
 using PerAxis = std::array<int32_t, kMaxRank>;
 
@@ -37,22 +25,22 @@ using PerAxis = std::array<int32_t, kMaxRank>;
 struct Conv {
   Window y, x;
   int groups = 1;
-  Clamp clamp;
+  FloatRange clamp;
 };
 // Weights are [1, height, width, inputs * multiplier].
 struct DepthwiseConv {
   Window y, x;
   int multiplier = 1;
-  Clamp clamp;
+  FloatRange clamp;
 };
 // Weights are [outputs, height, width, inputs]. Input i adds to the outputs that the window lists for i.
 struct TransposeConv {
   Window y, x;
-  Clamp clamp;
+  FloatRange clamp;
 };
 // Weights are [outputs, depth], and the input is read as rows of that depth.
 struct FullyConnected {
-  Clamp clamp;
+  FloatRange clamp;
   bool asymmetric_inputs = false;  // hybrid only
 };
 // {a, b}, with leading axes broadcast.
@@ -66,7 +54,7 @@ struct BatchMatMul {
 struct Pool {
   enum class Kind : uint8_t { kAverage, kMax, kL2 } kind;
   Window y, x;
-  Clamp clamp;
+  FloatRange clamp;
 };
 struct Resize {
   enum class Kind : uint8_t { kBilinear, kNearest } kind;
@@ -77,14 +65,14 @@ struct Resize {
 struct Unary {
   using Kind = UnaryKind;
   Kind kind;
-  Clamp clamp{};    // kClamp
-  float slope = 0;  // kLeakyRelu
+  FloatRange clamp{};  // kClamp
+  float slope = 0;     // kLeakyRelu
 };
 // {a, b}, broadcast.
 struct Binary {
   using Kind = BinaryKind;
   Kind kind;
-  Clamp clamp{};
+  FloatRange clamp{};
   bool shifts_int16 = false;  // kAdd and kSub: operands whose scales are powers of two are each rounded first
 };
 // {condition, a, b}, broadcast.

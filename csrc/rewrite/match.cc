@@ -9,7 +9,7 @@ bool is(const Stage* stage, ir::Unary::Kind kind) {
 
 bool is(const Stage* stage, ir::Binary::Kind kind) {
   const auto* binary = stage != nullptr ? stage->as<ir::Binary>() : nullptr;
-  return binary != nullptr && binary->kind == kind && binary->clamp == ir::Clamp{};
+  return binary != nullptr && binary->kind == kind && binary->clamp == FloatRange{};
 }
 
 bool has_epilogue(const Stage& stage) {

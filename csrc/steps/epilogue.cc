@@ -70,7 +70,7 @@ T* allocate(std::vector<T>& values, size_t channels) {
 }  // namespace
 
 compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& residual, const ir::Tensor& sum,
-                                    ir::Clamp clamp, bool subtracts) {
+                                    FloatRange clamp, bool subtracts) {
   const float own_scale = own.scale() / sum.scale();
   const float residual_scale = residual.scale() / sum.scale();
   // The larger factor gets 21 bits, which leaves room for the sum of two 9-bit products.
@@ -89,7 +89,7 @@ compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& res
   return add;
 }
 
-Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
+Epilogue::Epilogue(const ir::Op& op, FloatRange clamp, const Setup& setup, const Fusion& fusion)
     : channels_(op.output().shape.from_end(0)) {
   const ir::Tensor& output = op.output();
   const auto size = static_cast<ptrdiff_t>(element_size(output.type));
@@ -111,7 +111,7 @@ Epilogue::Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const 
       (epilogue_.rule == Rule::kFloat || (epilogue_.rule == Rule::kScale && fusion.residual == nullptr));
 }
 
-void Epilogue::set_float_stages(ir::Clamp clamp, const Fusion& fusion) {
+void Epilogue::set_float_stages(FloatRange clamp, const Fusion& fusion) {
   slopes_ = fusion.slopes;
   epilogue_.floats = {clamp, fusion.sum_clamp, slopes_.empty() ? nullptr : allocate(slopes_, channels_)};
   epilogue_.tiles_in_registers = fusion.residual == nullptr ||
@@ -150,7 +150,7 @@ void Epilogue::set_requantization(const ir::Op& op, Rounding rounding) {
   }
 }
 
-void Epilogue::set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusion& fusion) {
+void Epilogue::set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusion& fusion) {
   const ir::Tensor& output = op.output();
   if (epilogue_.rule == Rule::kExact) return;
   compute::IntegerStages& stages = epilogue_.integers;

@@ -16,13 +16,13 @@ namespace fastlite::steps {
 
 // Between 8-bit tensors.
 compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& residual, const ir::Tensor& sum,
-                                    ir::Clamp clamp, bool subtracts = false);
+                                    FloatRange clamp, bool subtracts = false);
 
 // The epilogue of an operator with weights (or a BatchMatMul) and what is fused into it. It owns the arrays. The
 // rule follows from the operator's kind and types: int16 inputs need 64-bit sums, and compute::finish_wide_block.
 class Epilogue {
  public:
-  Epilogue(const ir::Op& op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion = {});
+  Epilogue(const ir::Op& op, FloatRange clamp, const Setup& setup, const Fusion& fusion = {});
   Epilogue(const Epilogue&) = delete;
   Epilogue& operator=(const Epilogue&) = delete;
 
@@ -38,10 +38,10 @@ class Epilogue {
   std::span<int32_t> hybrid_weight_sums() { return {weight_sums_.data(), channels_}; }
 
  private:
-  void set_float_stages(ir::Clamp clamp, const Fusion& fusion);
+  void set_float_stages(FloatRange clamp, const Fusion& fusion);
   void set_hybrid_rescaling(const ir::Tensor& weights);
   void set_requantization(const ir::Op& op, Rounding rounding);
-  void set_integer_stages(const ir::Op& op, ir::Clamp clamp, const Fusion& fusion);
+  void set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusion& fusion);
 
   compute::Epilogue epilogue_;
   size_t channels_;

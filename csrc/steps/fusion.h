@@ -23,7 +23,7 @@ struct Fusion {
   // add zero. For 8-bit tensors the result has the quantization of `sum`.
   const ir::Tensor* residual = nullptr;
   const ir::Tensor* sum = nullptr;
-  ir::Clamp sum_clamp;
+  FloatRange sum_clamp;
 
   std::vector<float> slopes;  // float32: a PReLU's, one for each channel
 };

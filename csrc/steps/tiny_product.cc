@@ -42,7 +42,7 @@ compute::TinyProduct::Side side_of(const ir::Tensor& tensor, int lines, int dept
 
 class TinyProductStep final : public Step {
  public:
-  TinyProductStep(const ir::Op& op, const compute::TinyProduct& product, EntryOffsets offsets, ir::Clamp clamp,
+  TinyProductStep(const ir::Op& op, const compute::TinyProduct& product, EntryOffsets offsets, FloatRange clamp,
                   const Setup& setup)
       : product_(product),
         multiply_(compute::tiny_multiplier(op.input(0).type, op.input(1).type)),
@@ -52,7 +52,7 @@ class TinyProductStep final : public Step {
         epilogue_(op, clamp, setup) {
     if (sum_type(op) == kInt64) {
       finish_ = compute::finish_wide_block;
-    } else if (sum_type(op) == kInt32 || clamp != ir::Clamp{}) {
+    } else if (sum_type(op) == kInt32 || clamp != FloatRange{}) {
       finish_ = compute::finish_block;
     }
   }
@@ -163,7 +163,7 @@ class ShallowHybridStep final : public Step {
       for (int i = 0; i < depth; ++i)
         transposed[i * columns + column] = static_cast<int8_t>(stored.get()[column * depth + i]);
     }
-    const ir::Clamp clamp = op.as<ir::FullyConnected>()->clamp;
+    const FloatRange clamp = op.as<ir::FullyConnected>()->clamp;
     layer_ = {depth, columns, transposed, scales, scales + columns, clamp.min, clamp.max};
     has_bias_ = optional_bias(op) != nullptr;
   }
@@ -195,7 +195,7 @@ std::unique_ptr<Step> make_tiny_batch_matmul(const ir::Op& op, EntryOffsets offs
                                      side_of(op.input(1), output.from_end(0), depth, !kind.transpose_b), depth};
   if (is_hybrid_int8(op))
     return kind.transpose_a ? nullptr : std::make_unique<TinyHybridStep>(op, product, offsets, setup);
-  return std::make_unique<TinyProductStep>(op, product, std::move(offsets), ir::Clamp{}, setup);
+  return std::make_unique<TinyProductStep>(op, product, std::move(offsets), FloatRange{}, setup);
 }
 
 std::unique_ptr<Step> make_tiny_fully_connected(const ir::Op& op, const Setup& setup) {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "compute/epilogue/epilogue.h"
 #include "base/window.h"
+#include "compute/epilogue/epilogue.h"
 
 // Depthwise convolution of one NHWC image, each output channel from the input channel of the same index.
 namespace fastlite::compute {

@@ -16,7 +16,7 @@ HWY_INLINE F32 activate(const GateActivation& activation, F32 x) {
   using Kind = GateActivation::Kind;
   if (activation.kind == Kind::kLogistic) return math::logistic(x);
   if (activation.kind == Kind::kTanh) return math::tanh(x);
-  if (activation.kind == Kind::kClamp) return math::clamp(x, activation.min, activation.max);
+  if (activation.kind == Kind::kClamp) return math::clamp(x, activation.clamp.min, activation.clamp.max);
   return hn::ConvertTo(kF32, hn::BitCast(kI32, hn::ShiftRight<31>(hn::BitCast(kU32, x))));
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
+
+#include "base/ranges.h"
 
 // What a recurrent cell does between its matrix products, in float32, for one batch entry.
 namespace fastlite::compute {
 
 struct GateActivation {
   enum class Kind : uint8_t { kClamp, kTanh, kLogistic, kSignBit } kind = Kind::kClamp;
-  float min = -std::numeric_limits<float>::infinity();
-  float max = std::numeric_limits<float>::infinity();
+  FloatRange clamp{};
 };
 
 // The pointers may be null.

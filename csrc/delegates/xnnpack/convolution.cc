@@ -19,7 +19,7 @@ Operator create_sliding(const ir::Conv& conv, const ir::Op& op, const Packing& p
 
 void emit_convolution(const ir::Conv& conv, const ir::Op& op, uint32_t flags, Program& program) {
   const Shape& shape = op.input().shape;
-  const auto is_pointwise = [](const ir::Window& w) { return w.size == 1 && w.stride == 1 && w.before + w.after == 0; };
+  const auto is_pointwise = [](const Window& w) { return w.size == 1 && w.stride == 1 && w.before + w.after == 0; };
   const Packing packing{
       .layout = text(conv.groups, is_pointwise(conv.y) && is_pointwise(conv.x) ? "pointwise" : "windowed"),
       .flags = flags,
@@ -56,7 +56,7 @@ void emit_convolution(const ir::Conv& conv, const ir::Op& op, uint32_t flags, Pr
 }
 
 // How far the output of a transposed convolution reaches past what its inputs touch; negative where it is cropped.
-int64_t overhang(const ir::Window& window, const ir::Op& op, int axis) {
+int64_t overhang(const Window& window, const ir::Op& op, int axis) {
   const int64_t touched = int64_t{window.stride} * (op.input().shape[axis] - 1) + window.extent();
   return int64_t{op.output().shape[axis]} + window.before - touched;
 }

@@ -83,8 +83,8 @@ void emit_unary(const ir::Unary& unary, const ir::Tensor& input, const ir::Tenso
 
 }  // namespace
 
-void emit_clamp(const ir::Tensor& tensor, const ir::Clamp& clamp, Program& program) {
-  if (is_8bit(tensor.type) ? stored_range(clamp, tensor) == stored_range({}, tensor) : clamp == ir::Clamp{}) return;
+void emit_clamp(const ir::Tensor& tensor, const FloatRange& clamp, Program& program) {
+  if (is_8bit(tensor.type) ? stored_range(clamp, tensor) == stored_range({}, tensor) : clamp == FloatRange{}) return;
   emit_unary({.kind = UnaryKind::kClamp, .clamp = clamp}, tensor, tensor, program);
 }
 

@@ -143,7 +143,7 @@ std::string decline_requantization(const ir::Op& op, size_t inputs) {
   });
 }
 
-std::string decline_clamp(const ir::Tensor& output, const ir::Clamp& clamp) {
+std::string decline_clamp(const ir::Tensor& output, const FloatRange& clamp) {
   if (is_8bit(output.type)) {
     if (const IntegerRange range = stored_range(clamp, output); range.min < range.max) return {};
   } else if (clamp.min < clamp.max) {

@@ -60,7 +60,7 @@ std::string decline_activation(const ir::Tensor& tensor);
 std::string decline_activations(const ir::Op& op, size_t inputs = 1);
 // As above, and quantized alike, so that bytes can be copied from one to another.
 std::string decline_requantization(const ir::Op& op, size_t inputs = 1);
-std::string decline_clamp(const ir::Tensor& output, const ir::Clamp& clamp);
+std::string decline_clamp(const ir::Tensor& output, const FloatRange& clamp);
 // XNNPACK's fixed-point multipliers hold a ratio of scales in [2^lowest, 2^highest).
 std::string decline_ratio(float ratio, int lowest, int highest);
 

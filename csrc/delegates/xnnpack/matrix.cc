@@ -6,20 +6,20 @@
 namespace fastlite::xnnpack {
 namespace {
 
-struct Product {
+struct MatrixSizes {
   size_t rows;
   size_t depth;
   size_t columns;
 
-  explicit Product(const ir::Op& op)
+  explicit MatrixSizes(const ir::Op& op)
       : rows(op.output().elements() / op.output().shape.from_end(0)),
         depth(op.input().elements() / rows),
         columns(op.output().shape.from_end(0)) {}
 };
 
 // For float weights or a bias that are computed at run time: XNNPACK packs them on each call.
-void emit_unpacked_layer(const ir::Op& op, const ir::Clamp& clamp, Program& program) {
-  const auto [rows, depth, columns] = Product(op);
+void emit_unpacked_layer(const ir::Op& op, const FloatRange& clamp, Program& program) {
+  const auto [rows, depth, columns] = MatrixSizes(op);
   Operator layer = create(xnn_create_dynamic_fully_connected_nc_f32, clamp.min, clamp.max, 0);
   size_t bytes = 0;
   size_t alignment = 0;
@@ -30,8 +30,8 @@ void emit_unpacked_layer(const ir::Op& op, const ir::Clamp& clamp, Program& prog
                bias(op) != nullptr ? program.place(*bias(op)) : Place{}, program.place(op.output())});
 }
 
-void emit_packed_layer(const ir::Op& op, const ir::Clamp& clamp, uint32_t flags, Program& program) {
-  const Product size(op);
+void emit_packed_layer(const ir::Op& op, const FloatRange& clamp, uint32_t flags, Program& program) {
+  const MatrixSizes size(op);
   const bool int4 = op.input(1).type == DType::kInt4;
   const auto create_hybrid = [int4](size_t depth, size_t columns, size_t from, size_t to, auto... rest) {
     // A zero point of 0 says that the nibbles are signed.
@@ -76,7 +76,8 @@ bool is_layer(const ir::BatchMatMul& kind, const ir::Op& op) {
 }  // namespace
 
 std::string decline(const ir::FullyConnected& kind, const ir::Op& op) {
-  if (op.input(1).type == DType::kInt4 && Product(op).depth % 2 != 0) return "its int4 rows do not fill whole bytes";
+  if (op.input(1).type == DType::kInt4 && MatrixSizes(op).depth % 2 != 0)
+    return "its int4 rows do not fill whole bytes";
   return decline_product(op, 0, kind.clamp);
 }
 

@@ -9,7 +9,7 @@ namespace fastlite::xnnpack {
 namespace {
 
 std::optional<ir::Op> absorb_clamp(ir::Op product, const ir::Op& next) {
-  ir::Clamp* clamp = ir::own_clamp(product);
+  FloatRange* clamp = ir::own_clamp(product);
   const auto* unary = next.as<ir::Unary>();
   if (clamp == nullptr || unary == nullptr || unary->kind != ir::Unary::Kind::kClamp) return std::nullopt;
   *clamp = ir::compose(*clamp, unary->clamp);

@@ -46,7 +46,7 @@ FL_XNNPACK_OPERATOR(SpaceToDepth);
 // Pieces that several operators are made of.
 
 // Clamps a tensor where it lies, unless that would change nothing.
-void emit_clamp(const ir::Tensor& tensor, const ir::Clamp& clamp, Program& program);
+void emit_clamp(const ir::Tensor& tensor, const FloatRange& clamp, Program& program);
 void emit_transpose(const ir::Tensor& tensor, const Dims& permutation, Place from, Place to, Program& program);
 
 }  // namespace fastlite::xnnpack

@@ -92,7 +92,7 @@ Numerics numerics(const ir::Op& op) {
 
 const ir::Tensor* bias(const ir::Op& op) { return op.inputs.size() > 2 ? op.inputs[2] : nullptr; }
 
-std::string decline_product(const ir::Op& op, int channel_axis, const ir::Clamp& clamp) {
+std::string decline_product(const ir::Op& op, int channel_axis, const FloatRange& clamp) {
   if (auto reason = decline_activations(op); !reason.empty()) return reason;
   if (auto reason = decline_types(op); !reason.empty()) return reason;
   if (auto reason = decline_clamp(op.output(), clamp); !reason.empty()) return reason;

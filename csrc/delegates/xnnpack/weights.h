@@ -15,7 +15,7 @@ Numerics numerics(const ir::Op& op);
 const ir::Tensor* bias(const ir::Op& op);
 
 // For an op on {input, weights, bias}; `channel_axis` is the weights' axis of outputs.
-std::string decline_product(const ir::Op& op, int channel_axis, const ir::Clamp& clamp);
+std::string decline_product(const ir::Op& op, int channel_axis, const FloatRange& clamp);
 
 struct Packing {
   std::string layout;  // whatever decides the packed form, beyond the tensors
@@ -43,7 +43,7 @@ template <typename... Functions>
 Creators(Functions...) -> Creators<Functions...>;
 
 template <typename Functions, typename... Geometry>
-Operator create_product(const ir::Op& op, const ir::Clamp& clamp, const Packing& packing, const Functions& creators,
+Operator create_product(const ir::Op& op, const FloatRange& clamp, const Packing& packing, const Functions& creators,
                         Geometry... geometry) {
   const ir::Tensor& input = op.input();
   const ir::Tensor& output = op.output();

@@ -81,7 +81,7 @@ class Binary final : public LoweredKernel {
         expect_all_or_none_quantized({&a, &b, &output});
       }
     }
-    binary_ = {row_.kind, row_.has_activation ? fused_clamp(node) : ir::Clamp{}};
+    binary_ = {row_.kind, row_.has_activation ? fused_clamp(node) : FloatRange{}};
     if (row_.has_activation && row_.kind <= kSub && a.type == DType::kInt16) {
       binary_.shifts_int16 = node.options().present() && node.options().boolean("pot_scale_int16");
     }

@@ -14,7 +14,7 @@ struct UnaryOperator {
   std::string_view name;
   UnaryKind kind;
   std::string_view types;
-  ir::Clamp clamp{};
+  FloatRange clamp{};
 };
 
 constexpr std::string_view kFloats = "float32 float16 bfloat16";

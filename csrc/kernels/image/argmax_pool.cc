@@ -31,8 +31,8 @@ PoolOptions read_options(const Node& node) {
   return options;
 }
 
-ir::Clamp activation_clamp(int32_t activation) {
-  constexpr ir::Clamp kClamps[] = {{}, {.min = 0}, {-1, 1}, {0, 6}};
+FloatRange activation_clamp(int32_t activation) {
+  constexpr FloatRange kClamps[] = {{}, {.min = 0}, {-1, 1}, {0, 6}};
   FL_CHECK(activation >= 0 && activation < 4, "the fused activation ", activation, " is not supported");
   return kClamps[activation];
 }
@@ -47,7 +47,7 @@ void expect_float_images(const Node& node) {
 
 // Calls visit(element, image, top, left) for the first channel of each pooled pixel, with its window's corner.
 template <typename Visit>
-void for_each_window(const Shape& pooled, const ir::Window& y, const ir::Window& x, const Visit& visit) {
+void for_each_window(const Shape& pooled, const Window& y, const Window& x, const Visit& visit) {
   int64_t element = 0;
   for (int64_t image = 0; image < pooled[0]; ++image) {
     for (int64_t row = 0; row < pooled[1]; ++row) {
@@ -80,12 +80,12 @@ class MaxPoolWithArgmax final : public Kernel {
       float* indices = node.output(1).as<float>() + element;
       std::fill_n(maxima, channels, std::numeric_limits<float>::lowest());
       std::fill_n(indices, channels, kIndexMargin);
-      const int64_t bottom = std::min<int64_t>(top + y_.window.size, shape[1]);
-      const int64_t right = std::min<int64_t>(left + x_.window.size, shape[2]);
+      const int64_t bottom = std::min<int64_t>(top + y_.size, shape[1]);
+      const int64_t right = std::min<int64_t>(left + x_.size, shape[2]);
       for (int64_t y = std::max<int64_t>(top, 0); y < bottom; ++y) {
         for (int64_t x = std::max<int64_t>(left, 0); x < right; ++x) {
           const float* values = node.input().as<float>() + ((image * shape[1] + y) * shape[2] + x) * channels;
-          const float index = static_cast<float>((y - top) * x_.window.size + x - left) + kIndexMargin;
+          const float index = static_cast<float>((y - top) * x_.size + x - left) + kIndexMargin;
           for (int c = 0; c < channels; ++c) {
             indices[c] = values[c] > maxima[c] ? index : indices[c];
             maxima[c] = std::max(maxima[c], values[c]);
@@ -94,15 +94,15 @@ class MaxPoolWithArgmax final : public Kernel {
       }
       for (int c = 0; c < channels; ++c) maxima[c] = std::clamp(maxima[c], clamp_.min, clamp_.max);
     };
-    for_each_window(node.output().shape, y_.window, x_.window, pool);
+    for_each_window(node.output().shape, y_, x_, pool);
   }
 
  private:
   // MediaPipe adds this, so that an index survives being truncated.
   static constexpr float kIndexMargin = 0.1F;
 
-  SlidingAxis y_, x_;
-  ir::Clamp clamp_;
+  Sliding y_, x_;
+  FloatRange clamp_;
 };
 
 class MaxUnpool final : public Kernel {
@@ -141,14 +141,14 @@ class MaxUnpool final : public Kernel {
 
  private:
   // The output has a whole window for each input, and windows that stride further are centred on it.
-  static ir::Window window(int pooled, int size, int stride) {
-    ir::Window window = slide(pooled, size, stride, 1, true).window;
+  static Window window(int pooled, int size, int stride) {
+    Window window = slide(pooled, size, stride, 1, true);
     const int64_t overhang = std::max<int64_t>((int64_t{pooled} - 1) * (stride - size), 0);
     window.before = static_cast<int>(std::min<int64_t>(overhang / 2, std::numeric_limits<int>::max()));
     return window;
   }
 
-  ir::Window y_, x_;
+  Window y_, x_;
 };
 
 constexpr KernelTraits kTraits{.types = "float32", .custom = true};

@@ -21,14 +21,14 @@ class Pool final : public LoweredKernel {
     expect_type(input, {DType::kFloat32, DType::kFloat16, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
     expect_same_type(input, output);
     pool_.clamp = fused_clamp(node);
-    if (output.type != DType::kFloat32 && pool_.clamp != ir::Clamp{}) expect_quantized(output, "the output");
+    if (output.type != DType::kFloat32 && pool_.clamp != FloatRange{}) expect_quantized(output, "the output");
 
     const model::Options& options = node.options();
     const bool same = options.enumerator("padding") == "SAME";
-    const SlidingAxis y = slide(input.shape[1], options.integer("filter_height"), options.integer("stride_h"), 1, same);
-    const SlidingAxis x = slide(input.shape[2], options.integer("filter_width"), options.integer("stride_w"), 1, same);
-    pool_.y = y.window;
-    pool_.x = x.window;
+    const Sliding y = slide(input.shape[1], options.integer("filter_height"), options.integer("stride_h"), 1, same);
+    const Sliding x = slide(input.shape[2], options.integer("filter_width"), options.integer("stride_w"), 1, same);
+    pool_.y = y;
+    pool_.x = x;
     output.shape = {input.shape[0], y.outputs, x.outputs, input.shape[3]};
   }
 

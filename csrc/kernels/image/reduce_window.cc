@@ -30,10 +30,10 @@ class WindowReduction : public Kernel {
   }
 
  protected:
-  struct Window {
+  struct RequestedWindow {
     int64_t size, stride, dilation;
   };
-  using Windows = std::array<Window, kMaxRank>;
+  using Windows = std::array<RequestedWindow, kMaxRank>;
 
   void plan(Node& node, Combine combine, const Spread::Axes& margins, const Windows& windows) {
     expect_same_type(node.input(), node.output());

@@ -12,7 +12,7 @@ class Concatenation final : public MovingKernel {
       FL_CHECK(count == node.input_count(), "values_count is ", count, ", but the node has ", node.input_count(),
                " inputs");
     } else {
-      FL_CHECK(fused_clamp(node) == ir::Clamp{}, "a concatenation cannot have a fused activation");
+      FL_CHECK(fused_clamp(node) == FloatRange{}, "a concatenation cannot have a fused activation");
     }
   }
 

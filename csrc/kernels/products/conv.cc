@@ -21,7 +21,7 @@ class Conv final : public LoweredKernel {
     FL_CHECK(filter.shape[0] % groups == 0, filter.shape[0], " output channels cannot form ", groups, " groups");
 
     const auto [y, x] = slide_filter(node);
-    conv_ = {y.window, x.window, groups, fused_clamp(node)};
+    conv_ = {y, x, groups, fused_clamp(node)};
     node.output().shape = {input.shape[0], y.outputs, x.outputs, filter.shape[0]};
   }
 

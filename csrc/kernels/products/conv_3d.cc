@@ -49,10 +49,10 @@ class Conv3dBase : public WeightedKernel {
     const Shape& filter = node.input(filter_).shape;
     Shape positions{volume[kBatch]};
     for (const auto& [axis, letter] : {std::pair{kDepth, "d"}, {kHeight, "h"}, {kWidth, "w"}}) {
-      const SlidingAxis sliding =
+      const Sliding sliding =
           slide(volume[axis], filter[axis - 1], options.integer(text("stride_", letter)),
                 options.integer(text("dilation_", letter, "_factor")), options.enumerator("padding") == "SAME");
-      windows_[axis] = sliding.window;
+      windows_[axis] = sliding;
       positions.push_back(sliding.outputs);
     }
     positions.push_back(filter[kChannels]);
@@ -61,7 +61,7 @@ class Conv3dBase : public WeightedKernel {
 
   // The slice of the volume that a tap of a position reads, counting both across the batch; -1 in the padding.
   int64_t slice_under(int64_t position, int tap, const Shape& positions, const Shape& volume) const {
-    const ir::Window& window = windows_[kDepth];
+    const Window& window = windows_[kDepth];
     const int64_t depth = position % positions[kDepth] * window.stride - window.before + int64_t{tap} * window.dilation;
     return depth >= 0 && depth < volume[kDepth] ? position / positions[kDepth] * volume[kDepth] + depth : -1;
   }
@@ -106,9 +106,9 @@ class Conv3dBase : public WeightedKernel {
   int input_;
   int filter_;
   int bias_;
-  ir::Clamp clamp_;
-  std::array<ir::Window, kChannels> windows_;  // by axis
-  int64_t together_ = 1;                       // slices in one run of the step
+  FloatRange clamp_;
+  std::array<Window, kChannels> windows_;  // by axis
+  int64_t together_ = 1;                   // slices in one run of the step
   std::shared_ptr<const Constant> permuted_;
   InnerStep step_;
   size_t step_scratch_ = 0;  // after the stack
@@ -226,7 +226,7 @@ class Conv3dTranspose final : public Conv3dBase {
         }
       }
     }
-    if (clamp_ == ir::Clamp{}) return;
+    if (clamp_ == FloatRange{}) return;
     for (float& value : output.values<float>()) value = std::clamp(value, clamp_.min, clamp_.max);
   }
 

@@ -39,7 +39,7 @@ class DepthwiseConv final : public LoweredKernel {
     check_types(node);
 
     const auto [y, x] = slide_filter(node);
-    attributes_ = {y.window, x.window, filter[3] / input[3], fused_clamp(node)};
+    attributes_ = {y, x, filter[3] / input[3], fused_clamp(node)};
     node.output().shape = {input[0], y.outputs, x.outputs, filter[3]};
   }
 

@@ -21,8 +21,8 @@ void expect_operands(const WeightedTensors& tensors) {
 
 // The padding is that of a convolution from the outputs to the inputs. What is left over ends up in `after`, which is
 // negative where the last outputs get only the bias.
-ir::Window transposed_window(int inputs, int outputs, int size, int64_t stride, bool same_padding) {
-  ir::Window window = slide(same_padding ? outputs : size, size, stride, 1, same_padding).window;
+Window transposed_window(int inputs, int outputs, int size, int64_t stride, bool same_padding) {
+  Window window = slide(same_padding ? outputs : size, size, stride, 1, same_padding);
   const int64_t after = (inputs - 1) * stride + size - window.before - outputs;
   FL_CHECK(after <= std::numeric_limits<int32_t>::max(), inputs, " inputs cannot spread with stride ", stride);
   window.after = static_cast<int>(after);
@@ -74,7 +74,7 @@ class TransposeConvWithBias final : public LoweredKernel {
 
     Shape output{input[0], 0, 0, filter[0]};
     const auto spread = [&, same = padding == 1](int axis, int stride) {
-      const ir::Window window = slide(same ? input[axis] : filter[axis], filter[axis], stride, 1, same).window;
+      const Window window = slide(same ? input[axis] : filter[axis], filter[axis], stride, 1, same);
       output.set(axis, int64_t{stride} * (input[axis] - 1) + window.size - window.before - window.after);
       return window;
     };

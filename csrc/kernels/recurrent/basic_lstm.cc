@@ -70,8 +70,8 @@ class BasicLstm final : public WeightedKernel {
     const ir::Tensor* matrix = weights(node, kWeights);
     const ir::Tensor* bias = weights(node, kBias);
     const Quantization centred{{1}, {kByteZero}};
-    product_ = Product({made_up(matrix->type, {}, centred), node.input().shape[0], false}, {&matrix, 1}, {&bias, 1},
-                       node.pool().threads());
+    product_ = StackedProduct({made_up(matrix->type, {}, centred), node.input().shape[0], false}, {&matrix, 1},
+                              {&bias, 1}, node.pool().threads());
     to_gate_ = to_multiplier(bias->scale() * 0x1p12F);
     ScratchLayout layout;
     layout.add(made_up(DType::kFloat32, node.output(kGates).shape));
@@ -149,7 +149,7 @@ class BasicLstm final : public WeightedKernel {
 
   bool real_ = true;
   int units_ = 0;
-  Product product_;
+  StackedProduct product_;
   Multiplier to_gate_;
   size_t product_scratch_ = 0;  // after the sums
 };

@@ -19,7 +19,7 @@ Cell::Cell(const CellSpec& spec)
       cell_bytes_(spec.cell != nullptr ? byte_size(spec.cell->type, {units_}) : 0),
       outputs_(spec.outputs) {
   const auto product = [&](const ir::Tensor& input, int64_t rows, const PerGate& matrices, const PerGate& biases = {}) {
-    return Product({input, rows, spec.asymmetric_inputs}, spec.used(matrices), spec.used(biases), spec.threads);
+    return StackedProduct({input, rows, spec.asymmetric_inputs}, spec.used(matrices), spec.used(biases), spec.threads);
   };
   const auto sums = [&](int steps) { return layout_.add(made_up(DType::kFloat32, {steps, batch_, gates_, units_})); };
   const int64_t rows = int64_t{steps_} * batch_;
@@ -39,9 +39,9 @@ Cell::Cell(const CellSpec& spec)
   spare_ = layout_.add(sum_bytes_);
 }
 
-void Cell::set_projection(const CellSpec& spec, const ir::Tensor& input, ir::Clamp clamp) {
-  projection_ = Product({input, batch_, spec.asymmetric_inputs}, {&spec.projection, 1}, {&spec.projection_bias, 1},
-                        spec.threads, clamp);
+void Cell::set_projection(const CellSpec& spec, const ir::Tensor& input, FloatRange clamp) {
+  projection_ = StackedProduct({input, batch_, spec.asymmetric_inputs}, {&spec.projection, 1},
+                               {&spec.projection_bias, 1}, spec.threads, clamp);
   projected_bytes_ = byte_size(input.type, {units_});
   projected_ = layout_.add(projected_bytes_ * batch_);
   projection_sums_ = layout_.add(made_up(DType::kFloat32, {batch_, outputs_}));
@@ -54,7 +54,7 @@ size_t Cell::scratch_bytes() const {
 
 void Cell::run(const CellMemory& memory) const {
   std::byte* const scratch = memory.scratch;
-  const auto multiply = [&](const Product& product, const void* input, size_t sums) {
+  const auto multiply = [&](const StackedProduct& product, const void* input, size_t sums) {
     product.run(input, scratch + sums, scratch + layout_.bytes(), memory.pool);
   };
   multiply(input_product_, memory.input, input_sums_);

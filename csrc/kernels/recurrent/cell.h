@@ -88,7 +88,7 @@ class Cell {
   // Turns the projection's sums into the hidden state.
   virtual void finish_projection(const void* sums, int64_t count, void* hidden) const = 0;
   // `input` gives the type and quantization of what `update` writes.
-  void set_projection(const CellSpec& spec, const ir::Tensor& input, ir::Clamp clamp = {});
+  void set_projection(const CellSpec& spec, const ir::Tensor& input, FloatRange clamp = {});
 
   int gates_;
   int units_;
@@ -105,10 +105,10 @@ class Cell {
   size_t projected_bytes_ = 0;
   int outputs_;
 
-  Product input_product_;
-  Product auxiliary_product_;
-  Product recurrent_product_;
-  Product projection_;
+  StackedProduct input_product_;
+  StackedProduct auxiliary_product_;
+  StackedProduct recurrent_product_;
+  StackedProduct projection_;
 
   ScratchLayout layout_;  // the products' own scratch follows it
   size_t input_sums_ = 0;

@@ -42,7 +42,8 @@ Quantization channel_scales(WeightList matrices, int rows) {
 
 }  // namespace
 
-Product::Product(const Input& input, WeightList matrices, WeightList biases, int threads, ir::Clamp clamp) {
+StackedProduct::StackedProduct(const Input& input, WeightList matrices, WeightList biases, int threads,
+                               FloatRange clamp) {
   const ir::Tensor* like = first_present(matrices);
   if (like == nullptr) return;
   const bool real = input.like.type == DType::kFloat32;
@@ -80,8 +81,7 @@ compute::GateActivation gate_activation(const Node& node) {
   const std::string_view name = node.options().enumerator("fused_activation_function");
   if (name == "TANH") return {Kind::kTanh};
   if (name == "SIGN_BIT") return {Kind::kSignBit};
-  const ir::Clamp clamp = fused_clamp(node);
-  return {Kind::kClamp, clamp.min, clamp.max};
+  return {Kind::kClamp, fused_clamp(node)};
 }
 
 void expect_state(const Tensor& state, DType type, int64_t batch, int64_t count, std::string_view role) {

@@ -15,7 +15,7 @@ using WeightList = std::span<const ir::Tensor* const>;
 
 // Rows times several matrices of one shape at once, as if they were stacked. The sums are float32 for a float32 input
 // (hybrid where the weights are integers), and otherwise exact int32.
-class Product {
+class StackedProduct {
  public:
   struct Input {
     const ir::Tensor& like;  // for its type and quantization
@@ -23,9 +23,9 @@ class Product {
     bool asymmetric;  // hybrid only
   };
 
-  Product() = default;
+  StackedProduct() = default;
   // A null matrix or bias is zeros; with only null matrices the product is empty.
-  Product(const Input& input, WeightList matrices, WeightList biases, int threads, ir::Clamp clamp = {});
+  StackedProduct(const Input& input, WeightList matrices, WeightList biases, int threads, FloatRange clamp = {});
 
   explicit operator bool() const { return static_cast<bool>(step_); }
   size_t scratch_bytes() const { return step_.scratch_bytes(); }

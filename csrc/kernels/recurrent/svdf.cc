@@ -69,8 +69,8 @@ class Svdf final : public WeightedKernel {
     const ir::Tensor* feature_weights = weights(node, kFeatureWeights);
     const ir::Tensor* time_weights = weights(node, kTimeWeights);
     const ir::Tensor* bias = weights(node, kBias);
-    features_ = Product({input, batch_, node.options().boolean("asymmetric_quantize_inputs")}, {&feature_weights, 1},
-                        {}, node.pool().threads());
+    features_ = StackedProduct({input, batch_, node.options().boolean("asymmetric_quantize_inputs")},
+                               {&feature_weights, 1}, {}, node.pool().threads());
     const size_t bias_bytes = byte_size(DType::kFloat32, {units_});
     bias_ = bias != nullptr ? Buffer(bias->constant->bytes().get(), bias_bytes) : Buffer(bias_bytes);
     if (input.type == DType::kFloat32) {
@@ -154,7 +154,7 @@ class Svdf final : public WeightedKernel {
   int memory_ = 0;
   int units_ = 0;
 
-  Product features_;
+  StackedProduct features_;
   Constant::Bytes time_weights_;
   Buffer bias_;
   Multiplier to_state_;

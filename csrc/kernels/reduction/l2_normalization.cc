@@ -16,7 +16,7 @@ class L2Normalization final : public Kernel {
     Tensor& output = node.output();
     expect_type(input, {DType::kFloat32, DType::kInt8, DType::kUInt8}, "the input");
     expect_same_type(input, output);
-    FL_CHECK(fused_clamp(node) == ir::Clamp{}, "a fused activation is not supported");
+    FL_CHECK(fused_clamp(node) == FloatRange{}, "a fused activation is not supported");
     if (is_8bit(input.type)) {
       expect_quantized(input, "the input");
       const int middle = input.type == DType::kUInt8 ? 128 : 0;

@@ -50,7 +50,7 @@ void expect_quantized(const Tensor& tensor, std::string_view role) {
            tensor.zero_point(), ", which ", tensor.type, " cannot hold");
 }
 
-ir::Clamp fused_clamp(const Node& node) {
+FloatRange fused_clamp(const Node& node) {
   const std::string_view activation = node.options().enumerator("fused_activation_function");
   if (activation == "RELU") return {.min = 0};
   if (activation == "RELU6") return {0, 6};
@@ -59,7 +59,7 @@ ir::Clamp fused_clamp(const Node& node) {
   return {};
 }
 
-SlidingAxis slide(int inputs, int64_t size, int64_t stride, int64_t dilation, bool same_padding) {
+Sliding slide(int inputs, int64_t size, int64_t stride, int64_t dilation, bool same_padding) {
   // Leaves room to add an input position to a window's extent in 32 bits.
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max() / 4;
   const auto fits = [](int64_t value) { return value > 0 && value <= kLargest; };
@@ -72,6 +72,7 @@ SlidingAxis slide(int inputs, int64_t size, int64_t stride, int64_t dilation, bo
   const int64_t padding = same_padding ? std::max<int64_t>((outputs - 1) * stride + extent - inputs, 0) : 0;
   const auto narrow = [](int64_t value) { return static_cast<int>(value); };
   return {{narrow(size), narrow(stride), narrow(dilation), narrow(padding / 2), narrow(padding - padding / 2)},
+          inputs,
           narrow(outputs)};
 }
 

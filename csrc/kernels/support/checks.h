@@ -19,13 +19,9 @@ void expect_known_scheme(const Tensor& tensor, std::string_view role);
 void expect_quantized(const Tensor& tensor, std::string_view role);
 
 // The "fused_activation_function" option. Throws for one that is not a clamp.
-ir::Clamp fused_clamp(const Node& node);
+FloatRange fused_clamp(const Node& node);
 
 // One spatial axis of a convolution or a pool, under SAME or VALID padding.
-struct SlidingAxis {
-  ir::Window window;
-  int outputs = 0;
-};
-SlidingAxis slide(int inputs, int64_t size, int64_t stride, int64_t dilation, bool same_padding);
+Sliding slide(int inputs, int64_t size, int64_t stride, int64_t dilation, bool same_padding);
 
 }  // namespace fastlite::kernels

@@ -22,7 +22,7 @@ InnerChain::Value InnerChain::transposed(const Value& a, std::initializer_list<i
   return add(transpose, {&a}, shape);
 }
 
-InnerChain::Value InnerChain::product(const Value& rows, const Value& weights, ir::Clamp clamp) {
+InnerChain::Value InnerChain::product(const Value& rows, const Value& weights, FloatRange clamp) {
   return add(ir::FullyConnected{clamp}, {&rows, &weights, nullptr}, {rows.tensor.shape[0], weights.tensor.shape[0]});
 }
 

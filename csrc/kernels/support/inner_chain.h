@@ -38,7 +38,7 @@ class InnerChain {
   Value scaled(const Value& a, float factor);
   Value transposed(const Value& a, std::initializer_list<int> permutation);
   // Rows times the transpose of `weights`.
-  Value product(const Value& rows, const Value& weights, ir::Clamp clamp = {});
+  Value product(const Value& rows, const Value& weights, FloatRange clamp = {});
 
   size_t scratch_bytes() const { return layout_.bytes() + step_scratch_bytes_; }
   void run(const Node& node) const;

@@ -67,7 +67,7 @@ void expect_weighted(const WeightedTensors& tensors, int channel_axis) {
   expect_weight_scales(weights, channel_axis, false);
 }
 
-std::array<SlidingAxis, 2> slide_filter(const Node& node) {
+std::array<Sliding, 2> slide_filter(const Node& node) {
   const model::Options& options = node.options();
   const auto along = [&](int axis, std::string_view stride, std::string_view dilation) {
     return slide(node.input(0).shape[axis], node.input(1).shape[axis], options.integer(stride),

@@ -22,7 +22,7 @@ struct WeightedTensors {
 void expect_weighted(const WeightedTensors& tensors, int channel_axis);
 
 // The y and x axes of a convolution, from its options and the shapes of inputs 0 and 1.
-std::array<SlidingAxis, 2> slide_filter(const Node& node);
+std::array<Sliding, 2> slide_filter(const Node& node);
 
 // A bias without elements is no bias. Returns `input` or -1, for make_op.
 int bias_input(const Node& node, int input);

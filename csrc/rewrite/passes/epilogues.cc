@@ -28,7 +28,7 @@ class Tail {
       take_clamps(*own_clamp(op_));
       op_.outputs = {result_};
       if (take_residual()) {
-        if (*own_clamp(op_) == ir::Clamp{}) take_bias(fusion_.sum_clamp);
+        if (*own_clamp(op_) == FloatRange{}) take_bias(fusion_.sum_clamp);
         take_clamps(fusion_.sum_clamp);
       }
       take_slopes();
@@ -58,9 +58,9 @@ class Tail {
   }
 
   // `clamp` is the last one so far.
-  void take_bias(ir::Clamp& clamp) {
+  void take_bias(FloatRange& clamp) {
     const ir::Binary* sum = next_sum();
-    if (sum == nullptr || op_.inputs[kBias] != nullptr || clamp != ir::Clamp{}) return;
+    if (sum == nullptr || op_.inputs[kBias] != nullptr || clamp != FloatRange{}) return;
     Tensor bias = other_input(*next(), *result_);
     const int channels = result_->shape.from_end(0);
     if (!bias.constant || bias.elements() != channels || bias.shape.from_end(0) != channels) return;
@@ -70,7 +70,7 @@ class Tail {
     take(next());
   }
 
-  void take_clamps(ir::Clamp& clamp) {
+  void take_clamps(FloatRange& clamp) {
     for (; is(next(), UnaryKind::kClamp); take(next())) clamp = ir::compose(clamp, next()->as<ir::Unary>()->clamp);
   }
 

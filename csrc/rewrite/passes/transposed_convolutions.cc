@@ -17,7 +17,7 @@ namespace {
 constexpr int kFewestRowPixels = 8;
 
 // Whether all places in a block have equally many taps.
-bool is_even(const ir::Window& window) { return window.dilation == 1 && window.size % window.stride == 0; }
+bool is_even(const Window& window) { return window.dilation == 1 && window.size % window.stride == 0; }
 
 // Hybrid convolutions are left out, since the two operators quantize their inputs by different rules.
 bool has_plain_constants(const Stage& stage) {
@@ -47,7 +47,7 @@ const Tensor* for_each_place(Graph& graph, const Tensor* source, const Shape& sh
 
 // Along one axis, the blocks that hold the outputs, and the window of inputs that makes each.
 struct Blocks {
-  Blocks(const ir::Window& transposed, int inputs, int outputs)
+  Blocks(const Window& transposed, int inputs, int outputs)
       : size(transposed.stride),
         cropped(transposed.before % size),
         count(static_cast<int>(divide_up<int64_t>(int64_t{outputs} + cropped, size))),
@@ -60,7 +60,7 @@ struct Blocks {
   int size;
   int cropped;  // places before output 0
   int count;
-  ir::Window window;
+  Window window;
 };
 
 void widen(Graph& graph, Stage& stage, const Blocks& y, const Blocks& x) {

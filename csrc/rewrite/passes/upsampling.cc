@@ -34,7 +34,7 @@ bool only_copies(const Stage& resize) {
 // Hybrid convolutions are left out, since each pixel depends on the range of the whole input.
 bool is_pointwise(const Stage& stage) {
   const auto* conv = stage.as<ir::Conv>();
-  if (conv == nullptr || conv->y != ir::Window{} || conv->x != ir::Window{} || conv->groups != 1) return false;
+  if (conv == nullptr || conv->y != Window{} || conv->x != Window{} || conv->groups != 1) return false;
   const Tensor& weights = stage.input(1);
   const bool floats = stage.input().type == DType::kFloat32 && weights.type == DType::kFloat32;
   return weights.constant && stage.output().elements() > 0 &&
@@ -53,14 +53,14 @@ void swap_with_resize(Graph& graph, Stage& resize, Stage& stage) {
   first.outputs = {with_pixels_of(graph, stage.output(), resize.input())};
   ir::Op second{resize.op.attributes, first.outputs, stage.outputs};
   // Interpolation commutes only with what is linear.
-  const ir::Clamp clamp =
-      only_copies(resize) ? ir::Clamp{} : std::exchange(std::get<ir::Conv>(first.attributes).clamp, {});
-  if (clamp != ir::Clamp{}) second.outputs = {graph.make_tensor(stage.output(), stage.output().shape)};
+  const FloatRange clamp =
+      only_copies(resize) ? FloatRange{} : std::exchange(std::get<ir::Conv>(first.attributes).clamp, {});
+  if (clamp != FloatRange{}) second.outputs = {graph.make_tensor(stage.output(), stage.output().shape)};
   const ir::Op third{ir::Unary{ir::Unary::Kind::kClamp, clamp}, second.outputs, stage.outputs};
 
   graph.replace({&stage}, Stage(std::move(first)));
   const Stage& resized = graph.replace({&resize}, Stage(std::move(second)));
-  if (clamp != ir::Clamp{}) graph.add(Stage(third), resized);
+  if (clamp != FloatRange{}) graph.add(Stage(third), resized);
 }
 
 // The weights of a pointwise convolution that meet the channels [first, first + count), or else all the others.
@@ -114,7 +114,7 @@ Stage& convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv
     early.outputs = {late.inputs[2] =
                          graph.make_tensor({-1, DType::kInt32, {1, 1, 1, output.shape[3]}, &kNoQuantization, nullptr})};
   }
-  const ir::Clamp clamp = conv.as<ir::Conv>()->clamp;
+  const FloatRange clamp = conv.as<ir::Conv>()->clamp;
   if (output.type == DType::kFloat32) late.attributes = ir::Conv{};
 
   Stage& last = graph.replace({&conv}, Stage(late));

@@ -7,8 +7,8 @@
 namespace fastlite::rewrite {
 namespace {
 
-bool dilate(ir::Window& window, ir::SpatialBlocks::Axis padded, ir::SpatialBlocks::Axis cropped) {
-  if (padded.block != cropped.block || window != ir::Window{.size = window.size}) return false;
+bool dilate(Window& window, ir::SpatialBlocks::Axis padded, ir::SpatialBlocks::Axis cropped) {
+  if (padded.block != cropped.block || window != Window{.size = window.size}) return false;
   window.dilation = padded.block;
   window.before = padded.before - cropped.before;
   window.after = padded.after - cropped.after;

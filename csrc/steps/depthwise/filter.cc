@@ -19,7 +19,7 @@ const ir::Tensor* bias_of(const ir::Op& op) { return op.inputs.size() > 2 ? op.i
 
 // Tiles run along rows, so a long column is worth laying flat.
 bool is_long_column(const ir::Op& op) {
-  const ir::Window& x = op.as<ir::DepthwiseConv>()->x;
+  const Window& x = op.as<ir::DepthwiseConv>()->x;
   return op.input().shape[2] == 1 && op.output().shape[2] == 1 && x.size == 1 && x.before == 0 &&
          op.output().shape[1] >= compute::kDepthwiseTile / 2;
 }

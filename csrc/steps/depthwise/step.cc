@@ -7,8 +7,8 @@
 #include "compute/movement/copy.h"
 #include "ir/rearranged.h"
 #include "steps/depthwise/filter.h"
-#include "steps/image/float_image.h"
 #include "steps/fusion.h"
+#include "steps/image/float_image.h"
 #include "steps/image/image_step.h"
 
 namespace fastlite::steps {
@@ -130,7 +130,7 @@ class DepthwiseStep final : public Step {
   size_t input_size_;
   compute::DynamicRule rule_;  // XNNPACK has no hybrid depthwise, so it is always the builtin kernel's
   DepthwiseFilter filter_;
-  compute::Sliding vertical_;
+  Sliding vertical_;
   int64_t products_per_line_;
   size_t weights_offset_ = 0;
   size_t quantized_offset_ = 0;

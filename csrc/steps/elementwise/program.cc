@@ -38,7 +38,7 @@ bool is_float_binary(const ir::Op& op, BinaryKind kind) {
 }
 
 bool is_plain_product(const ir::Op& op) {
-  return is_float_binary(op, BinaryKind::kMul) && op.as<ir::Binary>()->clamp == ir::Clamp{};
+  return is_float_binary(op, BinaryKind::kMul) && op.as<ir::Binary>()->clamp == FloatRange{};
 }
 
 // One instruction for `second` and for `first`, whose result it reads, if there is such.

@@ -19,7 +19,7 @@ constexpr int64_t kFewestNarrowWeights = 1 << 18;
 constexpr int kMostIntegerRows = 16;
 
 // A hybrid product applies the scales while summing, which leaves the epilogue of float weights.
-Epilogue make_epilogue(ir::Op op, ir::Clamp clamp, const Setup& setup, const Fusion& fusion) {
+Epilogue make_epilogue(ir::Op op, FloatRange clamp, const Setup& setup, const Fusion& fusion) {
   const ir::Tensor weights{.shape = op.input(1).shape, .constant = nullptr};
   if (is_hybrid(op)) op.inputs[1] = &weights;
   return {op, clamp, setup, fusion};
@@ -27,7 +27,7 @@ Epilogue make_epilogue(ir::Op op, ir::Clamp clamp, const Setup& setup, const Fus
 
 class BlockwiseStep final : public Step {
  public:
-  BlockwiseStep(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
+  BlockwiseStep(const ir::Op& op, const Geometry& geometry, FloatRange clamp, const Setup& setup, const Fusion& fusion)
       : rows_(geometry.y.outputs),
         channels_(geometry.output_channels),
         hybrid_(is_hybrid(op)),
@@ -121,7 +121,7 @@ bool suits_blockwise_step(const ir::Op& op) {
          BlockWeights::packed_bits(weights) < 8;
 }
 
-std::unique_ptr<Step> make_blockwise_step(const ir::Op& op, const Geometry& geometry, ir::Clamp clamp,
+std::unique_ptr<Step> make_blockwise_step(const ir::Op& op, const Geometry& geometry, FloatRange clamp,
                                           const Setup& setup, const Fusion& fusion) {
   FL_CHECK(op.input(1).constant, "weights that are quantized by blocks must be constant");
   return std::make_unique<BlockwiseStep>(op, geometry, clamp, setup, fusion);

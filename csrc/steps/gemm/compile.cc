@@ -4,8 +4,8 @@
 #include "steps/gemm/int16_step.h"
 #include "steps/gemm/product_step.h"
 #include "steps/gemm/winograd.h"
-#include "steps/tiny_product.h"
 #include "steps/stored_weights.h"
+#include "steps/tiny_product.h"
 
 namespace fastlite::steps {
 namespace {
@@ -41,7 +41,7 @@ gemm::Geometry image_geometry(const ir::Op& op, decltype(gemm::Axis::of_convolut
 
 }  // namespace
 
-std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup,
+std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup,
                                             const Fusion& fusion) {
   if (op.input().type == DType::kInt16) return make_int16_step(op, geometry, clamp, setup, fusion);
   if (suits_blockwise_step(op)) return make_blockwise_step(op, geometry, clamp, setup, fusion);

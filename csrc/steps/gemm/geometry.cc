@@ -17,7 +17,7 @@ void check_entries(int64_t count, const char* what) {
 
 }  // namespace
 
-Axis Axis::of_convolution(const ir::Window& window, int64_t inputs, int64_t outputs) {
+Axis Axis::of_convolution(const Window& window, int64_t inputs, int64_t outputs) {
   check_entries(window.size, "size");
   std::vector<Tap> taps(window.size);
   for (int k = 0; k < window.size; ++k) taps[k] = {k, int64_t{k} * window.dilation - window.before};
@@ -25,7 +25,7 @@ Axis Axis::of_convolution(const ir::Window& window, int64_t inputs, int64_t outp
   return {inputs, outputs, window.size, window.stride, 1, {std::move(taps)}, reach};
 }
 
-Axis Axis::of_transposed(const ir::Window& window, int64_t inputs, int64_t outputs) {
+Axis Axis::of_transposed(const Window& window, int64_t inputs, int64_t outputs) {
   check_entries(window.size, "size");
   check_entries(std::min<int64_t>(window.stride, outputs), "stride");
   Axis axis{inputs, outputs, window.size, 1, window.stride, {}, {0, 1}};

@@ -16,8 +16,8 @@ struct Axis {
   };
 
   static Axis of_points(int64_t count) { return of_convolution({}, count, count); }
-  static Axis of_convolution(const ir::Window& window, int64_t inputs, int64_t outputs);
-  static Axis of_transposed(const ir::Window& window, int64_t inputs, int64_t outputs);
+  static Axis of_convolution(const Window& window, int64_t inputs, int64_t outputs);
+  static Axis of_transposed(const Window& window, int64_t inputs, int64_t outputs);
 
   // Whether each output reads the input of its own index, and no other.
   bool is_pointwise() const {

@@ -70,7 +70,8 @@ PhaseFilter phase_filter(const ir::Op& op, const Geometry& geometry, const Stagi
 
 }  // namespace
 
-ProductStep::ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup, const Fusion& fusion)
+ProductStep::ProductStep(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup,
+                         const Fusion& fusion)
     : geometry_(std::move(geometry)),
       epilogue_(op, clamp, setup, fusion),
       staging_(op, geometry_, setup),

@@ -14,7 +14,7 @@ namespace fastlite::steps::gemm {
 // Runs any geometry on floats or bytes: a band of rows at a time is staged, and multiplied by each phase's filter.
 class ProductStep final : public Step {
  public:
-  ProductStep(const ir::Op& op, Geometry geometry, ir::Clamp clamp, const Setup& setup, const Fusion& fusion);
+  ProductStep(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup, const Fusion& fusion);
 
   size_t scratch_bytes() const override { return shared_bytes_ + band_bytes_ * threads_; }
   bool reads(size_t input) const override { return products_.front().reads(input); }

@@ -36,7 +36,7 @@ struct TileAxis {
 };
 
 TileAxis tile_axis(const ir::Op& op, int axis, int size) {
-  const ir::Window& window = axis == 1 ? op.as<ir::Conv>()->y : op.as<ir::Conv>()->x;
+  const Window& window = axis == 1 ? op.as<ir::Conv>()->y : op.as<ir::Conv>()->x;
   return {size, window.dilation, window.before, op.input().shape[axis], op.output().shape[axis]};
 }
 
@@ -209,7 +209,7 @@ double estimate_cost(const ir::Op& op, int size) {
 
 std::unique_ptr<Step> make_tiled_winograd(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
   const ir::Conv& conv = *op.as<ir::Conv>();
-  for (const ir::Window& window : {conv.y, conv.x}) {
+  for (const Window& window : {conv.y, conv.x}) {
     if (window.size != 3 || window.stride != 1 || window.dilation > 1024) return nullptr;
   }
   // Large tiles quadruple the weights' memory, and small ones nearly double it.

@@ -14,8 +14,8 @@ size_t image_bytes(const ir::Tensor& tensor) { return tensor.shape.elements(1, 4
 
 }  // namespace
 
-compute::Sliding sliding_along(int axis, const ir::Window& window, const ir::Op& op) {
-  return {op.input().shape[axis], op.output().shape[axis], window.size, window.stride, window.dilation, window.before};
+Sliding sliding_along(int axis, const Window& window, const ir::Op& op) {
+  return {window, op.input().shape[axis], op.output().shape[axis]};
 }
 
 ImageStep::ImageStep(const ir::Op& op, const Setup& setup, size_t thread_scratch, int64_t row_elements)

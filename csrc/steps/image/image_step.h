@@ -10,7 +10,7 @@
 namespace fastlite::steps {
 
 // The operator's window along axis 1 or 2 of its input and output.
-compute::Sliding sliding_along(int axis, const ir::Window& window, const ir::Op& op);
+Sliding sliding_along(int axis, const Window& window, const ir::Op& op);
 
 // Calls body(image, lines) for the part of each image that lies in [begin, end), a range over all images' lines.
 template <typename Body>

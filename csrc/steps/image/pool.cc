@@ -18,7 +18,7 @@ compute::Pooling describe(const ir::Op& op) {
   const Kind kind = pool.kind == ir::Pool::Kind::kMax  ? Kind::kMax
                     : pool.kind == ir::Pool::Kind::kL2 ? Kind::kL2
                                                        : Kind::kAverage;
-  ir::Clamp stored = pool.clamp;
+  FloatRange stored = pool.clamp;
   if (output.type != DType::kFloat32) {
     FL_CHECK(kind != Kind::kL2 && (is_8bit(output.type) || output.type == DType::kInt16), "this pool cannot take ",
              output.type);
