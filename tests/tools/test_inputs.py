@@ -56,6 +56,30 @@ def test_an_image_is_resized_and_scaled(tmp_path, shape, dtype, options, pixel):
     assert np.allclose(found if shape[-1] == 3 else np.moveaxis(found, 1, -1), pixel)
 
 
+@pytest.mark.parametrize(
+    ("name", "pixels", "dtype", "expected"),
+    [
+        ("x.png", np.uint16([0, 13107, 65535]), "float32", [0, 0.2, 1]),
+        ("x.pgm", np.uint16([0, 13107, 65535]), "uint8", [0, 51, 255]),
+        ("x.png", np.uint16([0, 300, 65535]), "uint16", [0, 300, 65535]),
+        ("x.tiff", np.uint16([0, 300, 65535]), "int16", [-32768, -32468, 32767]),
+        ("x.tiff", np.float32([-0.5, 0.25, 4000]), "float32", [-0.5, 0.25, 4000]),
+        ("x.tiff", np.float32([0, 0.2, 1]), "uint8", [0, 51, 255]),
+    ],
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_deep_image_keeps_its_range(tmp_path, name, pixels, dtype, expected, channels):
+    Image.fromarray(np.stack([pixels] * 2)).save(tmp_path / name)
+    found = arrays({"x": ((1, 2, 3, channels), dtype)}, "--input", tmp_path / name)["x"]
+    assert np.allclose(found, np.reshape(expected, (3, 1)))
+
+
+def test_a_float_image_that_does_not_fit_is_refused(tmp_path):
+    Image.fromarray(np.float32([[0, 4000]])).save(tmp_path / "x.tiff")
+    with pytest.raises(ValueError, match="do not fit uint8"):
+        arrays({"x": ((1, 2, 1), "uint8")}, "--input", tmp_path / "x.tiff")
+
+
 def test_a_photo_is_turned_upright(tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 3  # upside down

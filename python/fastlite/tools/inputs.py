@@ -14,12 +14,11 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlite.tools.image_files import IMAGE_SUFFIXES, read_image
+
 T = TypeVar("T")
 Array = NDArray[Any]
 Details = Mapping[str, Mapping[str, Any]]
-
-_IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 @dataclass(frozen=True)
@@ -124,8 +123,8 @@ def _make(name: str, detail: Mapping[str, Any], choice: Input, rng: np.random.Ge
     if source is None:
         return _noise(shape, dtype, choice.bounds, rng)
     if isinstance(source, Path):
-        if source.suffix.lower() in _IMAGE_SUFFIXES:
-            return _image(source, shape, dtype, choice.bounds)
+        if source.suffix.lower() in IMAGE_SUFFIXES:
+            return read_image(source, shape, dtype, choice.bounds)
         if source.suffix.lower() != ".npy":
             return _raw(source, shape, dtype)
         source = _read_numpy(source, np.lib.format.read_array)
@@ -169,24 +168,6 @@ def _raw(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     if len(data) != (size := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"{path} has {len(data)} bytes, but raw {dtype.name} values of shape {shape} take {size}")
     return np.frombuffer(data, dtype).reshape(shape)
-
-
-def _image(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], bounds: Sequence[float] | None) -> Array:
-    try:
-        from PIL import Image, ImageOps
-    except ImportError as error:
-        raise ValueError("Reading an image needs Pillow: pip install pillow") from error
-
-    if len(shape) not in (3, 4) or not {shape[-1], shape[-3]} & _IMAGE_MODES.keys():
-        raise ValueError(f"{path} is an image, but the input's shape is {shape}")
-    channels_last = shape[-1] in _IMAGE_MODES
-    height, width, channels = shape[-3:] if channels_last else (*shape[-2:], shape[-3])
-    with Image.open(path) as image:
-        upright = ImageOps.exif_transpose(image).convert(_IMAGE_MODES[channels])
-    pixels = np.atleast_3d(np.asarray(upright.resize((width, height))))
-    low, high = bounds or ((0, 1) if dtype.kind == "f" else (-128, 127) if dtype == np.int8 else (0, 255))
-    values = low + (pixels if channels_last else pixels.transpose(2, 0, 1)) * ((high - low) / 255)
-    return np.broadcast_to(values if dtype.kind == "f" else values.round(), shape).astype(dtype, order="C")
 
 
 def parse_shape(text: str) -> tuple[int, ...]:
