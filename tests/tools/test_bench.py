@@ -1,5 +1,6 @@
 """fastlite-bench, from the command line to its files."""
 
+import csv
 import json
 import re
 import subprocess
@@ -210,6 +211,38 @@ def test_the_input_and_output_flags_of_benchmark_model(command, model, tmp_path)
     assert np.fromfile(written, "float32").tolist() == [6] * 8
 
 
+def test_a_range_may_name_its_input(command, model, tmp_path):
+    flags = ["--input_layer=image:0", "--input_layer_value_range=image::0,2,2", f"--output_filepath={tmp_path}/out"]
+    command(f"--graph={model}", *flags)
+    assert set(np.fromfile(tmp_path / "out", "float32")) == {6}
+
+
+def test_the_other_flags_of_benchmark_model_only_warn(command, model):
+    quiet = ["--use_gpu=false", "--use_nnapi=false", "--allow_fp16=false", "--verbose=false", "--num_threads=0"]
+    assert not command(f"--graph={model}", *quiet, "--num_runs=1").err
+    printed = command(f"--graph={model}", "--use_gpu=true", "--gpu_backend=cl", "--verbose=true")
+    assert "Inference timings" in printed.out
+    for words in ("--use_gpu has no effect", "ignoring --gpu_backend=cl", "runs: 10"):
+        assert words in printed.err
+
+
+def test_a_dry_run_only_loads(command, model):
+    assert re.fullmatch(r"Initialized session in [\d.]+ms.\n", command(f"--graph={model}", "--dry_run=true").out)
+
+
+def test_the_profile_as_csv(command, model, tmp_path):
+    flags = ["--enable_op_profiling=true", "--op_profiling_output_mode=csv"]
+    command(f"--graph={model}", *flags, f"--op_profiling_output_file={tmp_path}/profile.csv")
+    steps = [row["Step"] for row in csv.DictReader((tmp_path / "profile.csv").read_text().splitlines())]
+    assert steps[-1] == "REVERSE_SEQUENCE"
+
+
+def test_the_kinds_of_step_add_up_to_a_call(command, model):
+    kinds = command(model, "--profile").out.partition("Kinds of step")[2].partition("Steps of")[0]
+    assert "copying in and out" in kinds
+    assert sum(map(float, re.findall(r"([\d.]+)%", kinds))) == pytest.approx(100, abs=0.2)
+
+
 def test_the_flags_that_show_the_model(command, model):
     assert "serve: pixels -> result" in command(f"--graph={model}", "--list_signatures=true").out
     text = command(model, "--print_preinvoke_state=true", "--print_postinvoke_state=true").out
@@ -241,7 +274,7 @@ def test_a_mistake_is_one_line(command, model, arguments, message):
     assert message in line
 
 
-@pytest.mark.parametrize("argument", ["--threads=0", "--use_xnnpack=maybe", "--seconds=nan", "--use_gpu=true"])
+@pytest.mark.parametrize("argument", ["--threads=1,0", "--use_xnnpack=maybe", "--seconds=nan", "--use_gpus=true"])
 def test_a_bad_option_is_one_line(capsys, argument):
     with pytest.raises(SystemExit, match="2"):
         bench.main([argument])

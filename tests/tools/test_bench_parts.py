@@ -7,9 +7,9 @@ import pytest
 
 from fastlite.tools.bench import timing
 from fastlite.tools.bench.device import Cores, device_warnings, read_device
-from fastlite.tools.bench.profile import Event, summarize
-from fastlite.tools.bench.tables import ranges
+from fastlite.tools.bench.profile import Call, Event, summarize
 from fastlite.tools.bench.timing import Limits, instability, speedup, time_calls
+from fastlite.tools.console import ranges
 from fastlite.tools.placement import Placement
 
 TICK = 2**-10
@@ -60,7 +60,7 @@ def test_a_loop_keeps_its_own_time_and_a_partition_does_not():
     body = [Event("DELEGATE", "fused", 1, (0,), 1, 0, 2_500_000), Event("CONV", "fused", 1, (0,), 2, 0, 2_000_000)]
     events = [Event("WHILE", "builtin", 0, (0,), 0, 0, 6_000_000), *body, *body]
     nodes = {i: [Placement(0, name, "", None, 1000 * i, "", 0)] for i, name in enumerate(["WHILE", "CONV_2D"])}
-    layers = summarize([events], nodes).layers
+    layers = summarize([Call(events, 0)], nodes).layers
     assert [(x.name, x.runs, x.ms, x.macs) for x in layers] == [("WHILE", 1, 1, 0), ("CONV", 2, 4, 2000)]
 
 

@@ -123,7 +123,7 @@ def test_inspect(saved, command):
     printed = command("inspect", path)
     for part in (
         "labels.txt",
-        "Signature classify",
+        "classify  ",
         "pixels",
         "scale 0.25, zero point -3",
         report["nodes"][1]["reason"],
@@ -148,7 +148,9 @@ def test_inspect_shows_the_signatures_that_can_run(saved, command):
     other.signature("negate", {"x": other.inputs[0]}, {"y": other.outputs[0]})
     report = inspect(saved(model))
     assert (report["runnable_signatures"], [node["operator"] for node in report["nodes"]]) == (["negate"], ["NEG"])
-    assert re.search(r"^Cannot run .*Mystery.*\nCan run +signature negate$", command("inspect", saved(model)), re.M)
+    assert re.search(
+        r"^Cannot run .*Mystery.*\nCan run +signature negate$", command("inspect", saved(model)), re.M | re.S
+    )
 
 
 def test_a_model_from_a_pipe_and_a_name_that_the_terminal_cannot_show():
@@ -162,7 +164,7 @@ def test_a_model_from_a_pipe_and_a_name_that_the_terminal_cannot_show():
 
 
 def test_the_analyzer_prints_the_summary(saved, command, capsys):
-    expected = command("inspect", saved())
+    expected = command("inspect", saved(), "--all")
     for source in ({"model_path": str(saved())}, {"model_content": network().build()}):
         fastlite.lite.experimental.Analyzer.analyze(**source)
         assert capsys.readouterr().out == expected
@@ -196,6 +198,63 @@ def test_compare_names_the_first_layer_that_diverges(saved, command, monkeypatch
     assert "The first layer that diverges is node 1 (CUMSUM): sums" in command("compare", saved(), "--check", status=1)
 
 
+def test_compare_allows_for_the_noise_of_dynamic_range_layers(saved, command):
+    model, rng = ModelBuilder(), np.random.default_rng(0)
+    x = model.input((8, 64))
+    for _ in range(3):
+        weights = model.constant(rng.integers(-127, 128, (64, 64), "i1"), scale=0.002)
+        x = model.op("FULLY_CONNECTED", [x, weights, None], model.tensor((8, 64)), fused_activation_function="RELU")
+    model.outputs = [x]
+    assert "No layer diverges" in command("compare", saved(model), "--check")
+    assert "node 0 (FULLY_CONNECTED)" in command("compare", saved(model), "--check", "--noise=0", status=1)
+
+
+def test_compare_passes_over_the_mean_of_centred_values(saved):
+    model = ModelBuilder()
+
+    def mean(x):
+        return model.op("MEAN", [x, model.constant([1])], model.tensor((8, 1)), keep_dims=True)
+
+    x = model.input((8, 999))
+    residue = mean(model.op("SUB", [x, mean(x)], model.tensor((8, 999))))
+    model.outputs = [model.op("SQUARE", [residue], model.tensor((8, 1)))]
+    report = compare(saved(model), ("xnnpack", "builtin"))
+    assert report["layers"][-1]["relative_error"] > 0.01
+    assert report["first_divergence"] is None
+
+
+@pytest.fixture
+def large_model(saved):
+    """Many caches, composites and fallbacks, with long names, as a language model has."""
+    model = ModelBuilder()
+    body = model.subgraph("norm")
+    body.outputs = [body.op("CUMSUM", [body.input((4,)), body.constant(0)], body.tensor((4,)))]
+    caches = {f"kv_cache_{i}": model.input((4,), name=f"{'decode/' * 30}kv_cache_{i}") for i in range(120)}
+    options = {"name": "odml.rms_norm", "decomposition_subgraph_index": body.index}
+    normed = [model.op("STABLEHLO_COMPOSITE", [x], model.tensor((4,)), **options) for x in caches.values()]
+    sums = [model.op("CUMSUM", [x, model.constant(0)], model.tensor((4,), name="layer/" * 40)) for x in normed]
+    model.outputs = sums
+    model.signature("serve", caches, dict(zip(caches, sums, strict=True)))
+    return saved(model)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["inspect"], ["compare"], ["bench", "--profile", "--runs=1", "--seconds=0", "--warmup-seconds=0"]]
+)
+def test_a_large_model_fits_one_page(large_model, command, arguments):
+    lines = command(*arguments, large_model).splitlines()
+    assert len(lines) <= 100
+    assert max(map(len, lines)) <= 160
+    assert len(command(*arguments, large_model, "--all").splitlines()) > 120
+
+
+def test_inspect_groups_what_repeats_and_names_composites(large_model, command):
+    printed = command("inspect", large_model, "--brief")
+    assert re.search(r"^serve +120 inputs +kv_cache_# +float32 +\[4\]$", printed, re.M)
+    assert re.search(r"^odml.rms_norm +120 ", printed, re.M)
+    assert len(re.findall(r"^CUMSUM .*fused: ", printed, re.M)) == 1
+
+
 @pytest.mark.parametrize("name", ["dump", "inspect", "compare"])
 def test_names_stay_text_and_reports_carry_a_version(saved, command, monkeypatch, name):
     model = network()
@@ -208,10 +267,11 @@ def test_names_stay_text_and_reports_carry_a_version(saved, command, monkeypatch
 
 
 @pytest.mark.parametrize("name", ["inspect", "compare"])
-def test_a_long_name_takes_one_line_of_a_terminal_and_is_whole_in_a_pipe(saved, command, monkeypatch, name):
+def test_a_long_name_takes_one_line_of_a_terminal_and_is_whole_in_a_pipe_on_request(saved, command, monkeypatch, name):
     model = network()
     model.tensors[3]["name"] = long = "block/" * 50 + "Relu"
-    assert long in command(name, saved(model))
+    assert long in command(name, saved(model), "--all")
+    assert max(map(len, command(name, saved(model)).splitlines())) == 160
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "80")
     (line,) = (line for line in command(name, saved(model)).splitlines() if "block/" in line)

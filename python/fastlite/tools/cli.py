@@ -15,9 +15,14 @@ COMMANDS = {"run": "run", "inspect": "summary", "dump": "listing", "compare": "c
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    parser = Parser(prog="fastlite", description="Tools for .tflite models. fastlite-bench times them.")
+    if argv and argv[0] == "bench":
+        from fastlite.tools import bench
+
+        return bench.main(argv[1:])
+    parser = Parser(prog="fastlite", description="Tools for .tflite models.")
     parser.add_argument("--version", action="version", version=f"fastlite {fastlite.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("bench", help="Times models. It is the same command as fastlite-bench.")
     # Only the help needs them all.
     for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
         module = importlib.import_module(f"fastlite.tools.{COMMANDS[name]}")

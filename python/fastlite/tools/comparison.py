@@ -6,14 +6,16 @@ import argparse
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastlite import _core
+from fastlite.graph import Graph
 from fastlite.tools.backends import BACKENDS, open_interpreter
-from fastlite.tools.console import Table, number, print_heading, print_json, print_table
+from fastlite.tools.console import Table, number, print_facts, print_json, print_sections
 from fastlite.tools.difference import relative_error
 from fastlite.tools.inputs import Array, InputSpec, add_input_arguments, input_spec, prepare
 from fastlite.tools.stored import Record, load
@@ -21,6 +23,9 @@ from fastlite.tools.stored import Record, load
 FORMAT_VERSION = 1
 TOLERANCE = 1e-4
 STEPS = 1
+# On published dynamic-range models, LiteRT's builtin and XNNPACK kernels differ by up to half of this.
+NOISE = 0.03
+_RESIDUE = 1e-6
 
 
 def compare(
@@ -30,12 +35,14 @@ def compare(
     *,
     tolerance: float = TOLERANCE,
     steps: int = STEPS,
+    noise: float = NOISE,
     threads: int = 1,
 ) -> Record:
     """Measures the first back end against the second, at each layer and at the outputs.
 
     A float tensor diverges when its relative error passes `tolerance`, a quantized one when a value is off by more than
-    `steps`, and any other when it differs at all. Keeping every layer stops fusion, so the outputs come from a second,
+    `steps`, and any other when it differs at all. After n layers that quantize their inputs at run time, a tensor's
+    error may be `noise` times the root of n. Keeping every layer stops fusion, so the outputs come from a second,
     ordinary run.
     """
     if len(backends) != 2:
@@ -46,13 +53,16 @@ def compare(
     signature = next((found for found in _core.signatures(reader) if found[0] == inputs.signature), None)
     graph = _core.graph(reader, signature[1] if signature else 0)
 
+    depths = _hybrid_depths(graph)
+
     def measure(index: int, values: Array, expected: Array) -> Record:
         tensor = graph.tensors[index]
         error, largest = relative_error(values, expected), _largest_difference(values, expected)
+        allowed = noise * math.sqrt(depths[index])
         if expected.dtype.kind in "fc":
-            diverges = error > tolerance
+            diverges = error > tolerance + allowed and index not in residues
         else:
-            diverges = largest > steps if tensor.quantization else error > 0
+            diverges = error > allowed and (largest > steps or not tensor.quantization)
         facts = {"tensor": index, "name": tensor.name, "type": tensor.type, "shape": list(expected.shape)}
         return facts | {"relative_error": error, "largest_difference": largest, "diverges": diverges}
 
@@ -63,8 +73,9 @@ def compare(
         return interpreter, prepare(interpreter, arrays, inputs.signature)()
 
     indices = list(signature[3].values()) if signature else [tensor.index for tensor in graph.outputs]
-    outputs = list(map(measure, indices, *(run(backend, False)[1] for backend in backends)))
     kept = [run(backend, True)[0] for backend in backends]
+    residues = _residues(graph, kept[1])
+    outputs = list(map(measure, indices, *(run(backend, False)[1] for backend in backends)))
     layers = [
         {"node": node.index, "operator": node.name} | measure(tensor.index, *values)
         for node in graph.nodes
@@ -76,10 +87,40 @@ def compare(
         "backends": list(backends),
         "tolerance": tolerance,
         "steps": steps,
+        "noise": noise,
         "layers": layers,
         "outputs": outputs,
         "first_divergence": next((layer for layer in layers if layer["diverges"]), None),
     }
+
+
+def _hybrid_depths(graph: Graph) -> Counter[int]:
+    """For each tensor, the most layers with float inputs and quantized weights on any path to it."""
+    depths: Counter[int] = Counter()
+    for node in graph.nodes:
+        inputs = [tensor for tensor in node.inputs if tensor]
+        floats = any(tensor.type.startswith("float") and not tensor.is_constant for tensor in inputs)
+        hybrid = floats and any(tensor.is_constant and tensor.quantization for tensor in inputs)
+        depth = hybrid + max((depths[tensor.index] for tensor in inputs), default=0)
+        depths.update({tensor.index: depth for tensor in node.outputs})
+    return depths
+
+
+def _residues(graph: Graph, reference: Any) -> set[int]:
+    """The tensors that hold nothing but rounding: the mean of centred values, and its square."""
+    found: set[int] = set()
+    for node in graph.nodes:
+        inputs = [tensor.index for tensor in node.inputs if tensor and not tensor.is_constant]
+        cancels = False
+        if node.name == "MEAN" and inputs and node.outputs[0].type == "float32":
+            read = [
+                *_read([reference], inputs[0], graph.index),
+                *_read([reference], node.outputs[0].index, graph.index),
+            ]
+            cancels = len(read) == 2 and np.abs(read[1]).max(initial=0) < _RESIDUE * np.abs(read[0]).max(initial=0)
+        if cancels or (inputs and node.name == "SQUARE" and found.issuperset(inputs)):
+            found.update(tensor.index for tensor in node.outputs)
+    return found
 
 
 def _read(interpreters: Sequence[Any], tensor: int, subgraph: int) -> list[Array]:
@@ -108,7 +149,7 @@ def _table(rows: list[Record], *, with_nodes: bool) -> Table:
         "Verdict": lambda row: "diverges" if row["diverges"] else "",
         "Tensor": lambda row: row["name"],
     }
-    return Table.of(rows, nodes | columns, {"Operator", "Type", "Shape", "Verdict", "Tensor"}, ends_in_name=True)
+    return Table.of(rows, nodes | columns, {"Operator", "Type", "Shape", "Verdict", "Tensor"}, names={"Tensor"})
 
 
 def _verdict(report: Record) -> str:
@@ -120,16 +161,20 @@ def _verdict(report: Record) -> str:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    settings = {key: getattr(arguments, key) for key in ("tolerance", "steps", "threads")}
+    settings = {key: getattr(arguments, key) for key in ("tolerance", "steps", "noise", "threads")}
     report = compare(arguments.model, arguments.backends.split(","), input_spec(arguments), **settings)
     if arguments.json:
         print_json(report)
     else:
-        print_heading("Layers: {} against {}".format(*report["backends"]))
-        print_table(_table(report["layers"], with_nodes=True))
-        print_heading("Outputs of an ordinary run")
-        print_table(_table(report["outputs"], with_nodes=False))
-        print_heading(_verdict(report))
+        verdict = [("Back ends", "{} against {}".format(*report["backends"])), ("Verdict", _verdict(report))]
+        title, layers = "Layers", report["layers"]
+        if not arguments.all and (first := report["first_divergence"]):
+            title, layers = "Layers, from just before that one", layers[max(layers.index(first) - 3, 0) :]
+        elif not arguments.all:
+            title, layers = "Layers, by error", sorted(layers, key=lambda layer: -layer["relative_error"])
+        sections = {"Outputs of an ordinary run": _table(report["outputs"], with_nodes=False)}
+        sections[title] = _table(layers, with_nodes=True)
+        print_sections(sections, everything=arguments.all, lines_used=print_facts(verdict))
     return int(arguments.check and any(row["diverges"] for row in report["layers"] + report["outputs"]))
 
 
@@ -140,7 +185,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--backends", default="default,builtin", metavar="A,B", help="B is the reference (default: %(default)s)")
     option("--tolerance", type=number, default=TOLERANCE, help="a float layer's relative error (default: %(default)s)")
     option("--steps", type=int, default=STEPS, help="how far a quantized value may be off (default: %(default)s)")
+    option("--noise", type=number, default=NOISE, help="a dynamic-range layer's error (default: %(default)s)")
     option("--threads", type=int, default=1, help="for both back ends (default: %(default)s)")
     option("--check", action="store_true", help="exit with status 1 if anything diverges")
+    option("--all", action="store_true", help="list every layer, in order")
     option("--json", action="store_true", help="print JSON")
     add_input_arguments(parser)

@@ -8,8 +8,9 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -25,18 +26,25 @@ __all__ = [
     "Table",
     "check_output",
     "escape",
+    "grouped",
     "number",
     "print_facts",
     "print_heading",
     "print_json",
+    "print_sections",
     "print_table",
+    "ranges",
     "run_command",
     "size",
 ]
 
 T = TypeVar("T")
 _COLUMN_GAP = 2
-_SHORTEST_NAME = 8
+_SHORTEST_TEXT = 8
+_WIDEST = 160
+_PAGE_LINES = 100
+_MOST_ROWS = 20
+_LINES_AROUND_TABLE = 5  # a gap, the title, the header, its rule, and the count of rows left out
 
 
 class Parser(argparse.ArgumentParser):
@@ -84,8 +92,8 @@ class Table:
     columns: list[str]
     numeric: set[str]
     rows: list[list[str]]
-    ends_in_name: bool = False
-    """The last column has tensors' names, which run to hundreds of characters. A terminal shows the end that fits."""
+    names: Collection[str] = ()
+    """The columns of tensors' names. Those run to hundreds of characters and differ at the end, so the end is shown."""
 
     @staticmethod
     def of(
@@ -93,11 +101,25 @@ class Table:
         columns: Mapping[str, Callable[[T], str]],
         text_columns: set[str],
         *,
-        ends_in_name: bool = False,
+        names: Collection[str] = (),
     ) -> Table:
         """A row for each item. The columns that are not text are aligned as numbers."""
         rows = [[cell(item) for cell in columns.values()] for item in items]
-        return Table(list(columns), columns.keys() - text_columns, rows, ends_in_name)
+        return Table(list(columns), columns.keys() - text_columns, rows, names)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The items that share a key, in the order of each key's first."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def ranges(indices: Iterable[int]) -> str:
+    """[1, 2, 3, 7] is "1-3,7"."""
+    spans = grouped(enumerate(sorted(set(indices))), lambda pair: pair[1] - pair[0])
+    return ",".join(f"{span[0][1]}-{span[-1][1]}" if len(span) > 1 else str(span[0][1]) for span in spans)
 
 
 def size(count: int) -> str:
@@ -109,13 +131,25 @@ def _text(text: str, style: str = "") -> Text:
     return Text(escape(text), style)
 
 
-def _print_plain(rows: Iterable[Iterable[str]], numeric: list[bool]) -> None:
-    """For a pipe: one line for each row, however long."""
-    lines = [[escape(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = zip(line, widths, numeric, strict=True)
-        print("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
+def _width() -> int:
+    return min(Console().width, _WIDEST) if sys.stdout.isatty() else _WIDEST
+
+
+def _fitted(table: Table, width: int) -> list[list[str]]:
+    """The rows, with the widest columns of text cut so that each row takes one line."""
+    rows = [[escape(cell) for cell in row] for row in table.rows]
+    widths = [max(map(len, column)) for column in zip(table.columns, *rows, strict=True)]
+    texts = [i for i, column in enumerate(table.columns) if column not in table.numeric]
+    for _ in range(sum(widths) + _COLUMN_GAP * (len(widths) - 1) - width if texts else 0):
+        widest = max(texts, key=widths.__getitem__)
+        widths[widest] = max(widths[widest] - 1, min(widths[widest], _SHORTEST_TEXT))
+
+    def cut(cell: str, column: str, room: int) -> str:
+        if column in table.names:
+            return shorten(cell, room)
+        return cell if len(cell) <= room else cell[: room - 3] + "..."
+
+    return [list(map(cut, row, table.columns, widths)) for row in rows]
 
 
 def print_heading(text: str) -> None:
@@ -123,30 +157,49 @@ def print_heading(text: str) -> None:
     Console().print(_text(text, "bold"), soft_wrap=True)
 
 
-def print_table(table: Table) -> None:
+def print_table(table: Table, *, whole: bool = False) -> None:
+    """With `whole`, a pipe gets every cell uncut."""
     numeric = [column in table.numeric for column in table.columns]
-    if not sys.stdout.isatty():
-        _print_plain([table.columns, *table.rows], numeric)
+    if sys.stdout.isatty():
+        drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+        for column, right in zip(table.columns, numeric, strict=True):
+            drawn.add_column(_text(column), justify="right" if right else "left", overflow="fold")
+        for row in _fitted(table, _width()):
+            drawn.add_row(*map(_text, row))
+        Console().print(drawn)
         return
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    for column, right in zip(table.columns, numeric, strict=True):
-        drawn.add_column(_text(column), justify="right" if right else "left", overflow="fold")
-    console = Console()
-    *widths, _ = (max(map(len, column)) + _COLUMN_GAP for column in zip(table.columns, *table.rows, strict=True))
-    room = max(console.width - sum(widths), _SHORTEST_NAME)
-    for *cells, last in table.rows:
-        drawn.add_row(*map(_text, cells), _text(shorten(escape(last), room) if table.ends_in_name else last))
-    console.print(drawn)
+    lines = [table.columns, *_fitted(table, sys.maxsize if whole else _width())]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        print("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
 
 
-def print_facts(facts: Iterable[tuple[str, str]]) -> None:
-    if not sys.stdout.isatty():
-        _print_plain(facts, [False, False])
-        return
-    grid = rich.table.Table.grid(rich.table.Column(no_wrap=True), rich.table.Column(overflow="fold"), padding=(0, 2))
+def print_sections(sections: Mapping[str, Table], *, everything: bool, lines_used: int = 0) -> None:
+    """Tables under their titles. Unless `everything`, each shows its first rows, so that all fit on one page."""
+    sections = {title: table for title, table in sections.items() if table.rows}
+    room = _PAGE_LINES - lines_used - _LINES_AROUND_TABLE * len(sections)
+    most = _MOST_ROWS
+    while most > 1 and sum(min(len(table.rows), most) for table in sections.values()) > room:
+        most -= 1
+    for title, table in sections.items():
+        shown = table.rows if everything else table.rows[:most]
+        print_heading(title)
+        print_table(replace(table, rows=shown), whole=everything)
+        if left := len(table.rows) - len(shown):
+            print(f"... and {left:,} more; --all lists them")
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> int:
+    """Returns how many lines that took."""
+    facts = list(facts)
+    margin = max((len(term) for term, _ in facts), default=0) + _COLUMN_GAP
+    console, count = Console(), 0
     for term, text in facts:
-        grid.add_row(_text(term, "dim"), _text(text))
-    Console().print(grid)
+        for i, line in enumerate(textwrap.wrap(escape(text), max(_width() - margin, _SHORTEST_TEXT))):
+            console.print(Text.assemble((("" if i else term).ljust(margin), "dim"), line), soft_wrap=True)
+            count += 1
+    return count
 
 
 def _json_value(value: Any) -> Any:

@@ -9,6 +9,7 @@ from fastlite.debug import fallback_reasons
 
 BUILTIN = "builtin"
 FOLDED = "folded"
+COMPOSITE = "STABLEHLO_COMPOSITE"
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,18 @@ class Placement:
     """Multiply-adds, counted for convolutions and matrix products."""
     output_name: str
     output_bytes: int
+    composite: str | None = None
+    """What a STABLEHLO_COMPOSITE is, such as "odml.rms_norm"."""
 
 
 def placements(interpreter: Interpreter, subgraph: int = 0) -> list[Placement]:
     """One for each of the file's nodes, under the present plan."""
     plan = _core.plan_details(interpreter, subgraph)
     reasons = fallback_reasons(interpreter, subgraph)
+    composites = {}
+    if any(node["op_name"] == COMPOSITE for node in plan["nodes"]):
+        nodes = _core.graph(interpreter, subgraph).nodes
+        composites = {node.index: node.options["name"] for node in nodes if node.name == COMPOSITE}
     found = []
     for node, macs in zip(plan["nodes"], _core.multiply_adds(interpreter, subgraph), strict=False):
         if node["replaced_by"] != -1:
@@ -37,7 +44,8 @@ def placements(interpreter: Interpreter, subgraph: int = 0) -> list[Placement]:
             backend = FOLDED if node["folded"] else BUILTIN
         outputs = [plan["tensors"][index] for index in node["outputs"] if index >= 0]
         name, size = outputs[0]["name"] if outputs else "", sum(tensor["bytes"] for tensor in outputs)
-        found.append(Placement(node["index"], node["op_name"], backend, reasons.get(node["index"]), macs, name, size))
+        at = node["index"]
+        found.append(Placement(at, node["op_name"], backend, reasons.get(at), macs, name, size, composites.get(at)))
     return found
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import io
+import itertools
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -11,11 +13,12 @@ from contextlib import contextmanager
 from dataclasses import asdict
 
 from fastlite import Interpreter, _core
-from fastlite.tools.console import Table, print_facts, print_heading, print_json, print_table, size
+from fastlite.tools.console import Table, grouped, print_facts, print_json, print_sections, size
 from fastlite.tools.placement import BUILTIN, allocated_placements
 from fastlite.tools.stored import Model, Record, StoredModel, entry, load
 
 FORMAT_VERSION = 1
+_FEW_TENSORS = 3
 
 
 def inspect(model: Model) -> Record:
@@ -114,51 +117,83 @@ def _quantization(tensor: Record) -> str:
     return f"{len(scales)} scales" if scales else ""
 
 
-def _print_tensors(title: str, holder: Record) -> None:
-    columns = ["Role", "Index", "Name", "Type", "Shape", "Quantization"]
-    rows = [
-        [role, str(tensor["index"]), tensor["name"], tensor["type"], _shape(tensor), _quantization(tensor)]
-        for role in ("input", "output")
-        for tensor in holder[f"{role}s"]
-    ]
-    _print_section(title, Table(columns, {"Index"}, rows))
+def _form(tensor: Record) -> tuple[str, str, str]:
+    return tensor["type"], _shape(tensor), _quantization(tensor)
 
 
-def _print_section(title: str, table: Table) -> None:
-    if table.rows:
-        print_heading(title)
-        print_table(table)
+def _pattern(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
+
+
+def _tensor_table(report: Record, everything: bool) -> Table:
+    """Many numbered tensors of one kind, such as the layers' caches, share a row."""
+    holders = {signature["key"]: signature for signature in report["signatures"]}
+    # A signature of the main graph lists the same tensors, under better names.
+    repeated = any(signature["subgraph"] == 0 for signature in holders.values())
+    if everything or not repeated or len(report["inputs"] + report["outputs"]) <= _FEW_TENSORS:
+        holders = {"(main graph)": report} | holders
+    rows = []
+    for (key, holder), role in itertools.product(holders.items(), ("input", "output")):
+        for alike in grouped(holder[f"{role}s"], lambda tensor: (_pattern(tensor["name"]), *_form(tensor))):
+            if len(alike) > _FEW_TENSORS and not everything:
+                rows.append([key, f"{len(alike)} {role}s", "", _pattern(alike[0]["name"]), *_form(alike[0])])
+            else:
+                rows += [[key, role, str(tensor["index"]), tensor["name"], *_form(tensor)] for tensor in alike]
+    return Table(["Signature", "Role", "Index", "Name", "Type", "Shape", "Quantization"], {"Index"}, rows, {"Name"})
+
+
+def _kind(node: Record) -> str:
+    return str(node["composite"] or node["operator"])
 
 
 def _operator_table(report: Record) -> Table:
-    macs: Counter[str] = Counter()
-    backends: dict[str, Counter[str]] = {name: Counter() for name in report["operator_counts"]}
-    for node in report["nodes"]:
-        macs[node["operator"]] += node["macs"]
-        backends[node["operator"]][node["backend"]] += 1
-
-    def where(name: str) -> str:
-        counted = ", ".join(f"{count} {backend}" for backend, count in backends[name].most_common())
-        return "unsupported" if name in report["unsupported_operators"] else counted
-
-    rows = [[name, str(count), _count(macs[name]), where(name)] for name, count in report["operator_counts"].items()]
+    """The costliest first. It counts the nodes that run, and the stored ones of operators that do not."""
+    rows = []
+    for nodes in sorted(grouped(report["nodes"], _kind), key=lambda nodes: (-_macs(nodes), -len(nodes))):
+        backends = Counter(node["backend"] for node in nodes).most_common()
+        where = ", ".join(f"{count} {backend}" for backend, count in backends)
+        rows.append([_kind(nodes[0]), str(len(nodes)), _count(_macs(nodes)), where])
+    placed = {node["operator"] for node in report["nodes"]}
+    for name, count in report["operator_counts"].items():
+        if name in report["unsupported_operators"]:
+            rows.insert(0, [name, str(count), "", "unsupported"])
+        elif name not in placed:
+            rows.append([name, str(count), "", ""])
     return Table(["Operator", "Count", "MACs", "Back ends"], {"Count", "MACs"}, rows)
+
+
+def _macs(nodes: list[Record]) -> int:
+    return sum(node["macs"] for node in nodes)
 
 
 def _count(value: int | None) -> str:
     return f"{value:,}" if value else ""
 
 
+def _place(node: Record) -> str:
+    return f"{node['subgraph']}:{node['node']}"
+
+
 def _node_table(nodes: list[Record]) -> Table:
-    rows = [
-        [f"{n['subgraph']}:{n['node']}", n["operator"], n["backend"], _count(n["macs"]), n["output_name"]]
-        for n in nodes
-    ]
-    return Table(["Node", "Operator", "Back end", "MACs", "Output"], {"Node", "MACs"}, rows, ends_in_name=True)
+    rows = [[_place(n), _kind(n), n["backend"], _count(n["macs"]), n["output_name"]] for n in nodes]
+    return Table(["Node", "Operator", "Back end", "MACs", "Output"], {"Node", "MACs"}, rows, {"Output"})
 
 
-def print_summary(report: Record, *, each_node: bool = True) -> None:
+def _fallback_table(nodes: list[Record]) -> Table:
+    fallen = grouped((node for node in nodes if node["backend"] == BUILTIN), lambda n: (_kind(n), n["reason"]))
+    fallen.sort(key=len, reverse=True)
+    rows = [[_kind(alike[0]), str(len(alike)), _place(alike[0]), alike[0]["reason"]] for alike in fallen]
+    return Table(["Operator", "Count", "First", "Why"], {"Count", "First"}, rows)
+
+
+def print_summary(report: Record, *, each_node: bool = True, everything: bool = False) -> None:
+    nodes = report["nodes"]
+    backends = Counter(node["backend"] for node in nodes).most_common()
     facts = {
+        "Unsupported operators": ", ".join(report["unsupported_operators"]),
+        "Cannot run": report["error"],
+        "Can run": report["error"] and ", ".join(f"signature {key}" for key in report["runnable_signatures"]),
+        "Runs on": ", ".join(f"{backend} ({count:,})" for backend, count in backends),
         "Description": report["description"],
         "File": size(report["file_bytes"]),
         "Weights": size(report["weight_bytes"]),
@@ -166,24 +201,22 @@ def print_summary(report: Record, *, each_node: bool = True) -> None:
         "MACs": _count(report["macs"]),
         "Subgraphs": str(report["subgraphs"]),
         "Nodes": str(sum(report["operator_counts"].values())),
-        "Unsupported operators": ", ".join(report["unsupported_operators"]),
-        "Cannot run": report["error"],
-        "Can run": report["error"] and ", ".join(f"signature {key}" for key in report["runnable_signatures"]),
     }
-    print_facts((term, text) for term, text in facts.items() if text)
-    _print_tensors("Inputs and outputs", report)
-    for signature in report["signatures"]:
-        _print_tensors(f"Signature {signature['key']} (subgraph {signature['subgraph']})", signature)
     files = [[item["name"], _count(item["bytes"])] for item in report["attached_files"]]
-    _print_section("Attached files", Table(["Name", "Bytes"], {"Bytes"}, files))
     metadata = [[item["name"], _count(item["bytes"]), item["text"]] for item in report["metadata"]]
-    _print_section("Metadata", Table(["Name", "Bytes", "Value"], {"Bytes"}, metadata))
-    _print_section("Operators", _operator_table(report))
-    if each_node:
-        _print_section("Nodes", _node_table(report["nodes"]))
-    fallen = [node for node in report["nodes"] if node["backend"] == BUILTIN]
-    reasons = [[f"{node['subgraph']}:{node['node']}", node["operator"], node["reason"]] for node in fallen]
-    _print_section("Fallbacks to builtin kernels", Table(["Node", "Operator", "Why"], {"Node"}, reasons))
+    sections = {
+        "Inputs and outputs": _tensor_table(report, everything),
+        "Operators": _operator_table(report),
+        "Fallbacks to builtin kernels": _fallback_table(nodes),
+        "Attached files": Table(["Name", "Bytes"], {"Bytes"}, files),
+        "Metadata": Table(["Name", "Bytes", "Value"], {"Bytes"}, metadata),
+    }
+    if each_node and everything:
+        sections["Nodes"] = _node_table(nodes)
+    elif each_node:
+        sections["Nodes, the costliest first"] = _node_table(sorted(nodes, key=lambda node: -node["macs"]))
+    used = print_facts((term, text) for term, text in facts.items() if text)
+    print_sections(sections, everything=everything, lines_used=used)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -191,11 +224,12 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(report)
     else:
-        print_summary(report, each_node=not arguments.brief)
+        print_summary(report, each_node=not arguments.brief, everything=arguments.all)
     return 0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a .tflite file")
-    parser.add_argument("--brief", action="store_true", help="leave out the table of all nodes")
+    parser.add_argument("--brief", action="store_true", help="leave out the table of nodes")
+    parser.add_argument("--all", action="store_true", help="list every tensor and node, in order")
     parser.add_argument("--json", action="store_true", help="print JSON")

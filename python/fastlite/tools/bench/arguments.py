@@ -18,8 +18,8 @@ _DEFAULTS = Settings()
 
 
 def _thread_counts(text: str) -> list[int]:
-    # benchmark_model spells its default as -1.
-    counts = ["1"] if text == "-1" else text.split(",")
+    # benchmark_model runs on one thread for these two.
+    counts = ["1"] if text in ("-1", "0") else text.split(",")
     if not all(count.isdecimal() and int(count) > 0 for count in counts):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of thread counts such as 1,2,4")
     return list(dict.fromkeys(map(int, counts)))
@@ -35,14 +35,20 @@ def _add_timing(parser: argparse.ArgumentParser) -> None:
         (("--warmup-runs", "--warmup_runs"), warmup.runs, "as --runs, for the warm-up"),
         (("--warmup-seconds", "--warmup_min_secs"), warmup.seconds, "as --seconds, for the warm-up"),
         (("--delay", "--run_delay"), timing.delay_seconds, "sleep before each call"),
+        (
+            ("--frequency", "--run_frequency"),
+            timing.calls_per_second,
+            "pace the calls, as a camera does; 0 is no limit",
+        ),
     ):
-        kind, metavar = (int, "N") if isinstance(default, int) else (number, "SECONDS")
+        kind, metavar = (int, "N") if isinstance(default, int) else (number, "X")
         group.add_argument(*names, type=kind, default=default, metavar=metavar, help=f"{meaning} ({default:g})")
 
 
 def _add_reports(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reports")
     group.add_argument("--profile", action="store_true", help="time each operator, inside delegates too")
+    group.add_argument("--all", action="store_true", help="list every step of the profile, in order")
     group.add_argument("--json", action="store_true", help="print the report as JSON")
     group.add_argument("--html", type=Path, metavar="FILE", help="write a self-contained page, with the profile")
     group.add_argument("--trace", type=Path, metavar="FILE", help="write the profile as a Chrome trace, for Perfetto")
@@ -82,7 +88,7 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
         threads=arguments.threads,
         inputs=replace(inputs, choices=[*benchmark_model.input_choices(arguments), *inputs.choices]),
         warmup=Limits(arguments.warmup_runs, arguments.warmup_seconds, arguments.max_seconds),
-        timing=Limits(arguments.runs, arguments.seconds, arguments.max_seconds, arguments.delay),
+        timing=Limits(arguments.runs, arguments.seconds, arguments.max_seconds, arguments.delay, arguments.frequency),
         profile=bool(arguments.profile or arguments.enable_op_profiling or arguments.html or arguments.trace),
         delegate=benchmark_model.external_delegate(arguments),
     )

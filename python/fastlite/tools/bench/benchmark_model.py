@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fastlite.tools.bench.case import ExternalDelegate
@@ -19,11 +21,15 @@ _SWITCHES = {
     "print_preinvoke_state": "print the interpreter's tensors and nodes before the first call",
     "print_postinvoke_state": "print them after the last call",
     "require_full_delegation": "fail if any node runs on a builtin kernel",
+    "dry_run": "load and allocate the model, and stop",
+    "verbose": "print the value of every option",
+    "allow_fp16": "let float operators compute in half precision, on cores that can",
 }
+_ACCELERATORS = ("use_gpu", "use_nnapi", "use_hexagon", "use_coreml")
 _TEXTS = {
     "input_layer": ("A,B", "input names"),
     "input_layer_shape": ("1,30:1,10", "their shapes"),
-    "input_layer_value_range": ("0,9:0,1", "their ranges"),
+    "input_layer_value_range": ("A,0,9:B,0,1", "their ranges"),
     "input_layer_value_files": ("A:FILE,B:FILE", "their values, as for --input"),
     "external_delegate_path": ("LIBRARY", "a delegate library to apply first"),
     "external_delegate_options": ("KEY:VALUE;...", "its options"),
@@ -44,34 +50,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--output_filepath", type=Path, metavar="FILE", help="write the outputs' raw bytes")
     for name, meaning in _SWITCHES.items():
         group.add_argument(f"--{name}", type=_boolean, nargs="?", const=True, metavar="BOOL", help=meaning)
+    for name in _ACCELERATORS:
+        group.add_argument(f"--{name}", type=_boolean, nargs="?", const=True, help=argparse.SUPPRESS)
+    group.add_argument("--op_profiling_output_mode", choices=["stdout", "csv", "proto"], help="the profile's format")
+    group.add_argument("--op_profiling_output_file", type=Path, metavar="FILE", help="write the profile there")
+    group.add_argument("--profiling_output_csv_file", type=Path, metavar="FILE", help="write it there as CSV")
     for name, (metavar, meaning) in _TEXTS.items():
         group.add_argument(f"--{name}", default="", metavar=metavar, help=meaning)
+
+
+def unmet_flags(arguments: argparse.Namespace, unknown: Sequence[str]) -> list[str]:
+    """Warnings. Like benchmark_model, the command runs all the same."""
+    warnings = [f"--{name} has no effect: the model runs on the CPU" for name in _ACCELERATORS if vars(arguments)[name]]
+    if arguments.op_profiling_output_mode == "proto":
+        warnings.append("--op_profiling_output_mode=proto has no effect: the profile is written as CSV")
+    return [*warnings, *(f"ignoring {flag}" for flag in unknown)]
 
 
 def _items(text: str, separator: str) -> list[str]:
     return text.split(separator) if text else []
 
 
+def _named(escaped: str, names: list[str]) -> Input:
+    """Tensor names hold colons too, which benchmark_model's users write doubled."""
+    name = escaped.replace("::", ":")
+    return Input(name, names.index(name) if name in names else None)
+
+
 def _value_file(item: str, names: list[str]) -> Input:
-    """Splits NAME:FILE. Tensor names hold colons too, which benchmark_model's users write doubled."""
-    escaped, _, path = item.rpartition(":")
-    if not (name := escaped.replace("::", ":")):
+    name, _, path = item.rpartition(":")
+    if not name:
         raise ValueError(f"{item!r} in --input_layer_value_files is not NAME:FILE")
-    return Input(name, names.index(name) if name in names else None, source=Path(path))
+    return replace(_named(name, names), source=Path(path))
+
+
+def _value_range(item: str, position: int, names: list[str]) -> Input:
+    """NAME,LOW,HIGH, or LOW,HIGH for the input at that position."""
+    if item.count(",") < 2:
+        return Input(dict(enumerate(names)).get(position), position, bounds=parse_bounds(item))
+    name, low, high = item.rsplit(",", 2)
+    return replace(_named(name, names), bounds=parse_bounds(f"{low},{high}"))
 
 
 def input_choices(arguments: argparse.Namespace) -> list[Input]:
     """As in benchmark_model, a name that the model lacks stands for the input at its position."""
     names = _items(arguments.input_layer, ",")
     shapes = _items(arguments.input_layer_shape, ":")
-    ranges = _items(arguments.input_layer_value_range, ":")
-    for flag, items in (("input_layer_shape", shapes), ("input_layer_value_range", ranges)):
-        if names and items and len(items) != len(names):
-            raise ValueError(f"--input_layer has {len(names)} names, but --{flag} has {len(items)} entries")
+    ranges = re.findall(r"(?:[^:]|::)+", arguments.input_layer_value_range)
+    if names and shapes and len(shapes) != len(names):
+        raise ValueError(f"--input_layer has {len(names)} names, but --input_layer_shape has {len(shapes)} entries")
     name_at = dict(enumerate(names)).get
     return [
         *(Input(name_at(i), i, shape=parse_shape(text)) for i, text in enumerate(shapes)),
-        *(Input(name_at(i), i, bounds=parse_bounds(text)) for i, text in enumerate(ranges)),
+        *(_value_range(item, i, names) for i, item in enumerate(ranges)),
         *(_value_file(item, names) for item in _items(arguments.input_layer_value_files, ",")),
     ]
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -16,10 +17,10 @@ from fastlite.debug import print_interpreter_state
 from fastlite.tools.bench import tables
 from fastlite.tools.bench.arguments import PROGRAM, make_parser, read_settings
 from fastlite.tools.bench.baseline import read_baseline, regressions
-from fastlite.tools.bench.benchmark_model import script_lines
+from fastlite.tools.bench.benchmark_model import script_lines, unmet_flags
 from fastlite.tools.bench.page import html_page
 from fastlite.tools.bench.results import Report
-from fastlite.tools.bench.run import Observer, benchmark
+from fastlite.tools.bench.run import Observer, benchmark, load_only
 from fastlite.tools.bench.trace import chrome_trace
 from fastlite.tools.console import (
     check_output,
@@ -27,6 +28,7 @@ from fastlite.tools.console import (
     print_facts,
     print_heading,
     print_json,
+    print_sections,
     print_table,
     run_command,
 )
@@ -79,23 +81,33 @@ def _raw_bytes(values: Array) -> bytes:
     return b"".join(values.flat) if values.dtype.kind in "OS" else values.tobytes()
 
 
-def _print_report(report: Report, with_profiles: bool) -> None:
-    print_facts(tables.device_facts(report.device))
-    for result in report.results:
-        if len(report.results) == 1:
-            print_heading(result.label)
-            print_facts(tables.result_facts(result))
-        if with_profiles and result.profile:
-            print_heading(f"Steps of {result.label}")
-            print_table(tables.by_layer(result.profile))
-            times = map(tables.figure, (result.profile.total_ms, result.latency_ms.p50))
-            print_heading("By kind of step: {} ms in all, and {} ms without profiling".format(*times))
-            print_table(tables.by_operator(result.profile))
-    if len(report.results) > 1:
+def _print_report(report: Report, with_profiles: bool, everything: bool) -> None:
+    lines = print_facts(tables.device_facts(report.device))
+    if len(report.results) == 1:
+        print_heading(report.results[0].label)
+        lines += 2 + print_facts(tables.result_facts(report.results[0]))
+    else:
         for model, results in report.by_model().items():
             for topic, table in zip(("speed", "start"), tables.summary(results), strict=True):
                 print_heading(f"{model}: {topic}")
                 print_table(table)
+                lines += 4 + len(table.rows)
+    sections = {}
+    for result in report.results if with_profiles else ():
+        if profile := result.profile:
+            times = map(tables.figure, (profile.total_ms + profile.copying_ms, result.latency_ms.p50))
+            title = "Kinds of step in {}: {} ms in all, and {} ms without profiling".format(result.label, *times)
+            sections[title] = tables.by_operator(profile)
+            sections[f"Steps of {result.label}"] = tables.by_layer(profile, in_order=everything)
+    print_sections(sections, everything=everything, lines_used=lines)
+
+
+def _write_profiles(report: Report, path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        for result in report.results:
+            if result.profile:
+                table = tables.by_layer(result.profile)
+                csv.writer(stream).writerows([table.columns, *table.rows])
 
 
 def _list_signatures(models: Sequence[Path], as_json: bool) -> None:
@@ -109,7 +121,15 @@ def _list_signatures(models: Sequence[Path], as_json: bool) -> None:
             print(escape(f"  {key}: {', '.join(names['inputs'])} -> {', '.join(names['outputs'])}"))
 
 
+def _warn(lines: Iterable[str]) -> None:
+    sys.stdout.flush()
+    for line in lines:
+        print(f"{PROGRAM}: {escape(line)}", file=sys.stderr)
+
+
 def _run(arguments: argparse.Namespace) -> int:
+    if arguments.verbose:
+        _warn(f"{name}: {value}" for name, value in sorted(vars(arguments).items()))
     models = [*arguments.models, arguments.graph] if arguments.graph else arguments.models
     if arguments.list_signatures:
         if not models:
@@ -118,10 +138,15 @@ def _run(arguments: argparse.Namespace) -> int:
         return 0
     settings = read_settings(arguments)
     baseline = read_baseline(arguments.baseline) if arguments.baseline else None
-    for path in filter(None, (arguments.html, arguments.trace, arguments.output_filepath)):
+    profile_file = arguments.op_profiling_output_file or arguments.profiling_output_csv_file
+    for path in filter(None, (arguments.html, arguments.trace, arguments.output_filepath, profile_file)):
         check_output(path, models)
 
     terminal = _Terminal(arguments)
+    if arguments.dry_run:
+        for milliseconds in load_only(models, settings):
+            print(f"Initialized session in {milliseconds:.3f}ms.", file=terminal.stream)
+        return 0
     if not models:
         print("No model given: timing a generated MobileNetV2 (float32, seeded random weights).", file=terminal.stream)
     with terminal.bar:
@@ -131,20 +156,25 @@ def _run(arguments: argparse.Namespace) -> int:
         arguments.html.write_text(html_page(report), encoding="utf-8")
     if arguments.trace:
         arguments.trace.write_text(json.dumps(chrome_trace(report)))
+    if profile_file:
+        _write_profiles(report, profile_file)
     if arguments.json:
         print_json(report.as_dict())
     else:
-        _print_report(report, arguments.profile or arguments.enable_op_profiling)
+        _print_report(report, arguments.profile or arguments.enable_op_profiling, arguments.all)
     for result in report.results if arguments.graph else ():
         print("", *script_lines(result, arguments.report_peak_memory_footprint), sep="\n", file=terminal.stream)
 
-    sys.stdout.flush()
     failures = [] if baseline is None else regressions(report, baseline, arguments.tolerance / 100)
-    for line in [*(f"warning: {warning}" for warning in report.warnings), *failures]:
-        print(f"{PROGRAM}: {escape(line)}", file=sys.stderr)
+    _warn([*(f"warning: {warning}" for warning in report.warnings), *failures])
     return 1 if failures else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = make_parser().parse_intermixed_args(argv)
+    parser = make_parser()
+    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    # benchmark_model has about a hundred flags, which vary by platform, and it only warns of one that it lacks.
+    if unknown and not arguments.graph:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    _warn(f"warning: {warning}" for warning in unmet_flags(arguments, unknown))
     return run_command(PROGRAM, lambda: _run(arguments))

@@ -10,7 +10,7 @@ from fastlite.tools.bench import tables
 from fastlite.tools.bench.profile import Layer
 from fastlite.tools.bench.results import Report, Result
 from fastlite.tools.bench.timing import Latency
-from fastlite.tools.console import Table, escape, size
+from fastlite.tools.console import Table, escape, ranges, size
 
 _BACKEND_STYLES = ("fused", "xnnpack", "builtin", "litert")
 
@@ -64,7 +64,7 @@ def _histogram(latency: Latency, backend: str) -> Element:
 
 def _layer_charts(layers: Sequence[Layer]) -> list[Element]:
     def tip(layer: Layer, value: str) -> str:
-        return f"{layer.name}, nodes {tables.ranges(layer.nodes)}: {value}"
+        return f"{tables.step_kind(layer)}, nodes {ranges(layer.nodes)}: {value}"
 
     times = [(layer.ms, _style(layer.backend), tip(layer, f"{tables.figure(layer.ms)} ms")) for layer in layers]
     sizes = [(layer.output_bytes, _style(layer.backend), tip(layer, size(layer.output_bytes))) for layer in layers]

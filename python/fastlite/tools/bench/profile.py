@@ -25,6 +25,11 @@ class Event(NamedTuple):
     duration_ns: int
 
 
+class Call(NamedTuple):
+    events: list[Event]
+    duration_ns: int
+
+
 @dataclass(frozen=True)
 class Layer:
     """A step of the plan: one node, or several that a delegate fused. The figures are for one call of the model."""
@@ -46,6 +51,9 @@ class Layer:
 @dataclass(frozen=True)
 class Profile:
     total_ms: float
+    """Of the layers."""
+    copying_ms: float
+    """The rest of a call: setting the inputs, getting the outputs, and Python."""
     layers: list[Layer]
     events: list[Event]
     """Of the call of median duration, for a trace."""
@@ -67,21 +75,28 @@ def _own_times(events: Sequence[Event]) -> Iterator[tuple[Event, int]]:
     return ((event, max(own[index], 0)) for index, event in enumerate(events) if index not in containers)
 
 
-def record_calls(interpreter: Interpreter, call: Callable[[], object], seconds: float) -> list[list[Event]]:
-    """The events of each of a few calls, which take at most about that long."""
-    calls: list[list[Event]] = []
+def record_calls(interpreter: Interpreter, call: Callable[[], object], seconds: float) -> list[Call]:
+    """A few calls, which take at most about that long."""
+    calls: list[Call] = []
+    durations: list[int] = []
+
+    def timed() -> None:
+        start = time.perf_counter_ns()
+        call()
+        durations.append(time.perf_counter_ns() - start)
+
     end = time.perf_counter() + seconds
     while not calls or (len(calls) < _MOST_CALLS and time.perf_counter() < end):
-        calls.append([Event(*fields) for fields in _core.profile(interpreter, call)])
+        calls.append(Call([Event(*fields) for fields in _core.profile(interpreter, timed)], durations[-1]))
     return calls
 
 
-def summarize(calls: Sequence[Sequence[Event]], nodes: Mapping[int, Sequence[Placement]]) -> Profile:
+def summarize(calls: Sequence[Call], nodes: Mapping[int, Sequence[Placement]]) -> Profile:
     """Gives each step its median time over the calls, in the order of running."""
     times: defaultdict[tuple[str, str, int, tuple[int, ...]], list[int]] = defaultdict(lambda: [0] * len(calls))
     runs: Counter[tuple[str, str, int, tuple[int, ...]]] = Counter()
-    for index, events in enumerate(calls):
-        for event, nanoseconds in _own_times(events):
+    for index, call in enumerate(calls):
+        for event, nanoseconds in _own_times(call.events):
             times[event[:4]][index] += nanoseconds
             runs[event[:4]] += 1
     medians = {step: statistics.median(samples) / 1e6 for step, samples in times.items()}
@@ -95,7 +110,7 @@ def summarize(calls: Sequence[Sequence[Event]], nodes: Mapping[int, Sequence[Pla
         macs = count * sum(node.macs for node in covered)
         layers.append(
             Layer(
-                name=name,
+                name=covered[0].composite or name if len(covered) == 1 else name,
                 backend=backend,
                 subgraph=subgraph,
                 nodes=list(indices),
@@ -109,5 +124,6 @@ def summarize(calls: Sequence[Sequence[Event]], nodes: Mapping[int, Sequence[Pla
                 gmacs_per_second=macs / ms / 1e6 if ms else 0.0,
             )
         )
-    by_duration = sorted(calls, key=lambda events: sum(event.duration_ns for event in events if event.depth == 0))
-    return Profile(total, layers, list(by_duration[len(calls) // 2]))
+    outside = [call.duration_ns - sum(event.duration_ns for event in call.events if event.depth == 0) for call in calls]
+    median_call = sorted(calls, key=lambda call: call.duration_ns)[len(calls) // 2]
+    return Profile(total, statistics.median(outside) / 1e6, layers, median_call.events)

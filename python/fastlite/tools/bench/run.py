@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -15,7 +16,7 @@ from fastlite.tools.backends import LITERT, engine
 from fastlite.tools.bench import mobilenet
 from fastlite.tools.bench.case import Case, ExternalDelegate
 from fastlite.tools.bench.device import device_warnings, read_device
-from fastlite.tools.bench.profile import Event, record_calls, summarize
+from fastlite.tools.bench.profile import Call, record_calls, summarize
 from fastlite.tools.bench.results import Comparison, InputSummary, Report, Result
 from fastlite.tools.bench.timing import ROUNDS, Limits, instability, speedup, time_call, time_calls
 from fastlite.tools.difference import relative_error
@@ -84,6 +85,15 @@ def benchmark(
     return Report(fastlite.__version__, device, results, warnings)
 
 
+def load_only(models: Sequence[Path], settings: Settings) -> Iterator[float]:
+    """The milliseconds that each model takes to load and allocate, on the first back end."""
+    for path in models:
+        inputs, signature = settings.inputs.arrays(fastlite.Interpreter(model_path=path)), settings.inputs.signature
+        start = time.perf_counter()
+        Case(path, settings.backends[0], settings.threads[0], inputs, signature, settings.delegate).load()
+        yield (time.perf_counter() - start) * 1e3
+
+
 def _race(
     name: str, cases: Sequence[Case], settings: Settings, observer: Observer, progress: Callable[[float], None]
 ) -> list[Result]:
@@ -99,7 +109,7 @@ def _race(
         observer.after_first_call(interpreters[i], outputs[i])
     warmups = [time_call(call, settings.warmup) for call in calls]
     progress(1 / (ROUNDS + 1))
-    profiled: dict[int, list[list[Event]]] = {i: [] for i in ours if settings.profile}
+    profiled: dict[int, list[Call]] = {i: [] for i in ours if settings.profile}
 
     def after_round(finished: int) -> None:
         # Profiled between the timed rounds, so that both see the machine in the same state.

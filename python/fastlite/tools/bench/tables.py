@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from fastlite.tools.bench.device import Cores, Device
 from fastlite.tools.bench.profile import Layer, Profile
 from fastlite.tools.bench.results import Comparison, Result
-from fastlite.tools.console import Table, size
+from fastlite.tools.console import Table, grouped, ranges, size
 
 
 def figure(value: float) -> str:
     """At least three significant digits, and no exponent."""
     decimals = max(2 - math.floor(math.log10(value)), 0) if value > 0 else 0
     return f"{value:,.{decimals}f}"
-
-
-def ranges(indices: Iterable[int]) -> str:
-    """[1, 2, 3, 7] is "1-3,7"."""
-    groups = itertools.groupby(enumerate(sorted(indices)), key=lambda pair: pair[1] - pair[0])
-    spans = [[index for _, index in group] for _, group in groups]
-    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
 def _cores(cores: Cores) -> str:
@@ -52,9 +44,10 @@ def _error(comparison: Comparison) -> str:
 def result_facts(result: Result) -> list[tuple[str, str]]:
     ms = result.latency_ms
     percentiles = {"min": ms.min, "median": ms.p50, "p90": ms.p90, "p95": ms.p95, "p99": ms.p99, "max": ms.max}
+    inputs = [f"{summary.name} {summary.dtype}{summary.shape}" for summary in result.inputs]
     facts = {
         "Signature": result.signature,
-        "Inputs": ", ".join(f"{summary.name} {summary.dtype}{summary.shape}" for summary in result.inputs),
+        "Inputs": ", ".join(inputs if len(inputs) <= 4 else [*inputs[:3], f"and {len(inputs) - 3} more"]),
         "Nodes": _nodes(result),
         "Load": f"{figure(result.load_ms)} ms",
         "First call": f"{figure(result.first_call_ms)} ms",
@@ -88,37 +81,47 @@ def summary(results: Sequence[Result]) -> list[Table]:
     return [Table.of(results, columns, {"Back end", "Nodes"}) for columns in (speed, start)]
 
 
-def _cost_columns() -> dict[str, Callable[[Sequence[Layer]], str]]:
+def step_kind(layer: Layer) -> str:
+    """A band is named by its commonest steps, since it may have dozens."""
+    members = layer.name.split(" | ")
+    if len(members) == 1:
+        return layer.name
+    counts = Counter(member.partition("+")[0] for member in members).most_common()
+    return "band: " + ", ".join(f"{count} {name}" for name, count in counts[:3]) + ", ..." * (len(counts) > 3)
+
+
+def _cost_columns(profile: Profile) -> dict[str, Callable[[Sequence[Layer]], str]]:
     def macs(layers: Sequence[Layer]) -> int:
         return sum(layer.macs for layer in layers)
-
-    def ms(layers: Sequence[Layer]) -> float:
-        return sum(layer.ms for layer in layers)
 
     return {
         "Back end": lambda layers: layers[0].backend,
         "Runs": lambda layers: str(sum(layer.runs for layer in layers)),
-        "ms": lambda layers: f"{ms(layers):.4f}",
-        "Share": lambda layers: f"{sum(layer.share for layer in layers):.1%}",
+        "ms": lambda layers: f"{_ms(layers):.4f}",
+        "Share": lambda layers: f"{_ms(layers) / (profile.total_ms + profile.copying_ms):.1%}",
         "MACs": lambda layers: f"{macs(layers):,}" if macs(layers) else "",
-        "GMAC/s": lambda layers: figure(macs(layers) / ms(layers) / 1e6) if macs(layers) and ms(layers) else "",
+        "GMAC/s": lambda layers: figure(macs(layers) / _ms(layers) / 1e6) if macs(layers) and _ms(layers) else "",
     }
 
 
-def by_layer(profile: Profile) -> Table:
-    """In the order of running. Nodes outside the main graph are written SUBGRAPH:NODES."""
+def _ms(layers: Sequence[Layer]) -> float:
+    return sum(layer.ms for layer in layers)
+
+
+def by_layer(profile: Profile, *, in_order: bool = True) -> Table:
+    """In the order of running, or the costliest first. Nodes outside the main graph are written SUBGRAPH:NODES."""
     columns: dict[str, Callable[[Sequence[Layer]], str]] = {
         "Nodes": lambda one: (f"{one[0].subgraph}:" if one[0].subgraph else "") + ranges(one[0].nodes),
-        "Step": lambda one: one[0].name,
-        **_cost_columns(),
+        "Step": lambda one: step_kind(one[0]),
+        **_cost_columns(profile),
     }
-    return Table.of(([layer] for layer in profile.layers), columns, {"Nodes", "Step", "Back end"})
+    layers = profile.layers if in_order else sorted(profile.layers, key=lambda layer: -layer.ms)
+    return Table.of(([layer] for layer in layers), columns, {"Nodes", "Step", "Back end"})
 
 
 def by_operator(profile: Profile) -> Table:
-    """The costliest first."""
-    groups: defaultdict[tuple[str, str], list[Layer]] = defaultdict(list)
-    for layer in profile.layers:
-        groups[layer.name, layer.backend].append(layer)
-    ordered = sorted(groups.values(), key=lambda layers: -sum(layer.ms for layer in layers))
-    return Table.of(ordered, {"Step": lambda layers: layers[0].name, **_cost_columns()}, {"Step", "Back end"})
+    """The costliest first. With the row for copying, it adds up to a whole call."""
+    copying = Layer("copying in and out", "", 0, [], [], "", 0, 1, profile.copying_ms, 0.0, 0, 0.0)
+    groups = grouped([*profile.layers, copying], lambda layer: (step_kind(layer), layer.backend))
+    columns = {"Step": lambda layers: step_kind(layers[0]), **_cost_columns(profile)}
+    return Table.of(sorted(groups, key=_ms, reverse=True), columns, {"Step", "Back end"})

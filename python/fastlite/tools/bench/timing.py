@@ -24,6 +24,8 @@ class Limits:
     seconds: float = 1.0
     max_seconds: float = 150.0
     delay_seconds: float = 0.0
+    calls_per_second: float = 0.0
+    """If positive, it paces the calls in place of the delay."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,13 @@ class Samples:
         call, clock = self.call, time.perf_counter
         owed = math.ceil(limits.runs * share) - sum(map(len, self.rounds))
         durations = array("d")
-        now = clock()
+        began = now = clock()
         origin = now - self.elapsed
         enough, latest = origin + limits.seconds * share, origin + limits.max_seconds * share
         while ((len(durations) < owed or now < enough) and now < latest) or not (durations or self.rounds):
-            if limits.delay_seconds > 0:
+            if limits.calls_per_second > 0:
+                time.sleep(max(began + len(durations) / limits.calls_per_second - now, 0))
+            elif limits.delay_seconds > 0:
                 time.sleep(limits.delay_seconds)
             start = clock()
             call()
