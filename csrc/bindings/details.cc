@@ -88,7 +88,11 @@ py::dict node_details(const Subgraph& graph, int64_t index) {
   };
   const auto& operators = graph.source().operators;
   const auto node = static_cast<size_t>(index);
-  if (node < operators.size()) return details(operators[node].name, operators[node].inputs, operators[node].outputs);
+  if (node < operators.size()) {
+    const model::Operator& op = operators[node];
+    const model::Operator& shown = op.origin != nullptr && op.origin_index == index ? *op.origin : op;
+    return details(shown.name, shown.inputs, shown.outputs);
+  }
   const ir::Partition& partition = graph.plan().delegate_nodes[node - operators.size()].partition;
   return details("DELEGATE", partition.inputs, partition.outputs);
 }

@@ -6,6 +6,7 @@
 
 #include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "core/unsupported.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -111,6 +112,8 @@ void Engine::allocate(Subgraph& graph) {
   if (graph.allocated()) return;
   try {
     without_gil([&] { graph.allocate(); });
+  } catch (const UnsupportedError&) {
+    throw;
   } catch (const Error& error) {
     const std::string resizes = describe_resizes(graph);
     if (resizes.empty()) throw;

@@ -21,6 +21,7 @@ const Registration* Context::find_kernel(const model::Operator& op) const {
   if (const auto own = settings.custom_kernels.find(op.name); op.is_custom && own != settings.custom_kernels.end()) {
     return &own->second;
   }
+  if (!op.obstacle.empty()) return nullptr;
   const auto found = kernel_registry().find(op.name);
   return found != kernel_registry().end() && found->second.traits.custom == op.is_custom ? &found->second : nullptr;
 }

@@ -16,7 +16,7 @@ std::vector<bool> trace_values(Plan& plan) {
   const model::Subgraph& source = plan.graph.source();
   std::vector<bool> has_value(plan.tensors.size());
   for (const Tensor& tensor : plan.tensors) has_value[tensor.index] = tensor.storage == Storage::kPersistent;
-  for (size_t node = 0; node < source.operators.size(); ++node) {
+  for (const int node : source.order) {
     const model::Operator& op = source.operators[node];
     for (const int index : op.inputs) {
       if (index == model::kAbsent || has_value[index]) continue;

@@ -8,6 +8,8 @@ namespace fastlite {
 
 Interpreter::Interpreter(std::shared_ptr<const model::Model> model, Settings settings)
     : context_(std::move(model), std::move(settings)) {
+  const auto is_supplied = [this](std::string_view name) { return context_.settings.custom_kernels.contains(name); };
+  for (const Translator translate : translators()) context_.model = translate(context_.model, is_supplied);
   for (int index = 0; index < std::ssize(context_.model->subgraphs); ++index) {
     context_.subgraphs.push_back(std::make_unique<Subgraph>(context_, index));
   }

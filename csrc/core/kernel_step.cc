@@ -8,7 +8,11 @@ namespace fastlite {
 KernelStep::KernelStep(Node node, const Registration& registration)
     : node_(std::move(node)), registration_(registration) {}
 
-std::string KernelStep::describe() const { return text("node ", node_.index(), " (", name(), ")"); }
+std::string KernelStep::describe() const {
+  const model::Operator& op = node_.source();
+  if (op.origin == nullptr || op.origin->name == op.name) return text("node ", node_.index(), " (", name(), ")");
+  return text("node ", op.origin_index, " (", op.origin->name, ", as ", name(), ")");
+}
 
 void KernelStep::call_infer() {
   node_.deferred_ = false;

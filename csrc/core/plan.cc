@@ -28,8 +28,8 @@ std::unique_ptr<Plan> stored_plan(const Context& context, int subgraph) {
   for (const model::Operator& op : source.operators) {
     const int index = static_cast<int>(plan->graph.nodes.size());
     plan->graph.nodes.push_back({index, &op, std::nullopt});
-    plan->order.push_back(index);
   }
+  plan->order = source.order;
   plan->replaced_by_node.assign(source.operators.size(), -1);
   plan->refusals.resize(source.operators.size());
   return plan;
@@ -47,7 +47,8 @@ class Planner {
         reads_(plan.tensors.size()) {}
 
   void infer_shapes(const std::vector<int>& handed_over) {
-    for (ir::Node& node : plan_.graph.nodes) {
+    for (const int index : plan_.graph.source().order) {
+      ir::Node& node = plan_.graph.nodes[index];
       const Registration* registration = context_.find_kernel(*node.source);
       if (registration != nullptr) {
         infer_with_kernel(node, *registration);

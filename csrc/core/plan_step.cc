@@ -1,6 +1,7 @@
 #include "core/plan_step.h"
 
 #include "base/error.h"
+#include "core/unsupported.h"
 
 namespace fastlite {
 
@@ -8,6 +9,8 @@ void rethrow_at(const PlanStep& step, int subgraph) {
   const std::string place = text(step.describe(), subgraph > 0 ? text(" of subgraph ", subgraph) : "", ": ");
   try {
     throw;
+  } catch (const UnsupportedError&) {
+    throw;  // it is about the whole model
   } catch (const ValueError& error) {
     throw ValueError(place + error.what());
   } catch (const Error& error) {

@@ -94,6 +94,7 @@ void Tensor::assign(const Tensor& other) {
     FL_CHECK(bytes == other.bytes, "a value of shape ", other.shape, " cannot be stored in tensor ", index,
              " of shape ", shape);
   }
+  if (type == DType::kVariant) object = other.object;
   if (bytes > 0 && data != other.data) std::memcpy(data, other.data, bytes);
 }
 

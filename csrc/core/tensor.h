@@ -22,6 +22,11 @@ enum class Storage : uint8_t {
   kDynamic,     // its size is known only during invoke
 };
 
+// An immutable value that is no array, such as a list of tensors.
+struct Object {
+  virtual ~Object() = default;
+};
+
 // A tensor with its memory. `data` may move between invocations, so kernels keep no copy of it.
 struct Tensor : ir::Tensor {
   Tensor() = default;
@@ -33,6 +38,7 @@ struct Tensor : ir::Tensor {
   size_t bytes = 0;
   std::shared_ptr<Buffer> owner;  // of a persistent or dynamic tensor's data; a view that shares it keeps it alive
   Constant::Bytes pinned;         // of a constant's data
+  std::shared_ptr<const Object> object;  // a variant's value, which has no bytes; `assign` shares it
 
   template <typename T>
   T* as() const {

@@ -36,9 +36,10 @@ Remedy remedy_for(const model::Operator& op) {
 }  // namespace
 
 void refuse_unsupported(const Context& context, const Plan& plan) {
-  std::map<Remedy, std::set<std::string_view>> missing;
+  std::map<Remedy, std::set<std::string>> missing;
   const auto note = [&](const model::Operator& op) {
-    if (context.find_kernel(op) == nullptr) missing[remedy_for(op)].insert(op.name);
+    if (context.find_kernel(op) != nullptr) return;
+    missing[remedy_for(op)].insert(op.obstacle.empty() ? text(op.name) : text(op.name, " (", op.obstacle, ")"));
   };
   for (const ir::Node& node : plan.graph.nodes) {
     if (plan.replaced_by_node[node.index] < 0) note(*node.source);
@@ -54,7 +55,7 @@ void refuse_unsupported(const Context& context, const Plan& plan) {
     for (const std::string_view name : names) list += text(list.empty() ? "" : ", ", name);
     message += text(" It has ", remedy.kind, ": ", list, ". ", remedy.advice);
   }
-  fail(message);
+  throw UnsupportedError(message);
 }
 
 }  // namespace fastlite

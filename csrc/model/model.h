@@ -56,12 +56,19 @@ struct Operator {
   std::vector<int> intermediates;
   Options options;
   std::span<const uint8_t> custom_options;
+
+  // Set by a translation of the model: the file's operator whose work this one does, alone or with others.
+  const Operator* origin = nullptr;
+  int origin_index = 0;
+  std::string_view obstacle;  // why no kernel of ours can run it, if a translation knows
 };
 
 struct Subgraph {
   std::string_view name;
   std::vector<Tensor> tensors;
   std::vector<Operator> operators;
+  // The operators' indices as they run. A translation lists its own operators last, so this need not ascend.
+  std::vector<int> order;
   std::vector<int> inputs;
   std::vector<int> outputs;
 };
@@ -81,6 +88,7 @@ struct Model {
   std::vector<Signature> signatures;
   std::vector<std::pair<std::string_view, std::shared_ptr<const Constant>>> metadata;
   std::shared_ptr<const File> file;  // what the views above point into
+  bool translated = false;
 };
 
 // Both throw ValueError, naming the cause. The model keeps no reference to `content`.

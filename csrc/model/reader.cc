@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -104,6 +105,8 @@ class Reader {
     graph.operators.reserve(operators.size());
     for_each("operator", operators.size(),
              [&](size_t index) { graph.operators.push_back(read_operator(operators[index], graph)); });
+    graph.order.resize(operators.size());
+    std::iota(graph.order.begin(), graph.order.end(), 0);
     graph.inputs = tensor_indices(stored, "inputs", graph);
     graph.outputs = tensor_indices(stored, "outputs", graph);
     for (const int input : graph.inputs) forget_empty_data(graph.tensors[input]);
