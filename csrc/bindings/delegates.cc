@@ -4,6 +4,7 @@
 #include "bindings/engine.h"
 #include "bindings/python_delegate.h"
 #include "compute/simd/cpu.h"
+#include "compute/simd/kernel_table.h"
 #include "compute/simd/peak.h"
 #include "core/limited_delegate.h"
 #include "delegates/fused/fused_delegate.h"
@@ -22,6 +23,9 @@ void bind_delegates(py::module_& module) {
     for (const compute::Isa isa : compute::available_isas()) names.append(compute::isa_name(isa));
     return names;
   });
+  module.def("available_kernels", compute::available_kernels);
+  module.def("force_kernels", compute::force_kernels);
+  module.def("take_kernels_run", compute::take_kernels_run);
   module.def("spin_multiply_adds", compute::spin_multiply_adds);
   module.def("fused_delegate", [](bool bfloat16) { return make_fused_delegate({.bfloat16 = bfloat16}); });
   module.def("xnnpack_delegate", make_xnnpack_delegate);

@@ -3,14 +3,12 @@
 #include <memory>
 
 #include "compute/movement/copy.h"
+#include "steps/cost.h"
 #include "steps/gemm/compile.h"
 #include "steps/tiny_product.h"
 
 namespace fastlite::steps {
 namespace {
-
-// Fewer multiply-adds than this are not worth waking a thread.
-constexpr int64_t kWorkPerThread = 200'000;
 
 Shape leading_axes(const Shape& shape, int rank) {
   const Shape padded = shape.padded_to(rank);
@@ -63,7 +61,7 @@ class BatchMatMul final : public Step {
     left_size_ = element_size(op.input().type);
     output_bytes_ = byte_size(op.output().type, {rows_, columns});
 
-    if (std::ssize(offsets_) >= setup.threads && ir::multiply_adds(op) >= 2 * kWorkPerThread) threads_ = setup.threads;
+    if (std::ssize(offsets_) >= setup.threads) threads_ = threads_for(product_time(op), setup);
     ir::Tensor left = op.input();
     left.shape = {rows_, depth_};
     ir::Tensor right = op.input(1);
@@ -75,7 +73,9 @@ class BatchMatMul final : public Step {
     geometry.depth_major_weights = !op.as<ir::BatchMatMul>()->transpose_b;
     Setup each = setup;
     if (threads_ > 1) each.threads = 1;
-    product_ = gemm::compile_product({op.attributes, {&left, &right}, op.outputs}, std::move(geometry), {}, each);
+    ir::Tensor result = op.output();
+    result.shape = {rows_, columns};
+    product_ = gemm::compile_product({op.attributes, {&left, &right}, {&result}}, std::move(geometry), {}, each);
     product_bytes_ = round_up(product_->scratch_bytes(), kAlignment);
     thread_bytes_ = product_bytes_ +
                     (transposes_ ? round_up(byte_size(op.input().type, {rows_, depth_}) + kReadSlack, kAlignment) : 0);
@@ -124,7 +124,7 @@ class BatchMatMul final : public Step {
 };
 
 std::unique_ptr<Step> compile_batch_matmul(const ir::Op& op, const Setup& setup) {
-  if (const int64_t work = ir::multiply_adds(op); work > 0 && work < kWorkPerThread) {
+  if (ir::multiply_adds(op) > 0 && threads_for(product_time(op), {.threads = 2}) == 1) {
     if (auto step = make_tiny_batch_matmul(op, entry_offsets(op), setup)) return step;
   }
   return std::make_unique<BatchMatMul>(op, setup);

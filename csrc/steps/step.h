@@ -18,8 +18,9 @@ enum class Rounding : uint8_t {
 
 struct Setup {
   Rounding rounding = Rounding::kReference;
-  int threads = 1;        // of the pool that `run` will get
-  bool bfloat16 = false;  // float products may round their operands
+  int threads = 1;                // of the pool that `run` will get
+  bool bfloat16 = false;          // float products may round their operands
+  bool threads_stand_by = false;  // they spin from one step to the next, which makes a hand-off cheap
 };
 
 // Arguments follow the operator's inputs and outputs. A step keeps no pointer to the operator or its tensors.

@@ -21,7 +21,7 @@ EMULATED = {
     "cortex-a53": "neon",
     "cortex-a72": "neon",
     "cortex-a76": "neon_dot",
-    "max": "neon_dot",
+    "max": "neon_i8mm",
     "Nehalem": "baseline",
     "Haswell": "avx2",
 }

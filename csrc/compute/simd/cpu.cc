@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "compute/simd/machine.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -69,7 +70,7 @@ Host detect_host() {
 
 #elif defined(__aarch64__)
 
-constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kNeon, Isa::kNeonDot};
+constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kNeon, Isa::kNeonDot, Isa::kNeonI8mm};
 
 Host detect_host() {
   Host host{{Isa::kNeon}, {}};
@@ -80,12 +81,15 @@ Host detect_host() {
     return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
   };
   if (has_feature("hw.optional.arm.FEAT_DotProd")) host.isas.push_back(Isa::kNeonDot);
-  host.traits.i8mm = has_feature("hw.optional.arm.FEAT_I8MM");
+  if (has_feature("hw.optional.arm.FEAT_I8MM")) host.isas.push_back(Isa::kNeonI8mm);
+  host.traits.fp16 = has_feature("hw.optional.arm.FEAT_FP16");
 #elif defined(__linux__)
   constexpr int kDotProductBit = 20;
   constexpr int kI8mmBit = 13;
+  constexpr int kHalfPrecisionBit = 10;
   if ((getauxval(AT_HWCAP) >> kDotProductBit) & 1) host.isas.push_back(Isa::kNeonDot);
-  host.traits.i8mm = (getauxval(AT_HWCAP2) >> kI8mmBit) & 1;
+  if ((getauxval(AT_HWCAP2) >> kI8mmBit) & 1) host.isas.push_back(Isa::kNeonI8mm);
+  host.traits.fp16 = (getauxval(AT_HWCAP) >> kHalfPrecisionBit) & 1;
 #endif
   return host;
 }
@@ -113,7 +117,9 @@ Isa parse_limit(std::string_view name) {
   reject("FASTLITE_MAX_ISA is '", name, "'; on this architecture it can be: ", names);
 }
 
-void read_cache_sizes([[maybe_unused]] Cpu& traits) {
+void read_cache_sizes(Cpu& traits) {
+  traits.l1_bytes = machine().l1_bytes;
+  traits.l2_bytes = machine().l2_bytes;
 #ifdef _SC_LEVEL1_DCACHE_SIZE
   if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) traits.l1_bytes = bytes;
   if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) traits.l2_bytes = bytes;
@@ -133,9 +139,11 @@ Cpu choose() {
   }
   if (chosen.isa == Isa::kAvx2 || chosen.isa == Isa::kAvxVnni) chosen.vector_bytes = 32;
   if (chosen.isa == Isa::kAvx512 || chosen.isa == Isa::kAvx512Vnni) chosen.vector_bytes = 64;
-  chosen.byte_dot = chosen.isa == Isa::kAvxVnni || chosen.isa == Isa::kAvx512Vnni || chosen.isa == Isa::kNeonDot;
+  chosen.byte_dot = chosen.isa == Isa::kAvxVnni || chosen.isa == Isa::kAvx512Vnni || chosen.isa >= Isa::kNeonDot;
+  chosen.i8mm = chosen.isa == Isa::kNeonI8mm;
+  if (chosen.isa < Isa::kNeonDot) chosen.fp16 = false;
   if (chosen.isa != Isa::kAvx512Vnni) chosen.byte_permutes = chosen.bfloat16_dot = false;
-  if (limited) chosen.amx = chosen.i8mm = false;
+  if (limited) chosen.amx = false;
   read_cache_sizes(chosen);
   return chosen;
 }
@@ -150,8 +158,8 @@ const Cpu& cpu() {
 std::vector<Isa> available_isas() { return detect_host().isas; }
 
 std::string_view isa_name(Isa isa) {
-  constexpr std::array<std::string_view, 7> kNames{"baseline",    "avx2", "avx_vnni", "avx512",
-                                                   "avx512_vnni", "neon", "neon_dot"};
+  constexpr std::array<std::string_view, 8> kNames{"baseline",    "avx2", "avx_vnni", "avx512",
+                                                   "avx512_vnni", "neon", "neon_dot", "neon_i8mm"};
   return kNames[static_cast<size_t>(isa)];
 }
 

@@ -9,7 +9,7 @@
 namespace fastlite::compute {
 
 // Within one architecture, from the least capable up.
-enum class Isa : uint8_t { kBaseline, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kNeon, kNeonDot };
+enum class Isa : uint8_t { kBaseline, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kNeon, kNeonDot, kNeonI8mm };
 
 struct Cpu {
   Isa isa = Isa::kBaseline;  // the one in use: the best that FASTLITE_MAX_ISA allows
@@ -17,11 +17,11 @@ struct Cpu {
   bool byte_dot = false;       // one instruction sums four products of bytes
   bool byte_permutes = false;  // AVX-512 VBMI
   bool bfloat16_dot = false;   // AVX-512 BF16
-  // Matrix instructions that the compute layer does not use. They are false under FASTLITE_MAX_ISA.
-  bool amx = false;
-  bool i8mm = false;
-  size_t l1_bytes = size_t{32} << 10;  // of data, for one core
-  size_t l2_bytes = size_t{512} << 10;
+  bool i8mm = false;           // one instruction multiplies two matrices of bytes
+  bool fp16 = false;           // ARM's arithmetic in half precision
+  bool amx = false;            // only XNNPACK uses it; false under FASTLITE_MAX_ISA
+  size_t l1_bytes = 0;         // of data, for one core
+  size_t l2_bytes = 0;
 };
 
 // Throws ValueError if FASTLITE_MAX_ISA names no instruction set of this architecture.

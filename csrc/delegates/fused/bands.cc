@@ -4,10 +4,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "compute/simd/cpu.h"
+#include "compute/simd/machine.h"
 #include "delegates/fused/band_schedule.h"
 #include "delegates/fused/banded_step.h"
-#include "delegates/fused/cost.h"
+#include "steps/cost.h"
 
 namespace fastlite::fused {
 namespace {
@@ -15,13 +15,6 @@ namespace {
 constexpr size_t kMostTasksInGroup = 10;
 constexpr int kLongestOverflowingChain = 3;
 constexpr int kFewestBandPixels = 128;  // fewer leave register tiles part empty
-
-// Rough costs in nanoseconds, to choose between groupings.
-constexpr double kPerByteWritten = 1.0 / 80;
-constexpr double kPerByteBeyondCache = 1.0 / 40;  // written, and read again
-constexpr double kPerBarrier = 2000;
-constexpr double kPerByteBetweenCores = 1.0 / 50;
-constexpr double kPerTaskInBand = 150;
 
 struct Banding {
   size_t tasks = 1;
@@ -49,7 +42,9 @@ std::vector<Span> share_rows(const BandGroup& group, int threads) {
 }
 
 double estimate_time(const ir::Graph& source, const Task& task) {
-  return product_time(source, task.nodes) + static_cast<double>(bytes_of(*task.outputs[0])) * kPerByteWritten;
+  double time = static_cast<double>(bytes_of(*task.outputs[0])) / compute::machine().cache_bytes_per_ns;
+  for (const int node : task.nodes) time += steps::product_time(*source.nodes[node].lowered);
+  return time;
 }
 
 class Grouper {
@@ -84,9 +79,10 @@ class Grouper {
   // Of storing a task's whole output before the next task starts.
   double cost_of_cut(size_t task) const {
     const size_t bytes = bytes_of(*tasks_[task].outputs[0]);
-    const double spill = bytes / threads_ > cache_bytes_ / 2 ? kPerByteBeyondCache / threads_ : 0;
-    if (threads_ == 1 || times_[task] < kPerBarrier) return static_cast<double>(bytes) * spill;
-    return kPerBarrier + static_cast<double>(bytes) * std::max(spill, kPerByteBetweenCores / threads_);
+    const double spill = bytes / threads_ > cache_bytes_ / 2 ? 1 / machine_.spill_bytes_per_ns / threads_ : 0;
+    if (threads_ == 1 || times_[task] < machine_.hand_off_ns) return static_cast<double>(bytes) * spill;
+    return machine_.hand_off_ns +
+           static_cast<double>(bytes) * std::max(spill, 1 / machine_.shared_bytes_per_ns / threads_);
   }
 
   void for_each_group(size_t first, FunctionRef<void(Banding)> offer) const {
@@ -133,7 +129,7 @@ class Grouper {
     double most = 0;
     for (const Span share : banding.shares) {
       const std::vector<Span> needed = rows_needed(group, share);
-      double time = kPerTaskInBand * group.size() * divide_up(share.end - share.begin, banding.band_rows);
+      double time = machine_.call_ns * group.size() * divide_up(share.end - share.begin, banding.band_rows);
       for (int task = 0; task < group.size(); ++task) {
         const double rows = needed[task].end - needed[task].begin;
         time += times_[first + task] * (rows / group.height(task) - 1.0 / threads_);
@@ -145,6 +141,7 @@ class Grouper {
 
   std::span<const Task> tasks_;
   int threads_;
+  const compute::Machine& machine_ = compute::machine();
   size_t cache_bytes_ = compute::cpu().l2_bytes;
   std::unordered_map<const Tensor*, size_t> last_read_;
   std::vector<double> times_;  // of each task, on one thread

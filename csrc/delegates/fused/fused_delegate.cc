@@ -4,10 +4,8 @@
 
 #include "compute/simd/cpu.h"
 #include "delegates/fused/bands.h"
-#include "delegates/fused/cost.h"
 #include "delegates/fused/program.h"
 #include "delegates/fused/samples.h"
-#include "delegates/fused/thread_choice.h"
 #include "rewrite/pipeline.h"
 #include "steps/float16.h"
 
@@ -19,10 +17,6 @@ constexpr bool kMeasuredArchitecture = true;
 #else
 constexpr bool kMeasuredArchitecture = false;
 #endif
-
-// In nanoseconds of products. Shorter programs hardly use threads, and longer ones always gain from them.
-constexpr double kShortestSplitProgram = 5e2;
-constexpr double kLongestDoubtfulProgram = 5e5;
 
 // Empty where the delegate is known to win, or where XNNPACK has nothing tuned to offer.
 std::string why_xnnpack_may_win(const ir::Op& op) {
@@ -71,14 +65,15 @@ class FusedDelegate final : public ir::Delegate {
 
   std::unique_ptr<ir::Executable> compile(const ir::Site& site, const ir::Partition& partition) override {
     const auto compile_graph = [&](const ir::Graph& graph, int threads) {
-      return compile_partition(graph, partition, {steps::Rounding::kFloat, threads, options_.bfloat16});
+      return compile_partition(graph, partition,
+                               {.rounding = steps::Rounding::kFloat,
+                                .threads = threads,
+                                .bfloat16 = options_.bfloat16,
+                                .threads_stand_by = true});
     };
     const int threads = site.pool.threads();
     if (auto by_samples = fused::compile_by_samples(site.graph, partition, threads, compile_graph)) return by_samples;
-    auto program = compile_graph(site.graph, threads);
-    const double time = fused::product_time(site.graph, partition.nodes);
-    if (threads == 1 || time < kShortestSplitProgram || time > kLongestDoubtfulProgram) return program;
-    return fused::choose_by_timing(std::move(program), compile_graph(site.graph, 1));
+    return compile_graph(site.graph, threads);
   }
 
  private:

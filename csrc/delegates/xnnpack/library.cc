@@ -30,7 +30,8 @@ bool hide_instructions_past([[maybe_unused]] compute::Isa limit) {
   if (limit != compute::Isa::kAvxVnni) cpuinfo_isa.avxvnni = cpuinfo_isa.avx_vnni_int8 = false;
   if (limit < compute::Isa::kAvx2) cpuinfo_isa.avx = cpuinfo_isa.avx2 = cpuinfo_isa.fma3 = cpuinfo_isa.f16c = false;
 #elif defined(__aarch64__)
-  cpuinfo_isa.dot = cpuinfo_isa.i8mm = false;
+  cpuinfo_isa.i8mm = false;
+  if (limit < compute::Isa::kNeonDot) cpuinfo_isa.dot = false;
 #endif
   return true;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compute/simd/cpu.h"
+#include "steps/cost.h"
 #include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
@@ -12,8 +13,6 @@ namespace {
 using Taps = std::vector<Axis::Tap>;
 
 constexpr int64_t kMostRowsBoundByWeights = 4;
-// Fewer multiplications of vectors than this are not worth waking a thread.
-constexpr int64_t kWorkPerThread = 12'000;
 
 struct PhaseFilter {
   Filter filter;
@@ -75,9 +74,10 @@ ProductStep::ProductStep(const ir::Op& op, Geometry geometry, FloatRange clamp, 
     : geometry_(std::move(geometry)),
       epilogue_(op, clamp, setup, fusion),
       staging_(op, geometry_, setup),
-      hybrid_(is_hybrid(op)) {
+      hybrid_(is_hybrid(op)),
+      threads_(threads_for(product_time(op), setup)) {
   add_products(op);
-  plan_bands(setup);
+  plan_bands();
   plan_scratch();
 }
 
@@ -98,7 +98,7 @@ void ProductStep::add_products(const ir::Op& op) {
   if (const auto& weights = op.input(1).constant) weights->release();
 }
 
-void ProductStep::plan_bands(const Setup& setup) {
+void ProductStep::plan_bands() {
   const compute::Cpu& cpu = compute::cpu();
   const Axis& y = geometry_.y;
   const Axis& x = geometry_.x;
@@ -118,11 +118,6 @@ void ProductStep::plan_bands(const Setup& setup) {
   bands_ = divide_up(turns, std::max<int64_t>({chunk_ / line, 3 * overlap / y.stride, 1}));
 
   const int64_t pixels = geometry_.batch * turns * line;
-  // A few pixels take as long as their weights do to read. Threads also add their caches, which may or may not repay
-  // the wait for them: the fused delegate times both ways.
-  const int64_t work =
-      std::max<int64_t>(pixels, setup.rounding == Rounding::kFloat ? 6 : 2) * (weight_bytes / cpu.vector_bytes);
-  threads_ = work >= 2 * kWorkPerThread ? setup.threads : 1;
   const auto panels = static_cast<int64_t>(products_.front().packing().panels().size());
   const bool weights_outweigh_inputs = weight_bytes > pixels * pixel_bytes || geometry_.batch * turns < threads_;
   if (weights_outweigh_inputs && (panels % threads_ == 0 || panels >= 4 * threads_ || pixels < kMultiple)) {

@@ -28,7 +28,7 @@ class ProductStep final : public Step {
 
  private:
   void add_products(const ir::Op& op);
-  void plan_bands(const Setup& setup);
+  void plan_bands();
   void plan_scratch();
   // Whether each row is a line of its own, since a phase's outputs in different rows are not evenly spaced.
   bool rows_are_lines() const { return geometry_.x.outputs > 1 && (geometry_.y.period > 1 || geometry_.x.period > 1); }
@@ -38,6 +38,7 @@ class ProductStep final : public Step {
   Epilogue epilogue_;
   Staging staging_;
   bool hybrid_;
+  int threads_;
   std::vector<Product> products_;
   std::vector<size_t> phase_products_;  // for each pair of phases; those without taps share one
   std::vector<ptrdiff_t> pixel_offsets_;
@@ -46,7 +47,6 @@ class ProductStep final : public Step {
   int64_t bands_ = 0;  // in each image
   int chunk_ = 0;
   int shares_ = 1;
-  int threads_ = 1;
   bool backward_ = false;  // the panels' order in the last run
 
   // The scratch holds the images' quantizations and what the products prepare, then a band's for each thread: its
