@@ -85,6 +85,9 @@ class Describer {
   Description operator()(const ir::Gather& a) const {
     return {"Gather", dict({{"axis", py::int_(a.axis)}, {"batch_dims", py::int_(a.batch_dims)}})};
   }
+  Description operator()(const ir::UpdateSlice& a) const {
+    return {"UpdateSlice", dict({{"clamps", py::bool_(a.clamps)}})};
+  }
   Description operator()(const ir::DepthToSpace& a) const {
     return {"DepthToSpace", dict({{"block", py::int_(a.block)}})};
   }

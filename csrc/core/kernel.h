@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "core/tensor.h"
-#include "ir/op.h"
+#include "ir/graph.h"
 #include "model/model.h"
 
 namespace fastlite {
@@ -91,10 +91,16 @@ class Kernel {
   virtual void infer(Node& node) = 0;
   // After `infer`: the form that delegates read, if the node has one.
   virtual std::optional<ir::Op> lower(const Node& /*node*/) const { return std::nullopt; }
+  // After `infer`: the same for a node that stands for several operators.
+  virtual std::shared_ptr<const ir::Expansion> expansion() const { return nullptr; }
+  // After `infer`: the State's slot that the node's one output is the handle of.
+  virtual std::optional<int32_t> handle() const { return std::nullopt; }
   // Only for nodes that will run here: packs weights and requests scratch.
   virtual void prepare(Node& /*node*/) {}
   // After `prepare`: false for a constant input whose `data` is not needed in `eval`.
   virtual bool reads(const Node& /*node*/, int /*input*/) const { return true; }
+  // After `prepare`: the input that this output is an update of. `eval` may then find the two in the same memory.
+  virtual std::optional<size_t> updated_input(const Node& /*node*/, size_t /*output*/) const { return std::nullopt; }
   virtual void eval(Node& node) = 0;
 };
 
@@ -108,6 +114,8 @@ struct KernelTraits {
   bool reads_only_shapes = false;
   // Output 0 has input 0's bytes. They may share memory, and `eval` is then skipped.
   bool view = false;
+  // Of the State it touches only the variable whose handle is input 0: it reads output 0, or assigns input 1.
+  bool accesses_variable = false;
 };
 
 using KernelFactory = std::unique_ptr<Kernel> (*)(const Node&);

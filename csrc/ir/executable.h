@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "base/profiler.h"
@@ -33,6 +34,9 @@ class Executable {
   virtual size_t scratch_bytes() const { return 0; }
   // False for a constant input that was packed when compiling, so that its source need not stay in memory.
   virtual bool reads(size_t /*input*/) const { return true; }
+  // The input that this output is an update of. The two may then be the same memory, which spares a copy; no other
+  // arguments overlap an output.
+  virtual std::optional<size_t> updated_input(size_t /*output*/) const { return std::nullopt; }
   virtual void run(const Arguments& arguments) = 0;
 };
 

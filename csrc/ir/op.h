@@ -122,6 +122,10 @@ struct Gather {
   int axis = 0;
   int batch_dims = 0;
 };
+// {operand, update, start}: the operand, with the update written over it. `start` may leave out trailing zeros.
+struct UpdateSlice {
+  bool clamps = true;  // an update that would cross the operand's edge is moved inside; otherwise it is an error
+};
 struct DepthToSpace {
   int block = 1;
 };
@@ -142,12 +146,12 @@ struct BatchToSpace : SpatialBlocks {};
 
 using Attributes = std::variant<Conv, DepthwiseConv, TransposeConv, FullyConnected, BatchMatMul, Pool, Resize, Unary,
                                 Binary, Select, Reduce, Softmax, Reshape, Transpose, Concat, Split, Slice, Pad, Gather,
-                                DepthToSpace, SpaceToDepth, SpaceToBatch, BatchToSpace>;
+                                UpdateSlice, DepthToSpace, SpaceToDepth, SpaceToBatch, BatchToSpace>;
 
 struct Op {
   Attributes attributes;
-  std::vector<const Tensor*> inputs;  // null where an optional one is absent
-  std::vector<const Tensor*> outputs;
+  Tensors inputs;  // null where an optional one is absent
+  Tensors outputs;
 
   template <typename Kind>
   const Kind* as() const {

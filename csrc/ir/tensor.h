@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/constant.h"
 #include "base/dtype.h"
@@ -22,5 +23,13 @@ struct Tensor {
   float scale() const { return quantization->scale(); }
   int32_t zero_point() const { return quantization->zero_point(); }
 };
+
+using Tensors = std::vector<const Tensor*>;
+
+inline size_t bytes_of(const Tensor& tensor) { return byte_size(tensor.type, tensor.shape); }
+// Whether both hold the same real value in the same bytes.
+inline bool same_encoding(const Tensor& a, const Tensor& b) {
+  return a.type == b.type && *a.quantization == *b.quantization;
+}
 
 }  // namespace fastlite::ir

@@ -54,7 +54,7 @@ steps::ByteTable tabulate(const Tensor& source, const std::vector<Stage*>& stage
   ThreadPool serial;
   void* result = nullptr;
   for (const Stage* stage : stages) {
-    ir::Op op = stage->op;
+    ir::Op op = stage->op();
     std::vector<const void*> inputs;
     for (const Tensor*& input : op.inputs) {
       if (input->constant) {

@@ -5,21 +5,35 @@
 #include <utility>
 
 namespace fastlite::rewrite {
+namespace {
 
-Stage::Stage(ir::Op lowered) : inputs(lowered.inputs), outputs(lowered.outputs), op(std::move(lowered)) {}
+Tensors tensors_at(const ir::Graph& graph, const std::vector<int>& indices) {
+  Tensors tensors;
+  for (const int index : indices) tensors.push_back(index == model::kAbsent ? nullptr : graph.tensors[index]);
+  return tensors;
+}
 
-Stage::Stage(Tensors pattern_inputs, Tensors pattern_outputs, Builder builder)
-    : inputs(std::move(pattern_inputs)), outputs(std::move(pattern_outputs)), build(std::move(builder)) {}
+}  // namespace
 
-Graph::Graph(const ir::Graph& source, const ir::Partition& partition) {
-  for (const int index : partition.inputs) inputs_.push_back(source.tensors[index]);
+Graph::Graph(const ir::Graph& source, const ir::Partition& partition)
+    : source_(source), inputs_(tensors_at(source, partition.inputs)) {
   for (const int index : partition.outputs) links_[outputs_.emplace_back(source.tensors[index])].is_output = true;
   for (const int index : partition.nodes) {
     const ir::Node& node = source.nodes[index];
-    Stage& stage = link(Stage(*node.lowered));
-    stage.name = node.source->name;
-    stage.nodes = {index};
-    stage.position = index;
+    const auto add_stage = [&](Stage stage, std::string_view name) {
+      stage.name = name;
+      stage.nodes = {index};
+      stage.position = index;
+      link(std::move(stage));
+    };
+    const std::span<const ir::Op> ops = node.ops();
+    for (size_t i = 0; i < ops.size(); ++i) {
+      add_stage(Stage(ops[i]), node.expansion ? node.expansion->names[i] : node.source->name);
+    }
+    if (ops.empty()) {
+      add_stage({tensors_at(source, node.source->inputs), tensors_at(source, node.source->outputs), node.source},
+                node.source->name);
+    }
   }
 }
 
@@ -42,7 +56,7 @@ Stage& Graph::link(Stage stage) {
   return added;
 }
 
-void Graph::unlink(Stage& stage) {
+void Graph::remove(Stage& stage) {
   stage.removed = true;
   for (const Tensor* input : stage.inputs) {
     if (input != nullptr) std::erase(links_[input].readers, &stage);
@@ -95,6 +109,10 @@ bool Graph::is_private_to(const Tensor& tensor, std::span<Stage* const> stages) 
   });
 }
 
+bool Graph::is_unneeded(const Stage& stage) const {
+  return std::ranges::all_of(stage.outputs, [this](const Tensor* output) { return is_private_to(*output, {}); });
+}
+
 const Tensor* Graph::make_tensor(Tensor tensor) {
   tensor.index = -1;
   return &made_tensors_.emplace_back(std::move(tensor));
@@ -119,7 +137,7 @@ Stage& Graph::replace(std::span<Stage* const> old, Stage stage) {
     if (gone->nodes.size() > stage.nodes.size()) std::swap(gone->nodes, stage.nodes);
     stage.nodes.insert(stage.nodes.end(), gone->nodes.begin(), gone->nodes.end());
     stage.position = std::max(stage.position, gone->position);
-    unlink(*gone);
+    remove(*gone);
   }
   return link(std::move(stage));
 }
@@ -133,11 +151,17 @@ Stage& Graph::add(Stage stage, const Stage& neighbour) {
 
 void Graph::absorb_if_unread(const Tensor& tensor, Stage& heir) {
   Stage* stage = writer(tensor);
-  const auto unread = [this](const Tensor* output) { return is_private_to(*output, {}); };
-  if (stage == nullptr || !std::ranges::all_of(stage->outputs, unread)) return;
+  if (stage == nullptr || !is_unneeded(*stage)) return;
   if (stage->nodes.size() > heir.nodes.size()) std::swap(stage->nodes, heir.nodes);
   heir.nodes.insert(heir.nodes.end(), stage->nodes.begin(), stage->nodes.end());
-  unlink(*stage);
+  remove(*stage);
+}
+
+std::vector<int> nodes_of(const Stage& stage) {
+  std::vector<int> nodes = stage.nodes;
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
 }
 
 }  // namespace fastlite::rewrite

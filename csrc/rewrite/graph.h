@@ -1,60 +1,21 @@
 #pragma once
 
 #include <deque>
-#include <functional>
-#include <memory>
 #include <span>
-#include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "ir/graph.h"
-#include "steps/fusion.h"
-#include "steps/step.h"
+#include "rewrite/stage.h"
 
 namespace fastlite::rewrite {
 
-using ir::Tensor;
-using Tensors = std::vector<const Tensor*>;
-
-inline size_t bytes_of(const Tensor& tensor) { return byte_size(tensor.type, tensor.shape); }
-
-// One step to be: a lowered operator, one with a fused epilogue, or a whole pattern.
-struct Stage {
-  using Builder = std::function<std::unique_ptr<steps::Step>(const steps::Setup&)>;
-
-  // A lowered operator as it is.
-  explicit Stage(ir::Op lowered);
-  // A pattern, whose step takes those arguments.
-  Stage(Tensors pattern_inputs, Tensors pattern_outputs, Builder builder);
-
-  // The attributes, if the stage is that operator and nothing more.
-  template <typename Kind>
-  const Kind* as() const {
-    return build || fusion || table ? nullptr : op.as<Kind>();
-  }
-  const Tensor& input(size_t i = 0) const { return *inputs[i]; }
-  const Tensor& output(size_t i = 0) const { return *outputs[i]; }
-
-  Tensors inputs;  // null where absent
-  Tensors outputs;
-  ir::Op op;                              // unless it is a pattern
-  std::optional<steps::Fusion> fusion;    // of a convolution or a matrix product
-  std::optional<steps::ByteTable> table;  // if it only looks its input up
-  Builder build;                          // of a pattern
-
-  // The graph fills in the name, if it is empty, and the rest.
-  std::string name;
-  std::vector<int> nodes;  // the file's nodes that it covers
-  int position = 0;        // where it prefers to run
-  bool removed = false;
-};
-
-// A private copy of a partition, for the passes to rewrite. Pointers to stages and tensors stay valid.
+// A private copy of a partition, with its composites expanded, for the passes to rewrite. Pointers to stages and
+// tensors stay valid.
 class Graph {
  public:
   Graph(const ir::Graph& source, const ir::Partition& partition);
 
+  const ir::Graph& source() const { return source_; }
   const Tensors& inputs() const { return inputs_; }
   const Tensors& outputs() const { return outputs_; }
   // The stages in an order in which they can run.
@@ -72,6 +33,8 @@ class Graph {
   Stage* only_reader(const Tensor& tensor) const;
   // Whether nothing but those stages needs the tensor.
   bool is_private_to(const Tensor& tensor, std::span<Stage* const> stages) const;
+  // Whether nothing needs any of the stage's outputs.
+  bool is_unneeded(const Stage& stage) const;
 
   const Tensor* make_tensor(Tensor tensor);
   const Quantization* make_quantization(Quantization quantization);
@@ -87,6 +50,7 @@ class Graph {
   Stage& add(Stage stage, const Stage& neighbour);
   // Removes the tensor's writer if nothing needs its outputs any more, and hands its nodes to `heir`.
   void absorb_if_unread(const Tensor& tensor, Stage& heir);
+  void remove(Stage& stage);
 
  private:
   struct Links {
@@ -97,8 +61,8 @@ class Graph {
 
   const Links& links(const Tensor& tensor) const;
   Stage& link(Stage stage);
-  void unlink(Stage& stage);
 
+  const ir::Graph& source_;
   Tensors inputs_;
   Tensors outputs_;
   std::deque<Stage> stages_;
@@ -108,5 +72,8 @@ class Graph {
   std::vector<Stage*> order_;  // as last sorted, when there were `order_of_` stages
   size_t order_of_ = 0;
 };
+
+// The file's nodes that a stage covers, each once and in ascending order.
+std::vector<int> nodes_of(const Stage& stage);
 
 }  // namespace fastlite::rewrite

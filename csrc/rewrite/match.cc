@@ -13,10 +13,9 @@ bool is(const Stage* stage, ir::Binary::Kind kind) {
 }
 
 bool has_epilogue(const Stage& stage) {
-  const ir::Op& op = stage.op;
-  return !stage.build && !stage.table &&
-         (op.as<ir::Conv>() != nullptr || op.as<ir::DepthwiseConv>() != nullptr ||
-          op.as<ir::TransposeConv>() != nullptr || op.as<ir::FullyConnected>() != nullptr);
+  return std::holds_alternative<Fused>(stage.work) || stage.as<ir::Conv>() != nullptr ||
+         stage.as<ir::DepthwiseConv>() != nullptr || stage.as<ir::TransposeConv>() != nullptr ||
+         stage.as<ir::FullyConnected>() != nullptr;
 }
 
 const Tensor& other_input(const Stage& stage, const Tensor& tensor) {
@@ -33,8 +32,6 @@ bool keeps_order(const ir::Transpose& transpose, const Shape& shape) {
   }
   return true;
 }
-
-bool same_encoding(const Tensor& a, const Tensor& b) { return a.type == b.type && *a.quantization == *b.quantization; }
 
 std::optional<float> float_scalar(const Tensor& tensor) {
   if (!tensor.constant || tensor.type != DType::kFloat32 || tensor.elements() != 1) return std::nullopt;

@@ -19,8 +19,6 @@ const Tensor& other_input(const Stage& stage, const Tensor& tensor);
 // Whether the transpose leaves the elements of that shape where they are.
 bool keeps_order(const ir::Transpose& transpose, const Shape& shape);
 
-// Whether both hold the same real value in the same bytes.
-bool same_encoding(const Tensor& a, const Tensor& b);
 // The value of a float32 constant with one element.
 std::optional<float> float_scalar(const Tensor& tensor);
 // One value for each channel of `target`, from a float32 constant that broadcasts along all other axes.

@@ -5,6 +5,18 @@
 // Rewrites that keep the partition's outputs, each in a file of its own under passes/. pipeline.cc has their order.
 namespace fastlite::rewrite {
 
+// Whether a back end can run an operator.
+using Supports = FunctionRef<bool(const ir::Op&)>;
+
+// Drops the stages whose results nothing needs, such as a composite's unread arguments.
+void remove_unneeded(Graph& graph);
+
+// Lets an update wait for the other readers of its operand, so that it can be done in place.
+void delay_updates(Graph& graph);
+
+// Makes a clamp the activation of the convolution or matrix product before it.
+void merge_clamps(Graph& graph, Supports supports);
+
 // Turns a transposed convolution with few channels or short rows into a plain one and copies.
 void widen_transposed_convolutions(Graph& graph);
 

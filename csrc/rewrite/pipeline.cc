@@ -1,10 +1,9 @@
 #include "rewrite/pipeline.h"
 
-#include "rewrite/passes.h"
-
 namespace fastlite::rewrite {
 
 void run_passes(Graph& graph) {
+  remove_unneeded(graph);
   widen_transposed_convolutions(graph);
   simplify_layout(graph);
   cancel_transposes(graph);
@@ -16,7 +15,14 @@ void run_passes(Graph& graph) {
   fuse_epilogues(graph);
   tabulate_byte_chains(graph);
   match_dot_signedness(graph);
+  delay_updates(graph);
   fuse_elementwise(graph);
+}
+
+void run_plain_passes(Graph& graph, Supports supports) {
+  remove_unneeded(graph);
+  fold_into_windows(graph);
+  merge_clamps(graph, supports);
 }
 
 }  // namespace fastlite::rewrite

@@ -4,7 +4,6 @@
 
 #include "compute/simd/cpu.h"
 #include "delegates/fused/bands.h"
-#include "delegates/fused/program.h"
 #include "delegates/fused/samples.h"
 #include "rewrite/pipeline.h"
 #include "steps/float16.h"
@@ -39,7 +38,7 @@ std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const
   rewrite::run_passes(graph);
   std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
   tasks = fused::group_into_bands(source, graph, std::move(tasks), setup.threads);
-  return fused::make_program(source, graph, std::move(tasks), setup.threads);
+  return fused::schedule_tasks(graph, std::move(tasks), setup.threads);
 }
 
 class FusedDelegate final : public ir::Delegate {

@@ -31,6 +31,7 @@ bool keeps_samples_apart(const ir::Op& op) {
   if (op.as<ir::BatchMatMul>() != nullptr) return op.output().shape.rank() > 2 && broadcasts_within_samples(op);
   if (const auto* concat = op.as<ir::Concat>())
     return concat->axis != 0 && std::ranges::none_of(op.inputs, is_constant);
+  if (op.as<ir::UpdateSlice>() != nullptr) return false;
   if (const auto* gather = op.as<ir::Gather>()) return is_constant(op.inputs[0]) && gather->axis == 0;
   if (is_constant(op.inputs[0]) || !std::all_of(op.inputs.begin() + 1, op.inputs.end(), is_constant)) return false;
   if (const auto* split = op.as<ir::Split>()) return split->axis != 0;

@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "rewrite/graph.h"
+#include "schedule/call.h"
 
 namespace fastlite::fused {
 
-using rewrite::bytes_of;
+using ir::Tensor;
+using ir::Tensors;
 using rewrite::Graph;
-using rewrite::Stage;
-using rewrite::Tensor;
-using rewrite::Tensors;
 
 // A compiled stage, or a group of them.
 struct Task {
@@ -21,12 +20,13 @@ struct Task {
   Tensors inputs;  // null where absent
   Tensors outputs;
   std::unique_ptr<steps::Step> step;
-  // If it only copies whole tensors into or out of one: which, and from what byte each part starts.
-  enum class Copy : uint8_t { kNone, kJoin, kCut } copy = Copy::kNone;
-  std::vector<size_t> offsets{};
+  schedule::Copy copy{};
 };
 
 // In running order.
 std::vector<Task> compile_stages(Graph& graph, const steps::Setup& setup);
+
+// It keeps no pointer into `graph`.
+std::unique_ptr<ir::Executable> schedule_tasks(const Graph& graph, std::vector<Task> tasks, int threads);
 
 }  // namespace fastlite::fused

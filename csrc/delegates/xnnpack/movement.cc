@@ -7,8 +7,6 @@
 namespace fastlite::xnnpack {
 namespace {
 
-size_t bytes_of(const ir::Tensor& tensor) { return byte_size(tensor.type, tensor.shape); }
-
 struct Strided {
   Place start;
   size_t pitch;
@@ -57,7 +55,6 @@ const ir::Tensor* fill_value(const ir::Op& op) { return op.inputs.size() > 1 ? o
 std::string decline(const ir::Reshape& /*kind*/, const ir::Op& op) { return decline_activations(op); }
 
 void emit(const ir::Reshape& /*kind*/, const ir::Op& op, Program& program) {
-  if (program.alias(op.input(), op.output())) return;
   const size_t bytes = bytes_of(op.input());
   emit_copy(1, bytes, {program.place(op.input()), bytes}, {program.place(op.output()), bytes}, program);
 }

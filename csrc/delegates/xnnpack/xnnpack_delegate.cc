@@ -1,9 +1,10 @@
 #include "delegates/xnnpack/xnnpack_delegate.h"
 
 #include "base/error.h"
-#include "delegates/xnnpack/merge.h"
 #include "delegates/xnnpack/operators.h"
 #include "delegates/xnnpack/program.h"
+#include "rewrite/pipeline.h"
+#include "schedule/schedule.h"
 
 namespace fastlite::xnnpack {
 namespace {
@@ -23,22 +24,36 @@ std::string decline_tensors(const std::vector<const ir::Tensor*>& tensors) {
   return {};
 }
 
-std::string decline_node(const ir::Node& node) {
-  const auto lacking = [&] { return text("XNNPACK has no ", node.source->name, " operator"); };
-  if (!node.lowered) return lacking();
-  const ir::Op& op = *node.lowered;
+std::string decline_op(const ir::Op& op) {
   return std::visit(
       [&]<typename Kind>(const Kind& kind) {
         if constexpr (Supported<Kind>) {
           if (auto reason = decline_tensors(op.inputs); !reason.empty()) return reason;
           if (auto reason = decline_tensors(op.outputs); !reason.empty()) return reason;
-          std::string reason = decline(kind, op);
-          return reason == kNoOperator ? lacking() : reason;
+          return decline(kind, op);
         } else {
-          return lacking();
+          return std::string(kNoOperator);
         }
       },
       op.attributes);
+}
+
+std::string decline_node(const ir::Node& node) {
+  std::string reason = node.ops().empty() ? kNoOperator : "";
+  for (const ir::Op& op : node.ops()) {
+    if (reason.empty()) reason = decline_op(op);
+  }
+  return reason == kNoOperator ? text("XNNPACK has no ", node.source->name, " operator") : reason;
+}
+
+std::unique_ptr<Program> compile_op(const ir::Op& op, ThreadPool& pool) {
+  auto program = std::make_unique<Program>(op, pool);
+  std::visit(
+      [&]<typename Kind>(const Kind& kind) {
+        if constexpr (Supported<Kind>) emit(kind, op, *program);
+      },
+      op.attributes);
+  return program;
 }
 
 class XnnpackDelegate final : public ir::Delegate {
@@ -54,18 +69,15 @@ class XnnpackDelegate final : public ir::Delegate {
 
   std::unique_ptr<ir::Executable> compile(const ir::Site& site, const ir::Partition& partition) override {
     initialize();
-    auto program = std::make_unique<Program>(site, partition);
-    for (Merged& merged : merge_nodes(site.graph, partition)) {
-      const ir::Op& op = merged.op;
-      program->begin(op, std::move(merged.name), std::move(merged.nodes));
-      std::visit(
-          [&]<typename Kind>(const Kind& kind) {
-            if constexpr (Supported<Kind>) emit(kind, op, *program);
-          },
-          op.attributes);
+    rewrite::Graph graph(site.graph, partition);
+    rewrite::run_plain_passes(graph, [](const ir::Op& op) { return decline_op(op).empty(); });
+    std::vector<schedule::Call> calls;
+    for (const rewrite::Stage* stage : graph.sorted()) {
+      calls.push_back({stage->inputs, stage->outputs, compile_op(stage->op(), site.pool),
+                       schedule::describe_copy(stage->op()), stage->name, name(), nodes_of(*stage)});
     }
-    program->finish();
-    return program;
+    return std::make_unique<schedule::Schedule>(graph.inputs(), graph.outputs(), std::move(calls),
+                                                schedule::partition_options(site.graph));
   }
 };
 

@@ -1,5 +1,7 @@
 #include "kernels/support/lowered_kernel.h"
 
+#include <algorithm>
+
 namespace fastlite::kernels {
 
 void LoweredKernel::prepare(Node& node) {
@@ -27,6 +29,12 @@ bool LoweredKernel::reads(const Node& node, int input) const {
     if (inputs_[i] == node.optional_input(input) && step_->reads(i)) return true;
   }
   return false;
+}
+
+std::optional<size_t> LoweredKernel::updated_input(const Node& node, size_t output) const {
+  const std::optional<size_t> input = step_ ? step_->updated_input(output) : std::nullopt;
+  if (!input) return std::nullopt;
+  return std::ranges::find(node.inputs(), inputs_[*input]) - node.inputs().begin();
 }
 
 void LoweredKernel::eval(Node& node) {

@@ -16,6 +16,7 @@ class LoweredKernel : public Kernel {
  public:
   void prepare(Node& node) override;
   bool reads(const Node& node, int input) const override;
+  std::optional<size_t> updated_input(const Node& node, size_t output) const override;
   void eval(Node& node) override;
 
  protected:

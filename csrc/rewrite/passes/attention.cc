@@ -71,15 +71,15 @@ void fuse_from(Graph& graph, Stage& first) {
     return;
   }
 
-  std::vector<ir::Op> ops{first.op};
+  std::vector<ir::Op> ops{first.op()};
   Tensors inputs{first.inputs[0], first.inputs[1], last.inputs[1]};
   for (auto stage = chain.begin() + 1; *stage != &last; ++stage) {
     if ((*stage)->as<ir::Reshape>() != nullptr) continue;
     const Tensor& before = stage[-1]->output();
-    const bool joins = stage == softmax || (stage < softmax && !(*stage)->build && !(*stage)->fusion &&
-                                            steps::can_join_program((*stage)->op));
+    const bool joins = stage == softmax ||
+                       (stage < softmax && (*stage)->lowered() != nullptr && steps::can_join_program((*stage)->op()));
     if (!joins || !keeps_scores(**stage, before, scores)) return;
-    ir::Op op = (*stage)->op;
+    ir::Op op = (*stage)->op();
     std::ranges::copy_if(op.inputs, std::back_inserter(inputs), [&](const Tensor* input) { return input != &before; });
     std::ranges::replace(op.inputs, &before, ops.back().outputs[0]);
     ops.push_back(std::move(op));
@@ -90,7 +90,7 @@ void fuse_from(Graph& graph, Stage& first) {
     by_head[i] = with_heads_of(graph, scores, i < 2 ? first : last, *inputs[i]);
     if (by_head[i] == nullptr) return;
   }
-  ops.push_back({last.op.attributes,
+  ops.push_back({last.op().attributes,
                  {ops.back().outputs[0], last.inputs[1]},
                  {with_heads_of(graph, scores, last, last.output())}});
   const auto build = [=](const steps::Setup& setup) { return steps::compile_attention(ops, by_head, setup); };

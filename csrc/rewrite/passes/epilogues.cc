@@ -18,7 +18,7 @@ constexpr size_t kBias = 2;
 // Follows an operator's result through the stages that its epilogue can stand for.
 class Tail {
  public:
-  Tail(Graph& graph, Stage& head) : graph_(graph), op_(head.op), stages_{&head}, result_(&head.output()) {
+  Tail(Graph& graph, Stage& head) : graph_(graph), op_(head.op()), stages_{&head}, result_(&head.output()) {
     op_.inputs.resize(kBias + 1);
   }
 
@@ -121,11 +121,10 @@ class Tail {
   }
 
   void rewrite() {
-    Stage stage(std::move(op_));
-    stage.outputs = {result_};
-    if (fusion_.residual != nullptr) stage.inputs.push_back(fusion_.residual);
+    Tensors inputs = op_.inputs;
+    if (fusion_.residual != nullptr) inputs.push_back(fusion_.residual);
     const bool unpadded = fusion_.residual != nullptr && fusion_.residual != addend_;
-    stage.fusion = std::move(fusion_);
+    Stage stage(std::move(inputs), {result_}, Fused{std::move(op_), std::move(fusion_)});
     const int position = stages_[0]->position;
     Stage& fused = graph_.replace(stages_, std::move(stage));
     fused.position = position;  // while its input is still in cache, if the residual is ready
@@ -144,7 +143,7 @@ class Tail {
 
 void fuse_epilogues(Graph& graph) {
   graph.visit([&](Stage& head) {
-    if (head.fusion || !has_epilogue(head)) return;
+    if (head.lowered() == nullptr || !has_epilogue(head)) return;
     const bool constant_weights = std::all_of(head.inputs.begin() + 1, head.inputs.end(),
                                               [](const Tensor* input) { return input == nullptr || input->constant; });
     if (constant_weights && head.input().elements() > 0 && head.output().elements() > 0) Tail(graph, head).fuse();

@@ -44,7 +44,8 @@ const Kind* written_by(const Graph& graph, const Tensor& tensor) {
 void bypass(Graph& graph, const Stage& reshape) {
   if (reshape.input().shape != reshape.output().shape || !same_encoding(reshape.input(), reshape.output())) return;
   for (Stage* reader : std::vector(graph.readers(reshape.output()))) {
-    ir::Op op = reader->op;
+    if (reader->lowered() == nullptr) continue;
+    ir::Op op = reader->op();
     std::ranges::replace(op.inputs, &reshape.output(), &reshape.input());
     graph.absorb_if_unread(reshape.output(), graph.replace({reader}, Stage(std::move(op))));
   }

@@ -10,7 +10,7 @@ namespace {
 bool contains(const auto& range, const auto* item) { return std::ranges::find(range, item) != range.end(); }
 
 bool can_join(const Stage& stage) {
-  return !stage.removed && !stage.build && !stage.fusion && steps::can_join_program(stage.op);
+  return !stage.removed && stage.lowered() != nullptr && steps::can_join_program(stage.op());
 }
 
 // Grows each group backwards from its last stage, in whose place it runs.
@@ -64,7 +64,7 @@ class Grouper {
     Tensors outputs;
     std::vector<ir::Op> ops;
     for (const Stage* member : members_) {
-      ops.push_back(member->op);
+      ops.push_back(member->op());
       if (member == members_.back() || !graph_.is_private_to(member->output(), members_)) {
         outputs.push_back(&member->output());
       }

@@ -18,7 +18,8 @@ constexpr uint8_t kSignBit = 0x80;
 
 // Each of its activations may be signed or not, whatever the others are.
 bool takes_any_mix(const Stage& stage) {
-  return stage.table || (has_epilogue(stage) && is_8bit(stage.input().type) && stage.input(1).constant);
+  return std::holds_alternative<steps::ByteTable>(stage.work) ||
+         (has_epilogue(stage) && is_8bit(stage.input().type) && stage.input(1).constant);
 }
 
 // It gives the same real values if all its 8-bit tensors change signedness together.
@@ -65,15 +66,17 @@ class Retyping {
     const auto flips = [this](const Tensor* tensor) { return flipped_.contains(tensor); };
     if (std::ranges::none_of(old.inputs, flips) && std::ranges::none_of(old.outputs, flips)) return;
     Stage stage = old;
-    if (stage.table) flip_table(*stage.table, flips(stage.inputs[0]), flips(stage.outputs[0]));
-    if (stage.fusion) {
-      steps::Fusion& fusion = *stage.fusion;
+    ir::Op* op = std::get_if<ir::Op>(&stage.work);
+    if (auto* table = std::get_if<steps::ByteTable>(&stage.work)) {
+      flip_table(*table, flips(stage.inputs[0]), flips(stage.outputs[0]));
+    } else if (auto* fused = std::get_if<Fused>(&stage.work)) {
+      steps::Fusion& fusion = fused->fusion;
       if (fusion.table) flip_table(*fusion.table, false, flips(stage.outputs[0]));
       for (const Tensor** tensor : {&fusion.residual, &fusion.sum}) update(*tensor);
+      op = &fused->op;
     }
-    for (Tensors* tensors : {&stage.inputs, &stage.outputs, &stage.op.inputs, &stage.op.outputs}) {
-      for (const Tensor*& tensor : *tensors) update(tensor);
-    }
+    update(stage.inputs, stage.outputs);
+    if (op != nullptr) update(op->inputs, op->outputs);
     const int position = old.position;
     graph_.replace({&old}, std::move(stage)).position = position;
   }
@@ -99,6 +102,12 @@ class Retyping {
 
   void update(const Tensor*& tensor) const {
     if (const auto found = flipped_.find(tensor); found != flipped_.end()) tensor = found->second;
+  }
+
+  void update(Tensors& inputs, Tensors& outputs) const {
+    for (Tensors* tensors : {&inputs, &outputs}) {
+      for (const Tensor*& tensor : *tensors) update(tensor);
+    }
   }
 
   Graph& graph_;

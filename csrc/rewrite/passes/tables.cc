@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "rewrite/byte_chain.h"
 #include "rewrite/passes.h"
 
@@ -11,9 +9,7 @@ void tabulate_byte_chains(Graph& graph) {
     const Tensor& source = first.input(first.input().constant ? first.inputs.size() - 1 : 0);
     const std::optional<ByteChain> chain = find_byte_chain(graph, source);
     if (!chain) return;
-    Stage stage({ir::Unary{}, {&source}, {chain->result}});
-    stage.table = chain->table;
-    graph.replace(chain->stages, std::move(stage));
+    graph.replace(chain->stages, Stage({&source}, {chain->result}, chain->table));
   });
 }
 

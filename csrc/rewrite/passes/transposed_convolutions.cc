@@ -21,7 +21,7 @@ bool is_even(const Window& window) { return window.dilation == 1 && window.size 
 
 // Hybrid convolutions are left out, since the two operators quantize their inputs by different rules.
 bool has_plain_constants(const Stage& stage) {
-  const Tensor* bias = steps::optional_bias(stage.op);
+  const Tensor* bias = steps::optional_bias(stage.op());
   const DType type = stage.input(1).type;
   return (type == DType::kFloat32 || is_8bit(type)) && stage.input().type == type && stage.output().type == type &&
          stage.input(1).constant && (bias == nullptr || bias->constant);
@@ -81,7 +81,7 @@ void widen(Graph& graph, Stage& stage, const Blocks& y, const Blocks& x) {
   const Tensor* weights =
       for_each_place(graph, stage.inputs[1], {places * channels, y.window.size, x.window.size, depth}, taps,
                      (filter[1] - y.size) * row + (filter[2] - x.size) * depth);
-  const Tensor* bias = steps::optional_bias(stage.op);
+  const Tensor* bias = steps::optional_bias(stage.op());
   if (bias != nullptr) bias = for_each_place(graph, bias, {places * channels}, {{places, 0}, {channels, 1}}, 0);
 
   const Tensor& output = stage.output();

@@ -188,7 +188,7 @@ class Region {
       if (is_needed_outside(*tensor)) exits.insert(tensor);
     }
     for (Stage* stage : stages_) {
-      ir::Op op{reordered(stage->op.attributes, order), stage->inputs, stage->outputs};
+      ir::Op op{reordered(stage->op().attributes, order), stage->inputs, stage->outputs};
       for (const Tensor*& input : op.inputs) {
         if (input == nullptr || (input->shape.rank() < rank_ && input->elements() == 1)) continue;
         if (!moved.contains(input)) moved[input] = bring_in(*input, order, *stage);

@@ -48,10 +48,10 @@ const Tensor* with_pixels_of(Graph& graph, const Tensor& like, const Tensor& ima
 
 // Runs a stage that takes each pixel on its own before the resize that it follows.
 void swap_with_resize(Graph& graph, Stage& resize, Stage& stage) {
-  ir::Op first = stage.op;
+  ir::Op first = stage.op();
   first.inputs[0] = &resize.input();
   first.outputs = {with_pixels_of(graph, stage.output(), resize.input())};
-  ir::Op second{resize.op.attributes, first.outputs, stage.outputs};
+  ir::Op second{resize.op().attributes, first.outputs, stage.outputs};
   // Interpolation commutes only with what is linear.
   const FloatRange clamp =
       only_copies(resize) ? FloatRange{} : std::exchange(std::get<ir::Conv>(first.attributes).clamp, {});
@@ -91,12 +91,12 @@ const Tensor* select_weights(Graph& graph, const Tensor& weights, int first, int
 Stage& convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv) {
   const Stage& resize = *graph.writer(concat.input(part));
   const Tensor& output = conv.output();
-  const Tensor* bias = steps::optional_bias(conv.op);
+  const Tensor* bias = steps::optional_bias(conv.op());
   const int count = concat.input(part).shape[3];
   int first = 0;
   for (size_t i = 0; i < part; ++i) first += concat.input(i).shape[3];
 
-  ir::Op join = concat.op;
+  ir::Op join = concat.op();
   join.inputs.erase(join.inputs.begin() + static_cast<ptrdiff_t>(part));
   const Tensor* rest = join.inputs[0];
   if (join.inputs.size() > 1) {
@@ -106,7 +106,8 @@ Stage& convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv
     graph.add(Stage(std::move(join)), concat);
   }
   ir::Op early{ir::Conv{}, {&resize.input(), select_weights(graph, conv.input(1), first, count, false), bias}, {}};
-  ir::Op late{conv.op.attributes, {rest, select_weights(graph, conv.input(1), first, count, true), nullptr}, {&output}};
+  ir::Op late{
+      conv.op().attributes, {rest, select_weights(graph, conv.input(1), first, count, true), nullptr}, {&output}};
   if (output.type == DType::kFloat32) {
     early.outputs = {with_pixels_of(graph, output, resize.input())};
     late.outputs = {graph.make_tensor(output, output.shape)};
@@ -121,7 +122,7 @@ Stage& convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv
   graph.add(Stage(early), last);
   if (output.type == DType::kFloat32) {
     const Tensor* upsampled = graph.make_tensor(output, output.shape);
-    graph.add(Stage(ir::Op{resize.op.attributes, early.outputs, {upsampled}}), resize);
+    graph.add(Stage(ir::Op{resize.op().attributes, early.outputs, {upsampled}}), resize);
     graph.add(Stage(ir::Op{ir::Binary{ir::Binary::Kind::kAdd, clamp}, {late.outputs[0], upsampled}, {&output}}), last);
   }
   graph.absorb_if_unread(concat.output(), last);
@@ -157,7 +158,7 @@ void join_argmax(Graph& graph, Stage& resize, Stage& argmax) {
       resize.as<ir::Resize>()->kind != ir::Resize::Kind::kBilinear || image.type == DType::kInt16) {
     return;
   }
-  const auto build = [op = resize.op, type = argmax.output().type](const steps::Setup& setup) {
+  const auto build = [op = resize.op(), type = argmax.output().type](const steps::Setup& setup) {
     return steps::compile_resized_argmax(op, type, setup);
   };
   graph.replace({&resize, &argmax}, Stage(resize.inputs, argmax.outputs, build));

@@ -1,4 +1,5 @@
 #include <utility>
+#include <vector>
 
 #include "ir/padding.h"
 #include "rewrite/match.h"
@@ -24,7 +25,7 @@ void fold_dilation(Graph& graph, Stage& conv, Stage& to_batch) {
       !same_encoding(conv.output(), to_space->output())) {
     return;
   }
-  ir::Op op = conv.op;
+  ir::Op op = conv.op();
   const auto [y, x] = windows_of(op);
   const ir::SpaceToBatch& padded = *to_batch.as<ir::SpaceToBatch>();
   if (!dilate(*y, padded.y, cropped->y) || !dilate(*x, padded.x, cropped->x)) return;
@@ -43,8 +44,10 @@ void fold_into_windows(Graph& graph) {
         !same_encoding(before->input(), conv.input())) {
       return;
     }
-    if (auto padded = before->as<ir::Pad>() != nullptr ? ir::absorb_padding(before->op, conv.op) : std::nullopt) {
-      graph.absorb_if_unread(before->output(), graph.replace({&conv}, Stage(std::move(*padded))));
+    if (auto padded = before->as<ir::Pad>() != nullptr ? ir::absorb_padding(before->op(), conv.op()) : std::nullopt) {
+      std::vector<Stage*> covered{&conv};
+      if (graph.only_reader(conv.input()) != nullptr) covered.insert(covered.begin(), before);
+      graph.replace(covered, Stage(std::move(*padded)));
     } else if (before->as<ir::SpaceToBatch>() != nullptr) {
       fold_dilation(graph, conv, *before);
     }
