@@ -48,6 +48,11 @@ py::object copy_vector(DType type, std::span<const T> values) {
   return copy_array(type, Shape{static_cast<int64_t>(values.size())}, std::as_bytes(values));
 }
 inline py::object int32_array(std::span<const int32_t> values) { return copy_vector(DType::kInt32, values); }
+// Of int32, or of float32 if any lies between integers.
+inline py::object zero_point_array(const Quantization& quantization) {
+  if (quantization.zero_point_fractions.empty()) return int32_array(quantization.zero_points);
+  return copy_vector<float>(DType::kFloat32, quantization.real_zero_points());
+}
 
 // What a view keeps alive.
 struct ViewOwners {

@@ -33,7 +33,7 @@ py::dict tensor_details(const Subgraph& graph, int64_t index) {
       quantization.per_tensor() && quantization.block_size == 0 ? quantization : kNoQuantization;
   py::dict parameters;
   parameters["scales"] = copy_vector<float>(DType::kFloat32, quantization.scales);
-  parameters["zero_points"] = int32_array(quantization.zero_points);
+  parameters["zero_points"] = zero_point_array(quantization);
   parameters["quantized_dimension"] = quantization.empty() ? 0 : quantization.axis;
   parameters["block_size"] = quantization.block_size;
   py::dict details;

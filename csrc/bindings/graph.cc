@@ -36,7 +36,7 @@ class GraphWriter {
   py::object describe(const Quantization& quantization) const {
     if (quantization.empty()) return py::none();
     return classes_.attr("Quantization")(copy_vector<float>(DType::kFloat32, quantization.scales),
-                                         int32_array(quantization.zero_points), quantization.axis,
+                                         zero_point_array(quantization), quantization.axis,
                                          quantization.block_size);
   }
 

@@ -1,9 +1,15 @@
 #include "core/dataflow.h"
 
 #include "base/error.h"
+#include "core/registry.h"
 
 namespace fastlite {
 namespace {
+
+// Whether the operand may be one that nothing writes: an old RESHAPE's shape, or a workspace for a user's operator.
+bool takes_placeholder(const model::Operator& op, int tensor) {
+  return op.is_custom ? !kernel_registry().contains(op.name) : op.name == "RESHAPE" && op.inputs[0] != tensor;
+}
 
 void make_writable(Tensor& tensor, Storage storage) {
   tensor.constant = nullptr;
@@ -21,6 +27,10 @@ std::vector<bool> trace_values(Plan& plan) {
     for (const int index : op.inputs) {
       if (index == model::kAbsent || has_value[index]) continue;
       Tensor& input = plan.tensors[index];
+      if (input.source->is_unwritten && takes_placeholder(op, index)) {
+        make_writable(input, Storage::kPersistent);
+        continue;
+      }
       if (!input.constant) {
         // Files store no bytes for a constant without elements.
         FL_CHECK(input.elements() == 0, "node ", node, " (", op.name, ") reads tensor ", index, " (",

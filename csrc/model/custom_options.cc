@@ -6,10 +6,10 @@
 namespace fastlite::model {
 namespace {
 
-flexbuffers::Reference find(std::span<const uint8_t> bytes, const char* name, bool required) {
+flexbuffers::Reference find(std::span<const uint8_t> bytes, const char* role, const char* name, bool required) {
   const auto value =
       bytes.empty() ? flexbuffers::Reference() : flexbuffers::GetRoot(bytes.data(), bytes.size()).AsMap()[name];
-  FL_CHECK(!required || !value.IsNull(), "its custom options lack \"", name, "\"");
+  FL_CHECK(!required || !value.IsNull(), "there is no \"", name, "\" in its ", role);
   return value;
 }
 
@@ -27,27 +27,34 @@ std::vector<int64_t> read_integers(Vector vector, const char* name) {
 
 }  // namespace
 
-CustomOptions::CustomOptions(std::span<const uint8_t> bytes) : bytes_(bytes) {
+CustomOptions::CustomOptions(std::span<const uint8_t> bytes, const char* role) : bytes_(bytes), role_(role) {
   if (bytes.empty()) return;
   // Without this record of what is verified, shared values could take exponential time.
   std::vector<uint8_t> verified;
   flexbuffers::Verifier verifier(bytes.data(), bytes.size(), &verified, /*_check_alignment=*/false);
   FL_CHECK(verifier.VerifyBuffer() && flexbuffers::GetRoot(bytes.data(), bytes.size()).IsMap(), "its ", bytes.size(),
-           " bytes of custom options are not a FlexBuffers map");
+           " bytes of ", role, " are not a FlexBuffers map");
 }
 
 int64_t CustomOptions::integer(const char* name, std::optional<int64_t> fallback) const {
-  const auto value = find(bytes_, name, !fallback);
+  const auto value = find(bytes_, role_, name, !fallback);
   return value.IsNull() ? *fallback : expect_number(value, name).AsInt64();
 }
 
 double CustomOptions::real(const char* name, std::optional<double> fallback) const {
-  const auto value = find(bytes_, name, !fallback);
+  const auto value = find(bytes_, role_, name, !fallback);
   return value.IsNull() ? *fallback : expect_number(value, name).AsDouble();
 }
 
+std::string_view CustomOptions::string(const char* name, std::optional<std::string_view> fallback) const {
+  const auto value = find(bytes_, role_, name, !fallback);
+  if (value.IsNull()) return *fallback;
+  FL_CHECK(value.IsString(), "the custom option \"", name, "\" is not a string");
+  return {value.AsString().c_str(), value.AsString().size()};
+}
+
 std::vector<int64_t> CustomOptions::integers(const char* name) const {
-  const auto value = find(bytes_, name, true);
+  const auto value = find(bytes_, role_, name, true);
   if (value.IsTypedVector()) return read_integers(value.AsTypedVector(), name);
   if (value.IsFixedTypedVector()) return read_integers(value.AsFixedTypedVector(), name);
   FL_CHECK(value.IsUntypedVector(), "the custom option \"", name, "\" is not a list");

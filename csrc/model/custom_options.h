@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace fastlite::model {
@@ -12,15 +13,17 @@ namespace fastlite::model {
 class CustomOptions {
  public:
   // No bytes are an empty map. Throws for bytes that are no map. They must outlive this object.
-  explicit CustomOptions(std::span<const uint8_t> bytes);
+  explicit CustomOptions(std::span<const uint8_t> bytes, const char* role = "custom options");
 
   int64_t integer(const char* name, std::optional<int64_t> fallback = {}) const;
   double real(const char* name, std::optional<double> fallback = {}) const;
   bool boolean(const char* name) const { return integer(name, 0) != 0; }
+  std::string_view string(const char* name, std::optional<std::string_view> fallback = {}) const;
   std::vector<int64_t> integers(const char* name) const;
 
  private:
   std::span<const uint8_t> bytes_;
+  const char* role_;
 };
 
 }  // namespace fastlite::model

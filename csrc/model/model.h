@@ -39,6 +39,7 @@ struct Tensor {
   std::vector<int32_t> shape_signature;  // -1 where a size may change; empty if the file has none
   bool has_rank = false;
   bool is_variable = false;
+  bool is_unwritten = false;  // it has elements but no data, and is neither an input nor any operator's output
   int buffer = 0;
   Quantization quantization;
   // Null unless the tensor is a constant. Always dense, and large enough for the shape.

@@ -10,8 +10,4 @@ namespace fastlite::model {
 // The parameters of `tensor`, checked against its shape. Blockwise ones are the values of other `tensors`.
 Quantization read_quantization(const Record& stored, const Tensor& tensor, std::span<const Tensor> tensors);
 
-// MultiAxisQuantization has no scales here, and this axis. Such a tensor can be moved, cast or given to a custom
-// operator; whatever needs its scales refuses it.
-inline constexpr int kSeveralAxes = -1;
-
 }  // namespace fastlite::model

@@ -41,6 +41,21 @@ std::vector<int> tensor_indices(const Record& record, std::string_view field, co
   return indices;
 }
 
+void mark_unwritten(Subgraph& graph) {
+  for (Tensor& tensor : graph.tensors) {
+    tensor.is_unwritten = !tensor.constant && !tensor.is_variable && tensor.shape.elements() > 0;
+  }
+  for (const int input : graph.inputs) graph.tensors[input].is_unwritten = false;
+  for (const Operator& op : graph.operators) {
+    for (const int output : op.outputs) graph.tensors[output].is_unwritten = false;
+  }
+}
+
+void expect_flexbuffers(const Options& table, std::string_view field) {
+  FL_CHECK(!table.has(field) || table.integer(field) == 0, "its ", field, " is ", table.integer(field),
+           ", and only FlexBuffers are supported");
+}
+
 size_t alignment_of(DType type) { return std::clamp(element_bits(type) / 8, 1, 8); }
 
 class Reader {
@@ -110,6 +125,7 @@ class Reader {
     graph.inputs = tensor_indices(stored, "inputs", graph);
     graph.outputs = tensor_indices(stored, "outputs", graph);
     for (const int input : graph.inputs) forget_empty_data(graph.tensors[input]);
+    mark_unwritten(graph);
     return graph;
   }
 
@@ -173,6 +189,8 @@ class Reader {
       const Record options = stored.record(field);
       if (options.present() && options.schema() == op.options.schema()) op.options = Options(options);
     }
+    expect_flexbuffers(stored, "custom_options_format");
+    expect_flexbuffers(op.options, "composite_attributes_format");
     op.custom_options = file_->custom_options(stored);
     return op;
   }

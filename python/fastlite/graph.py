@@ -17,7 +17,8 @@ class Quantization:
     """real = scale * (stored - zero_point), with a pair for the tensor, each index along `axis`, or each block."""
 
     scales: NDArray[np.float32]
-    zero_points: NDArray[np.int32]
+    zero_points: NDArray[np.int32] | NDArray[np.float32]
+    """Floats only where some lie between integers."""
     axis: int
     block_size: int
     """When not 0, this many consecutive elements of the last axis share a scale."""

@@ -221,3 +221,13 @@ def test_a_model_compiled_for_the_edge_tpu(start, log):
     x = np.arange(28 * 28).astype(np.uint8).reshape(1, 28, 28)
     assert_array_equal(result(interpreter, x).ravel(), x.ravel()[:10] + options[0])
     assert log.take() == ["Prepare", f"init {options.size} {checksum}", "prepare 784"]
+
+
+@pytest.mark.parametrize("workspace", ["own", "given"])
+def test_a_workspace_that_nothing_writes(start, workspace):
+    model = ModelBuilder()
+    operands = [model.input((4,), "uint8"), model.tensor((64,), "uint8")]
+    y = model.op("edgetpu-custom-op", operands, model.tensor((4,), "uint8"), custom_options=bytes([2]))
+    interpreter = start(model.build(y), workspace=workspace, output="follows")
+    for x in (X, X[:2], X):
+        assert_array_equal(result(interpreter, x), x + 2)

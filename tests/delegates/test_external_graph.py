@@ -23,7 +23,7 @@ LAYOUTS = {
     "12": "Hashtable",
     "13": "FakeQuant",
     "15": "BidirectionalSequenceLSTM UnidirectionalSequenceLSTM",
-    "16": "FullyConnected LocalResponseNormalization",
+    "16": "LocalResponseNormalization",
     "17": "LSTM",
     "20": "TransposeConv",
     "21": "StridedSlice",
@@ -37,6 +37,7 @@ LAYOUTS = {
     "293": "StablehloGather",
     "388": "StablehloReduceWindow",
     "4 -4 s8": "Bucketize",
+    "16 s2 4": "FullyConnected",
     "s5 s5": "VarHandle",
     "s5 8 s2 8": "StableHLOComposite",
 }
@@ -78,7 +79,7 @@ def distinct_options(table, flip):
     options = {}
     for field in TABLES[table].values():
         number = next(numbers)
-        if field.name in ("quant_spec", "composite_attributes_format"):
+        if field.name == "composite_attributes_format":
             continue
         if field.is_list:
             options[field.name] = [number, number + 1] * (2 if field.name == "padding" else 1)
@@ -116,7 +117,11 @@ def test_tensors_and_partitions(compare):
         ],
     }
     blocks = {"scales": model.constant(np.float16([[1], [2]])), "zero_points": -1, "block_size": 32}
+    shaped = {"scales": blocks["scales"], "zero_points": model.constant(np.float32([[-0.5]])), "block_shape": [1, 40]}
+    axes = {"scales": blocks["scales"], "zero_points": -1, "quantized_dimensions": [0]}
     operands = [
+        model.constant(np.ones((2, 32), np.int8), quantization={"details": ("BlockwiseQuantization", shaped)}),
+        model.constant(np.ones((2, 32), np.int8), quantization={"details": ("MultiAxisQuantization", axes)}),
         model.input((1, 4), "int8", scale=0.5, zero_point=-3, shape_signature=[-1, 4]),
         None,
         model.constant(np.int8([[1, 2, 3], [4, 5, 6]]), scale=[0.1, 0.2, 0.3], axis=1),
@@ -133,3 +138,5 @@ def test_tensors_and_partitions(compare):
     seen = compare(model, model.op("MUL", [y, x], model.tensor((2,))))
     for words in ("segments=0,1,3", "block_size=32", "axis=1", "signature=-1,4", "partition nodes=3,4", "note=hello"):
         assert words in seen
+    assert "scheme=4" in seen
+    assert "axes_or_blocks=1,40" in seen

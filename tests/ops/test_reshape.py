@@ -75,7 +75,7 @@ def test_strings_keep_their_bytes():
 def test_bad_shapes_are_quoted():
     x = np.zeros((2, 3), "float32")
     assert_refused(one_op("RESHAPE", [x, np.int32([4, -1])]), r"RESHAPE.*cannot reshape \[2, 3\] .* to \[4, -1\]")
-    assert_refused(one_op("RESHAPE", [x, [-1, -1]]), "more than one -1")
+    assert_refused(one_op("RESHAPE", [x, [-1, -1]]), "more than one size open")
     assert_refused(one_op("SQUEEZE", [x], squeeze_dims=[1]), r"axis 1 of shape \[2, 3\]")
     assert_refused(one_op("EXPAND_DIMS", [x, 3]), r"axis 3 to shape \[2, 3\]")
     assert_refused(one_op("BITCAST", [x], "int64"), "must have size 2")

@@ -72,7 +72,7 @@ def test_output_shape_given_at_run_time():
 
 
 def test_output_shape_with_other_channels():
-    with pytest.raises(RuntimeError, match="the filter has 3 output channels"):
+    with pytest.raises(RuntimeError, match="axis 3 must be the filter's 3 output channels"):
         run(with_shape([1, 8, 8, 5]))
 
 

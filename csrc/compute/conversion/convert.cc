@@ -208,10 +208,6 @@ Map dequantize(DType from, float scale, int32_t zero_point) {
   return {FL_DISPATCH(dequantize)(from), Quantizer{scale, zero_point, {}}};
 }
 
-void dequantize_bytes(const int8_t* values, float* reals, size_t count, float scale, int32_t zero_point) {
-  FL_DISPATCH(dequantize_run<int8_t>)(values, reals, count, scale, zero_point);
-}
-
 Map quantize(DType to, const Quantizer& quantizer) { return {FL_DISPATCH(quantize)(to, quantizer.exact), quantizer}; }
 
 Map snap_to(const Grid& grid) { return {FL_DISPATCH(snap_to), grid}; }

@@ -31,8 +31,6 @@ Map working_in(DType working, Map map, std::initializer_list<DType> inputs, DTyp
 
 // From int8, uint8, int16 or int32 to float32.
 Map dequantize(DType from, float scale, int32_t zero_point);
-// As that map from int8, for scales that change too often to make one for each.
-void dequantize_bytes(const int8_t* values, float* reals, size_t count, float scale, int32_t zero_point);
 
 struct Quantizer {
   float scale = 1;

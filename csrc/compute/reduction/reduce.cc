@@ -170,6 +170,9 @@ Reducer index_reducer_of(DType input) {
 Reducer reducer(ReduceKind kind, DType input, DType total) {
   using enum DType;
   if (input == kFloat32) return reducer_of<float, float>(kind);
+  if (total == kInt64 && input == kInt8) return reduce<ReduceKind::kSum, int8_t, int64_t>;
+  if (total == kInt64 && input == kUInt8) return reduce<ReduceKind::kSum, uint8_t, int64_t>;
+  if (total == kInt64 && input == kInt16) return reduce<ReduceKind::kSum, int16_t, int64_t>;
   if (input == kInt8) return reducer_of<int8_t, int32_t>(kind);
   if (input == kUInt8 || input == kBool) return reducer_of<uint8_t, int32_t>(kind);
   if (input == kInt16) return reducer_of<int16_t, int32_t>(kind);

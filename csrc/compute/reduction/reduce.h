@@ -19,7 +19,7 @@ struct Reduction {
 using Reducer = void (*)(const void* input, void* output, const Reduction& shape);
 
 // For kSum, kProduct, kMax and kMin. `total` is float32, int32 or int64: the input's own type, or int32 for integers of
-// 8 or 16 bits. A sum may also take int32 to int64. Integers wrap, and the extremes pass over NaN.
+// 8 or 16 bits. A sum may take any of them to int64. Integers wrap, and the extremes pass over NaN.
 Reducer reducer(ReduceKind kind, DType input, DType total);
 // For kArgMax and kArgMin of float32, int32 and the narrower integers: the first such index, as int32.
 Reducer index_reducer(ReduceKind kind, DType input);

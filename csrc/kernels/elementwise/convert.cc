@@ -17,25 +17,11 @@ constexpr std::string_view kCastTypes =
 
 constexpr ConvertOperator kOperators[] = {
     {"CAST", UnaryKind::kCast, kCastTypes, kCastTypes},
-    {"QUANTIZE", UnaryKind::kConvert, "float32 float16 int8 uint8 int16 int32", "int8 uint8 int16 int32 int4 uint4"},
+    {"QUANTIZE", UnaryKind::kConvert, "float32 float16 int8 uint8 int16 int32", "float32 float16 int8 uint8 int16 int32 int4 uint4"},
     {"DEQUANTIZE", UnaryKind::kConvert, "float16 bfloat16 int8 uint8 int16 int4 uint4 int2", "float32 float16"},
 };
 
 bool is_float(DType type) { return is_one_of(type, DType::kFloat32, DType::kFloat16, DType::kBFloat16); }
-
-// One scale, or one for each channel or block of that shape.
-void expect_scales(const Tensor& tensor, const Shape& shape, std::string_view role) {
-  const Quantization& quantization = *tensor.quantization;
-  const auto count = static_cast<int64_t>(quantization.scales.size());
-  if (count <= 1) return expect_quantized(tensor, role);
-  if (quantization.block_size > 0) {
-    FL_CHECK(count * quantization.block_size == shape.elements(), role, " has shape ", shape, ", which is not ", count,
-             " blocks of ", quantization.block_size);
-  } else {
-    FL_CHECK(quantization.axis >= 0 && quantization.axis < shape.rank() && shape[quantization.axis] == count, role,
-             " has shape ", shape, ", but ", count, " scales for axis ", quantization.axis);
-  }
-}
 
 class Convert final : public LoweredKernel {
  public:

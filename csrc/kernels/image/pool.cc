@@ -2,6 +2,7 @@
 
 #include "kernels/support/checks.h"
 #include "kernels/support/lowered_kernel.h"
+#include "steps/general/general.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -25,17 +26,38 @@ class Pool final : public LoweredKernel {
 
     const model::Options& options = node.options();
     const bool same = options.enumerator("padding") == "SAME";
-    const Sliding y = slide(input.shape[1], options.integer("filter_height"), options.integer("stride_h"), 1, same);
-    const Sliding x = slide(input.shape[2], options.integer("filter_width"), options.integer("stride_w"), 1, same);
+    overhangs_ = false;
+    const Sliding y = along(input.shape[1], options.integer("filter_height"), options.integer("stride_h"), same);
+    const Sliding x = along(input.shape[2], options.integer("filter_width"), options.integer("stride_w"), same);
     pool_.y = y;
     pool_.x = x;
     output.shape = {input.shape[0], y.outputs, x.outputs, input.shape[3]};
   }
 
-  std::optional<ir::Op> lower(const Node& node) const override { return make_op(node, pool_); }
+  std::optional<ir::Op> lower(const Node& node) const override {
+    ir::Op op = make_op(node, pool_);
+    if ((overhangs_ && pool_.kind != Kind::kMax) || steps::is_long_average(op)) return std::nullopt;
+    return op;
+  }
+
+  void prepare(Node& node) override {
+    if (lower(node)) return LoweredKernel::prepare(node);
+    const ir::Op op = make_op(node, pool_);
+    adopt(node, op, steps::compile_exact_pool(op, overhangs_));
+  }
 
  private:
+  // A VALID window that is larger than the input gives one output. Its average counts the overhang as zeros.
+  Sliding along(int inputs, int64_t size, int64_t stride, bool same) {
+    if (same || inputs == 0 || size <= inputs) return slide(inputs, size, stride, 1, same);
+    Sliding axis = slide(static_cast<int>(size), size, stride, 1, false);
+    axis.after = axis.size - inputs;
+    overhangs_ = true;
+    return axis;
+  }
+
   ir::Pool pool_;
+  bool overhangs_ = false;
 };
 
 constexpr KernelTraits kTraits{.types = "float32 float16 int8 uint8 int16"};

@@ -63,6 +63,7 @@ class Unique final : public Kernel {
     expect_rank(node.input(), 1, "the input");
     expect_same_type(node.input(), node.output(0));
     expect_type(node.output(1), {DType::kInt32, DType::kInt64}, "the output of indices");
+    expect_stated_type(node, "idx_out_type", node.output(1));
     node.output(1).shape = node.input().shape;
     node.set_outputs_dynamic();
   }

@@ -40,14 +40,24 @@ class Reshape final : public SameBytes {
     node.expect_counts(1, 2, 1);
     expect_same_type(node.input(), node.output());
     const Tensor* sizes = node.optional_input(1);
-    if (sizes == nullptr || sizes->shape.rank() != 1 || !is_one_of(sizes->type, DType::kInt32, DType::kInt64)) {
+    if (gives_shape(node, sizes)) {
+      if (node.require_values({1})) node.output().shape = resolve(node.input().shape, indices_of(*sizes));
+    } else {
       node.output().shape = resolve(node.input().shape, {DType::kInt64, new_shape_.data(), std::ssize(new_shape_)});
-    } else if (node.require_values({1})) {
-      node.output().shape = resolve(node.input().shape, indices_of(*sizes));
     }
   }
 
  private:
+  // Old converters leave a placeholder as the operand, and give the shape as an option.
+  static bool gives_shape(const Node& node, const Tensor* sizes) {
+    if (sizes == nullptr || sizes->source->is_unwritten || !is_one_of(sizes->type, DType::kInt32, DType::kInt64)) {
+      return false;
+    }
+    if (sizes->shape.rank() == 1) return true;
+    const bool is_row = sizes->elements() > 0 && sizes->elements() == sizes->shape.from_end(0);
+    return is_row && (!node.options().has("new_shape") || (sizes->shape.rank() > 1 && sizes->source->constant));
+  }
+
   static int64_t product_without_zeros(const Shape& shape) {
     int64_t product = 1;
     for (const int size : shape) product *= std::max(size, 1);
@@ -58,8 +68,9 @@ class Reshape final : public SameBytes {
     Shape shape;
     int free_axis = -1;
     for (int axis = 0; axis < sizes.size(); ++axis) {
-      if (sizes[axis] == -1) {
-        FL_CHECK(free_axis < 0, "the new shape ", sizes, " has more than one -1");
+      // A 0 cannot be meant as a size where there are elements.
+      if (sizes[axis] == -1 || (sizes[axis] == 0 && input.elements() > 0)) {
+        FL_CHECK(free_axis < 0, "the new shape ", sizes, " leaves more than one size open");
         free_axis = axis;
       }
       shape.push_back(axis == free_axis ? 1 : sizes[axis]);

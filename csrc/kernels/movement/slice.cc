@@ -51,23 +51,35 @@ class Slice final : public Slicing {
     slice_.stride.fill(1);
     slice_.size = {};
     for (int axis = 0; axis < input.rank(); ++axis) {
-      FL_CHECK(sizes[axis] >= -1 && sizes[axis] <= input[axis], "size ", sizes, " does not fit in shape ", input);
       const auto rest = [&] {
         return input[axis] - std::clamp<int64_t>(indices_of(node.input(1))[axis], 0, input[axis]);
       };
-      slice_.size.push_back(sizes[axis] == -1 ? rest() : sizes[axis]);
+      const bool to_end = sizes[axis] == -1 || (was_cut_short(node, axis) && rest() > 0);
+      FL_CHECK(to_end || (sizes[axis] >= 0 && sizes[axis] <= input[axis]), "size ", sizes, " does not fit in shape ",
+               input, " along axis ", axis);
+      slice_.size.push_back(to_end ? rest() : sizes[axis]);
     }
     if (!moves_) locate(node);
     node.output().shape = slice_.size;
   }
 
  private:
+  // Whether a slice that the file stores fits the input's stored shape, but not its smaller, resized one.
+  static bool was_cut_short(const Node& node, int axis) {
+    const Shape& stored = node.input().source->shape;
+    if (!node.input(1).source->constant || !node.input(2).source->constant) return false;
+    const int64_t begin = indices_of(node.input(1))[axis];
+    const int64_t size = indices_of(node.input(2))[axis];
+    return stored.rank() == node.input().shape.rank() && size >= 0 && begin > node.input().shape[axis] - size &&
+           begin <= stored[axis] - size;
+  }
+
   void locate(const Node& node) override {
     const Shape& input = node.input().shape;
     const steps::Indices begin = indices_of(node.input(1));
     for (int axis = 0; axis < input.rank(); ++axis) {
       FL_CHECK(begin[axis] >= 0 && begin[axis] <= input[axis] - slice_.size[axis], "a slice of size ", slice_.size,
-               " at ", begin, " does not fit in shape ", input);
+               " at ", begin, " does not fit in shape ", input, " along axis ", axis);
       slice_.begin[axis] = static_cast<int32_t>(begin[axis]);
     }
   }

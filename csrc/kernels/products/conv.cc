@@ -1,11 +1,11 @@
 #include "kernels/support/checks.h"
-#include "kernels/support/lowered_kernel.h"
+#include "kernels/support/product_kernel.h"
 #include "kernels/support/weight_checks.h"
 
 namespace fastlite::kernels {
 namespace {
 
-class Conv final : public LoweredKernel {
+class Conv final : public ProductKernel {
  public:
   void infer(Node& node) override {
     node.expect_counts(2, 3, 1);
@@ -25,11 +25,11 @@ class Conv final : public LoweredKernel {
     node.output().shape = {input.shape[0], y.outputs, x.outputs, filter.shape[0]};
   }
 
-  std::optional<ir::Op> lower(const Node& node) const override {
+ private:
+  ir::Op form(const Node& node) const override {
     return make_op(node, conv_, {0, 1, bias_input(node, 2)});
   }
 
- private:
   ir::Conv conv_;
 };
 

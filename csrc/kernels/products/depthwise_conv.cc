@@ -1,7 +1,5 @@
-#include <optional>
-
 #include "kernels/support/checks.h"
-#include "kernels/support/lowered_kernel.h"
+#include "kernels/support/product_kernel.h"
 #include "kernels/support/weight_checks.h"
 
 namespace fastlite::kernels {
@@ -24,7 +22,7 @@ void check_types(const Node& node) {
            input.zero_point(), "; expected 0");
 }
 
-class DepthwiseConv final : public LoweredKernel {
+class DepthwiseConv final : public ProductKernel {
  public:
   void infer(Node& node) override {
     node.expect_counts(2, 3, 1);
@@ -43,11 +41,11 @@ class DepthwiseConv final : public LoweredKernel {
     node.output().shape = {input[0], y.outputs, x.outputs, filter[3]};
   }
 
-  std::optional<ir::Op> lower(const Node& node) const override {
+ private:
+  ir::Op form(const Node& node) const override {
     return make_op(node, attributes_, {0, 1, bias_input(node, 2)});
   }
 
- private:
   ir::DepthwiseConv attributes_;
 };
 

@@ -1,16 +1,40 @@
 #include <algorithm>
+#include <cmath>
+#include <optional>
 
 #include "kernels/support/checks.h"
 #include "kernels/support/inner_step.h"
-#include "kernels/support/lowered_kernel.h"
+#include "kernels/support/product_kernel.h"
 #include "kernels/support/weight_checks.h"
+#include "model/custom_options.h"
 
 namespace fastlite::kernels {
 namespace {
 
 bool is_shuffled(const Node& node) { return node.options().enumerator("weights_format") != "DEFAULT"; }
 
-class FullyConnected final : public LoweredKernel {
+// The `quant_spec` option names arithmetic that the tensors' own quantization does not describe.
+struct QuantizationSpec {
+  bool centered = false;  // a stored weight q stands for q + 0.5
+  steps::Int4Inputs inputs;
+};
+
+QuantizationSpec read_spec(const Node& node) {
+  const model::CustomOptions options(node.options().bytes("quant_spec"), "quant_spec");
+  const std::string_view name = options.string("spec");
+  const bool centered = name == "cint2_fp32_int4_e8m0_drq";
+  FL_CHECK(centered || name == "int2_fp32_int4_e8m0_drq", "its quant_spec \"", name, "\" is not supported");
+  const auto dilation = static_cast<float>(options.real("act_dilation"));
+  FL_CHECK(std::isfinite(dilation) && dilation >= 0, "its quant_spec ", name, " has the act_dilation ", dilation);
+  const Tensor& weights = node.input(1);
+  expect_type(node.input(0), {DType::kFloat32}, text("under ", name, ", the input"));
+  expect_type(weights, {DType::kInt2}, text("under ", name, ", the weight tensor"));
+  FL_CHECK(weights.quantization->block_size == 0 && weights.shape[1] % steps::Int4Inputs::kBlock == 0, "under ", name,
+           ", the weights need a scale for each channel and a depth that is a multiple of ", steps::Int4Inputs::kBlock);
+  return {centered, {dilation}};
+}
+
+class FullyConnected final : public ProductKernel {
  public:
   void infer(Node& node) override {
     node.expect_counts(2, 3, is_shuffled(node) ? 2 : 1);
@@ -20,6 +44,7 @@ class FullyConnected final : public LoweredKernel {
     expect_weighted({node.input(0), weights, node.optional_input(2), node.output(), true}, 0);
     const model::Options& options = node.options();
     product_ = {fused_clamp(node), options.boolean("asymmetric_quantize_inputs")};
+    if (!options.bytes("quant_spec").empty()) spec_ = read_spec(node);
 
     const int units = weights.shape[0];
     const int depth = weights.shape[1];
@@ -42,13 +67,13 @@ class FullyConnected final : public LoweredKernel {
   }
 
   std::optional<ir::Op> lower(const Node& node) const override {
-    if (is_shuffled(node)) return std::nullopt;
-    return make_op(node, product_, {0, 1, bias_input(node, 2)});
+    if (is_shuffled(node) || spec_) return std::nullopt;
+    return ProductKernel::lower(node);
   }
 
   void prepare(Node& node) override {
-    LoweredKernel::prepare(node);
-    if (is_shuffled(node)) prepare_shuffled(node);
+    if (is_shuffled(node)) return prepare_shuffled(node);
+    spec_ ? prepare_spec(node) : ProductKernel::prepare(node);
   }
 
   void eval(Node& node) override {
@@ -62,6 +87,18 @@ class FullyConnected final : public LoweredKernel {
   }
 
  private:
+  ir::Op form(const Node& node) const override { return make_op(node, product_, {0, 1, bias_input(node, 2)}); }
+
+  void prepare_spec(Node& node) {
+    Quantization quantization = *node.input(1).quantization;
+    if (spec_->centered) quantization.zero_point_fractions.assign(quantization.scales.size(), -0.5F);
+    ir::Tensor weights = node.input(1);
+    weights.quantization = &quantization;
+    ir::Op op = form(node);
+    op.inputs[1] = &weights;
+    adopt(node, form(node), steps::compile_exact_product(op, {.threads = node.pool().threads()}, spec_->inputs));
+  }
+
   // Shuffled weights lie in blocks of 4 units by 16 inputs. The second output is a workspace, which is not needed.
   static void infer_shuffled(Node& node) {
     expect_type(node.input(0), {DType::kUInt8}, "with shuffled weights, the input");
@@ -96,6 +133,7 @@ class FullyConnected final : public LoweredKernel {
   }
 
   ir::FullyConnected product_;
+  std::optional<QuantizationSpec> spec_;
   InnerStep unshuffle_, multiply_;
   size_t weights_bytes_ = 0;
 };

@@ -4,7 +4,7 @@
 
 #include "kernels/support/checks.h"
 #include "kernels/support/elements.h"
-#include "kernels/support/lowered_kernel.h"
+#include "kernels/support/product_kernel.h"
 #include "kernels/support/weight_checks.h"
 
 namespace fastlite::kernels {
@@ -29,7 +29,22 @@ Window transposed_window(int inputs, int outputs, int size, int64_t stride, bool
   return window;
 }
 
-class TransposeConv final : public LoweredKernel {
+// An output shape that the file stores is for the input's stored shape, so it follows a resize of the input.
+void follow_resize(const Node& node, bool same_padding, Shape& output) {
+  const Shape& input = node.input(2).shape;
+  const Shape& stored = node.input(2).source->shape;
+  if (stored.rank() != 4) return;
+  if (output[0] == stored[0]) output.set(0, input[0]);
+  for (const int axis : {1, 2}) {
+    const int size = node.input(1).shape[axis];
+    const int64_t stride = node.options().integer(axis == 1 ? "stride_h" : "stride_w");
+    if (input[axis] == stored[axis] || (!same_padding && output[axis] < size)) continue;
+    if (slide(output[axis], size, stride, 1, same_padding).outputs != stored[axis]) continue;
+    output.set(axis, std::max<int64_t>(output[axis] + (input[axis] - stored[axis]) * stride, 0));
+  }
+}
+
+class TransposeConv final : public ProductKernel {
  public:
   void infer(Node& node) override {
     node.expect_counts(3, 4, 1);
@@ -38,27 +53,29 @@ class TransposeConv final : public LoweredKernel {
     expect_operands({node.input(2), node.input(1), node.optional_input(3), node.output()});
     expect_indices(node.input(0), 4, "the output shape");
     if (!node.require_values({0})) return;
-    const Shape output = shape_from(node.input(0), "the output shape");
-    FL_CHECK(output[0] == input[0] && output[3] == filter[0], "the output shape is ", output, ", but the input has ",
-             input[0], " images and the filter has ", filter[0], " output channels");
-
+    Shape output = shape_from(node.input(0), "the output shape");
     const model::Options& options = node.options();
     const bool same = options.enumerator("padding") == "SAME";
+    if (node.input(0).source->constant) follow_resize(node, same, output);
+    FL_CHECK(output[0] == input[0], "the output shape is ", output, ", but axis 0 of the input is ", input[0]);
+    FL_CHECK(output[3] == filter[0], "the output shape is ", output, ", but axis 3 must be the filter's ", filter[0],
+             " output channels");
+
     conv_ = {transposed_window(input[1], output[1], filter[1], options.integer("stride_h"), same),
              transposed_window(input[2], output[2], filter[2], options.integer("stride_w"), same), fused_clamp(node)};
     node.output().shape = output;
   }
 
-  std::optional<ir::Op> lower(const Node& node) const override {
+ private:
+  ir::Op form(const Node& node) const override {
     return make_op(node, conv_, {2, 1, bias_input(node, 3)});
   }
 
- private:
   ir::TransposeConv conv_;
 };
 
 // MediaPipe's operator. Its options are three int32s: the padding (1 for SAME), and the strides along x and y.
-class TransposeConvWithBias final : public LoweredKernel {
+class TransposeConvWithBias final : public ProductKernel {
  public:
   void infer(Node& node) override {
     node.expect_counts(3, 1);
@@ -82,11 +99,11 @@ class TransposeConvWithBias final : public LoweredKernel {
     node.output().shape = output;
   }
 
-  std::optional<ir::Op> lower(const Node& node) const override {
+ private:
+  ir::Op form(const Node& node) const override {
     return make_op(node, conv_, {0, 1, bias_input(node, 2)});
   }
 
- private:
   ir::TransposeConv conv_;
 };
 

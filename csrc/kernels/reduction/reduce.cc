@@ -64,15 +64,14 @@ class Reduce final : public LoweredKernel {
     expect_listed_type(input, row_.types, "the input");
     if (finds_index()) {
       expect_indices(node.input(1), 1, "the axis");
+      expect_stated_type(node, "output_type", output);
       return expect_type(output, {DType::kInt32, DType::kInt64}, "the output");
     }
     expect_indices(node.input(1), "the axes");
     expect_same_type(input, output);
-    if (row_.kind != kMax && row_.kind != kMin) return expect_all_or_none_quantized({&input, &output});
-    FL_CHECK(
-        element_bits(input.type) > 16 || (input.scale() == output.scale() && input.zero_point() == output.zero_point()),
-        "the input has scale ", input.scale(), " and zero point ", input.zero_point(), ", but the output has ",
-        output.scale(), " and ", output.zero_point());
+    const bool copies = (row_.kind == kMax || row_.kind == kMin) && input.scale() == output.scale() &&
+                        input.zero_point() == output.zero_point();
+    if (!copies) expect_all_or_none_quantized({&input, &output});
   }
 
   const ReduceOperator& row_;

@@ -23,6 +23,7 @@ class ShapeOf final : public Kernel {
   void infer(Node& node) override {
     node.expect_counts(1, 1);
     expect_size_type(node.output());
+    expect_stated_type(node, "out_type", node.output());
     node.output().shape = {node.input().shape.rank()};
   }
   bool reads(const Node& /*node*/, int /*input*/) const override { return false; }

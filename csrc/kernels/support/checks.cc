@@ -5,8 +5,6 @@
 #include <limits>
 #include <string>
 
-#include "model/quantization.h"
-
 namespace fastlite::kernels {
 
 void expect_type(const Tensor& tensor, std::initializer_list<DType> allowed, std::string_view role) {
@@ -31,16 +29,19 @@ void expect_rank(const Tensor& tensor, int lowest, int highest, std::string_view
 }
 
 void expect_shape(const Tensor& tensor, const Shape& shape, std::string_view role) {
-  FL_CHECK(tensor.shape == shape, role, " has shape ", tensor.shape, "; expected ", shape);
+  FL_CHECK(tensor.shape.rank() == shape.rank(), role, " has shape ", tensor.shape, "; expected ", shape);
+  FL_CHECK(tensor.shape == shape, role, " has shape ", tensor.shape, "; expected ", shape, ", which differs along axis ",
+           std::ranges::mismatch(tensor.shape, shape).in1 - tensor.shape.begin());
 }
 
 void expect_known_scheme(const Tensor& tensor, std::string_view role) {
-  FL_CHECK(tensor.quantization->axis != model::kSeveralAxes, role,
-           " has MultiAxisQuantization, which is not supported");
+  const std::string_view scheme = tensor.quantization->foreign_scheme;
+  FL_CHECK(scheme.empty(), role, " has ", scheme, ", which is not supported");
 }
 
 void expect_quantized(const Tensor& tensor, std::string_view role) {
   expect_known_scheme(tensor, role);
+  FL_CHECK(tensor.quantization->zero_point_fractions.empty(), role, " has a zero point that is not an integer");
   FL_CHECK(tensor.quantization->per_tensor(), role, " has ", tensor.quantization->scales.size(),
            " quantization scales; expected one");
   FL_CHECK(std::isfinite(tensor.scale()) && tensor.scale() > 0, role, " has the quantization scale ", tensor.scale());
@@ -48,6 +49,27 @@ void expect_quantized(const Tensor& tensor, std::string_view role) {
   const int64_t lowest = is_one_of(tensor.type, DType::kUInt4, DType::kUInt8, DType::kUInt16) ? 0 : -levels / 2;
   FL_CHECK(tensor.zero_point() >= lowest && tensor.zero_point() < lowest + levels, role, " has the zero point ",
            tensor.zero_point(), ", which ", tensor.type, " cannot hold");
+}
+
+void expect_scales(const Tensor& tensor, const Shape& shape, std::string_view role) {
+  const Quantization& quantization = *tensor.quantization;
+  const auto count = static_cast<int64_t>(quantization.scales.size());
+  expect_known_scheme(tensor, role);
+  if (count <= 1 && quantization.block_size == 0) return expect_quantized(tensor, role);
+  if (quantization.block_size > 0) {
+    FL_CHECK(count * quantization.block_size == shape.elements(), role, " has shape ", shape, ", which is not ", count,
+             " blocks of ", quantization.block_size);
+  } else {
+    FL_CHECK(quantization.axis >= 0 && quantization.axis < shape.rank() && shape[quantization.axis] == count, role,
+             " has shape ", shape, ", but ", count, " scales for axis ", quantization.axis);
+  }
+}
+
+void expect_stated_type(const Node& node, std::string_view field, const Tensor& output) {
+  const model::Options& options = node.options();
+  const int64_t stated = options.integer(field);
+  FL_CHECK(stated == static_cast<int>(output.type) || stated == model::Options(options.schema(), nullptr).integer(field),
+           "its ", field, " is ", options.enumerator(field), ", but tensor ", output.index, " has type ", output.type);
 }
 
 FloatRange fused_clamp(const Node& node) {

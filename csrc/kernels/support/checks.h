@@ -13,10 +13,14 @@ void expect_same_type(const Tensor& a, const Tensor& b);
 void expect_rank(const Tensor& tensor, int rank, std::string_view role);
 void expect_rank(const Tensor& tensor, int lowest, int highest, std::string_view role);
 void expect_shape(const Tensor& tensor, const Shape& shape, std::string_view role);
-// Anything but MultiAxisQuantization.
+// Anything but MultiAxisQuantization and CustomQuantization.
 void expect_known_scheme(const Tensor& tensor, std::string_view role);
 // One finite, positive scale, and a zero point within the type's range.
 void expect_quantized(const Tensor& tensor, std::string_view role);
+// One scale, or one for each channel or block of that shape.
+void expect_scales(const Tensor& tensor, const Shape& shape, std::string_view role);
+// An option that repeats the type of an output must agree with it, unless it is left at its default.
+void expect_stated_type(const Node& node, std::string_view field, const Tensor& output);
 
 // The "fused_activation_function" option. Throws for one that is not a clamp.
 FloatRange fused_clamp(const Node& node);

@@ -9,9 +9,14 @@ void LoweredKernel::prepare(Node& node) {
   // The old step goes only once the new one has found the weights that it holds.
   step_ = op ? steps::compile(*op, {.threads = node.pool().threads()}) : nullptr;
   if (!op) return;
+  adopt(node, *op, std::move(step_));
+}
+
+void LoweredKernel::adopt(Node& node, const ir::Op& op, std::unique_ptr<steps::Step> step) {
+  step_ = std::move(step);
   node.request_scratch(step_->scratch_bytes());
   inputs_.clear();
-  for (const ir::Tensor* input : op->inputs) {
+  for (const ir::Tensor* input : op.inputs) {
     const Tensor* found = nullptr;
     for (const Tensor* candidate : node.inputs()) {
       if (candidate == input) found = candidate;

@@ -24,6 +24,8 @@ class LoweredKernel : public Kernel {
   // An operator on those of the node's inputs (null where absent, or for -1), and all of its outputs.
   static ir::Op make_op(const Node& node, const ir::Attributes& attributes, std::initializer_list<int> inputs = {0});
   static ir::Op make_op_on_all_inputs(const Node& node, const ir::Attributes& attributes);
+  // For a `prepare` that compiles its own step, on the tensors of `op`.
+  void adopt(Node& node, const ir::Op& op, std::unique_ptr<steps::Step> step);
 
  private:
   std::unique_ptr<steps::Step> step_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/support/checks.h"
+#include "steps/general/decoder.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -15,10 +16,8 @@ void expect_weight_scales(const Tensor& weights, int channel_axis, bool hybrid) 
   const Quantization& quantization = *weights.quantization;
   const auto count = static_cast<int64_t>(quantization.scales.size());
   if (quantization.block_size > 0) {
-    FL_CHECK(hybrid && weights.shape.rank() == 2 && channel_axis == 0,
-             "only the weights of a fully connected layer with a float32 input can be quantized by blocks");
-    FL_CHECK(weights.shape[1] % quantization.block_size == 0 && count == weights.elements() / quantization.block_size,
-             "weights of shape ", weights.shape, " cannot have ", count, " blocks of ", quantization.block_size);
+    FL_CHECK(count * quantization.block_size == weights.elements(), "weights of shape ", weights.shape, " cannot have ",
+             count, " blocks of ", quantization.block_size);
   } else {
     FL_CHECK(count == 1 || count == weights.shape[channel_axis], "the weights have ", count,
              " quantization scales; expected 1, or ", weights.shape[channel_axis], " for their output channels");
@@ -26,15 +25,26 @@ void expect_weight_scales(const Tensor& weights, int channel_axis, bool hybrid) 
              quantization.axis, "; expected ", channel_axis, ", their output channels");
   }
   for (const float scale : quantization.scales) {
-    FL_CHECK(std::isfinite(scale) && scale >= 0, "the weights have the quantization scale ", scale);
+    // Some quantizers give a block the sign of its largest value.
+    FL_CHECK(std::isfinite(scale) && (scale >= 0 || quantization.block_size > 0),
+             "the weights have the quantization scale ", scale);
   }
-  if (hybrid || count == 0) return;
-  const int32_t zero_point = weights.zero_point();
-  FL_CHECK(std::ranges::count(quantization.zero_points, zero_point) == count,
-           "the weights' channels have different zero points, which is not supported");
-  const int32_t lowest = weights.type == kUInt8 ? 0 : -(1 << (element_bits(weights.type) - 1));
-  FL_CHECK(zero_point >= lowest && zero_point < lowest + (1 << element_bits(weights.type)),
-           "the weights have the zero point ", zero_point, ", which ", weights.type, " cannot hold");
+  if (hybrid || quantization.block_size > 0) return;
+  const int32_t lowest = is_one_of(weights.type, kUInt8, kUInt4) ? 0 : -(1 << (element_bits(weights.type) - 1));
+  for (const int32_t zero_point : quantization.zero_points) {
+    FL_CHECK(zero_point >= lowest && zero_point < lowest + (1 << element_bits(weights.type)),
+             "the weights have the zero point ", zero_point, ", which ", weights.type, " cannot hold");
+  }
+}
+
+// Sums of blocks have no one scale for the bias and the output to share.
+void expect_own_scales(const Tensor* bias, const Tensor& output) {
+  expect_type(output, {kInt8, kUInt8, kInt16}, "with weights in blocks, the output");
+  if (bias == nullptr) return;
+  const Quantization& quantization = *bias->quantization;
+  FL_CHECK(quantization.per_tensor() || std::ssize(quantization.scales) == bias->elements(), "the bias has ",
+           quantization.scales.size(), " quantization scales; with weights in blocks it needs 1 or ", bias->elements());
+  FL_CHECK(!steps::has_zero_points(quantization), "the bias has a zero point other than 0");
 }
 
 }  // namespace
@@ -47,20 +57,16 @@ void expect_weighted(const WeightedTensors& tensors, int channel_axis) {
   FL_CHECK(bias == nullptr || bias->elements() == weights.shape[channel_axis], "the bias has shape ", bias->shape,
            "; expected ", weights.shape[channel_axis], " elements, one for each output channel");
   if (input.type == kFloat32 || half) {
-    if (half) expect_same_type(input, weights);
-    expect_type(weights, {kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt4, kInt2}, "the weight tensor");
+    expect_type(weights, {kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt4, kUInt4, kInt2, kInt16}, "the weight tensor");
     expect_type(output, {input.type}, "the output");
     if (bias != nullptr) expect_type(*bias, {kFloat32, kFloat16, kBFloat16}, "the bias");
-    if (element_bits(weights.type) <= 8) expect_weight_scales(weights, channel_axis, true);
+    if (!is_one_of(weights.type, kFloat32, kFloat16, kBFloat16)) expect_weight_scales(weights, channel_axis, true);
     return;
   }
-  if (input.type == kInt16) {
-    expect_type(weights, {kInt8, kInt4, kInt2, kInt16}, "the weight tensor");
-  } else {
-    expect_type(weights, {kInt8, kUInt8, kInt4, kInt2}, "the weight tensor");
-  }
+  expect_type(weights, {kInt8, kUInt8, kInt4, kUInt4, kInt2, kInt16}, "the weight tensor");
   expect_type(output, {kInt8, kUInt8, kInt16, kInt32}, "the output");
   if (bias != nullptr) expect_type(*bias, {kInt32, kInt64}, "the bias");
+  if (weights.quantization->block_size > 0) expect_own_scales(bias, output);
   if (output.type == kInt32) return;
   expect_quantized(input, "the input");
   expect_quantized(output, "the output");

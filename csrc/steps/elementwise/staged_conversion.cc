@@ -74,7 +74,7 @@ class StagedConversion final : public Step {
     const auto count = static_cast<int64_t>(quantization.scales.size());
     scales_ = Buffer(quantization.scales.data(), count * sizeof(float));
     zero_points_ = Buffer(count * sizeof(float));
-    std::ranges::copy(quantization.zero_points, zero_points_.as<float>());
+    std::ranges::copy(quantization.real_zero_points(), zero_points_.as<float>());
     if (count > 1) {
       const int64_t run =
           quantization.block_size > 0 ? quantization.block_size : shape.elements(quantization.axis + 1, shape.rank());

@@ -1,6 +1,7 @@
 #include "compute/reduction/reduce.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -11,6 +12,7 @@
 #include "compute/elementwise/elementwise.h"
 #include "ir/clamp.h"
 #include "steps/elementwise/maps.h"
+#include "steps/general/decoder.h"
 
 namespace fastlite::steps {
 namespace {
@@ -30,9 +32,15 @@ ReduceKind fold_of(ReduceKind kind, DType type) {
   return kind == kMean ? kSum : kind;
 }
 
-DType total_type(ReduceKind kind, DType type) {
+int64_t terms_of(const ir::Op& op) { return op.input().elements() / op.output().elements(); }
+
+DType total_type(const ir::Op& op) {
+  const ReduceKind kind = op.as<ir::Reduce>()->kind;
+  const DType type = op.input().type;
   if (finds_index(kind)) return DType::kInt32;
   if (kind == kMean && type == DType::kInt32) return DType::kInt64;
+  const bool sums_narrow = element_size(type) < 4 && (kind == kMean || (kind == kSum && is_scaled(op.input())));
+  if (sums_narrow && terms_of(op) >= int64_t{1} << (31 - element_bits(type))) return DType::kInt64;
   return element_size(type) < 4 ? DType::kInt32 : type;
 }
 
@@ -60,12 +68,27 @@ std::vector<compute::Reduction> plan_passes(const Shape& shape, uint32_t axes, b
   return passes;
 }
 
-// From the sum of `count` stored values.
-Map scaled_total(const ir::Op& op, int64_t count, Rounding rounding) {
+// `narrow` where the total, less its zero point, fits 32 bits, since that rounds as the reference does.
+Map scaled_long_total(const ir::Op& op, const Map& narrow) {
+  const int64_t count = terms_of(op);
+  const double scale = op.input().scale() / static_cast<double>(op.as<ir::Reduce>()->kind == kMean ? count : 1);
+  return Map::from([=, zero_point = op.input().zero_point() * count, size = element_size(op.output().type),
+                    wide = Encoder(op.output(), {})](Map::Inputs totals, void* output, size_t length) {
+    for (size_t i = 0; i < length; ++i) {
+      const int64_t total = static_cast<const int64_t*>(totals[0])[i] - zero_point;
+      const std::array<int32_t, kReadSlack> low{static_cast<int32_t>(total)};
+      std::array<double, kReadSlack> real{static_cast<double>(total) * scale};
+      void* const result = static_cast<std::byte*>(output) + i * size;
+      low[0] == total ? narrow.apply(low.data(), result, 1) : wide.write(real.data(), 1, result);
+    }
+  });
+}
+
+// From the sum of stored values, of which `zero_point` stands for zero.
+Map scaled_total(const ir::Op& op, int32_t zero_point, Rounding rounding) {
   const ir::Tensor& input = op.input();
   const ir::Tensor& output = op.output();
-  const int64_t divisor = op.as<ir::Reduce>()->kind == kMean ? count : 1;
-  const auto zero_point = static_cast<int32_t>(input.zero_point() * count);
+  const int64_t divisor = op.as<ir::Reduce>()->kind == kMean ? terms_of(op) : 1;
   if (rounding == Rounding::kFloat && is_8bit(input.type)) {
     const Map to_float = compute::dequantize(DType::kInt32, input.scale() / static_cast<float>(divisor), zero_point);
     return compute::with_conversions(to_float, {{{}, sizeof(int32_t)}}, from_real(output, rounding));
@@ -78,11 +101,11 @@ Map scaled_total(const ir::Op& op, int64_t count, Rounding rounding) {
   return compute::working_in(DType::kInt32, map, {DType::kInt32}, output.type);
 }
 
-template <typename Total, typename T>
+template <typename Total>
 Map divided_by(int64_t count) {
   return Map::from([divisor = static_cast<Total>(count)](Map::Inputs totals, void* output, size_t length) {
     for (size_t i = 0; i < length; ++i) {
-      static_cast<T*>(output)[i] = static_cast<T>(static_cast<const Total*>(totals[0])[i] / divisor);
+      static_cast<Total*>(output)[i] = static_cast<const Total*>(totals[0])[i] / divisor;
     }
   });
 }
@@ -91,12 +114,19 @@ Map divided_by(int64_t count) {
 Map finishing_map(const ir::Op& op, DType total, Rounding rounding) {
   const ReduceKind kind = op.as<ir::Reduce>()->kind;
   const DType type = op.output().type;
-  const int64_t count = op.input().elements() / op.output().elements();
-  if ((kind == kMean || kind == kSum) && is_scaled(op.input())) return scaled_total(op, count, rounding);
+  const int64_t count = terms_of(op);
+  if ((kind == kMean || kind == kSum) && is_scaled(op.input())) {
+    if (total == DType::kInt64) return scaled_long_total(op, scaled_total(op, 0, rounding));
+    return scaled_total(op, static_cast<int32_t>(op.input().zero_point() * count), rounding);
+  }
+  if ((kind == kMax || kind == kMin) && is_scaled(op.input()) && *op.input().quantization != *op.output().quantization) {
+    const Map to_real = compute::dequantize(total, op.input().scale(), op.input().zero_point());
+    return compute::with_conversions(to_real, {{{}, sizeof(int32_t)}}, from_real(op.output(), Rounding::kReference));
+  }
   if (kind != kMean) return compute::conversion_to(type, total).map;
   if (type == DType::kFloat32) return compute::divide_by(static_cast<float>(count));
-  if (total == DType::kInt32) return compute::working_in(total, divided_by<int32_t, int32_t>(count), {total}, type);
-  return type == DType::kInt32 ? divided_by<int64_t, int32_t>(count) : divided_by<int64_t, int64_t>(count);
+  const Map divide = total == DType::kInt32 ? divided_by<int32_t>(count) : divided_by<int64_t>(count);
+  return compute::working_in(total, divide, {total}, type);
 }
 
 class Reduce final : public Step {
@@ -104,7 +134,7 @@ class Reduce final : public Step {
   Reduce(const ir::Op& op, const Setup& setup) : outputs_(op.output().elements()) {
     const auto [kind, axes] = *op.as<ir::Reduce>();
     const DType type = op.input().type;
-    const DType total = total_type(kind, type);
+    const DType total = total_type(op);
     input_size_ = element_size(type);
     total_size_ = element_size(total);
     passes_ = plan_passes(op.input().shape, axes, !finds_index(kind));

@@ -3,7 +3,7 @@
 // variables.
 //
 // Options: flags=N; fail=STAGE; output=follows (the input's shape), dynamic (likewise, in invoke) or handle;
-// registration=short (as old libraries pass it).
+// registration=short (as old libraries pass it); workspace=own or given (the kernel works in its last input).
 #include "interface.h"
 
 enum { kDeviceContext = 2, kMostResultBytes = 256 };
@@ -11,7 +11,7 @@ enum { kDeviceContext = 2, kMostResultBytes = 256 };
 typedef struct {
   Delegate delegate;
   FILE* log;
-  char fail[16], output[16];
+  char fail[16], output[16], workspace[16];
   bool is_short;
   uint8_t result[kMostResultBytes];
 } Device;
@@ -29,6 +29,10 @@ static bool fails(Context* context, const Device* device, const char* stage) {
 }
 
 static Ints* shape_of(const Tensor* tensor) { return new_ints(tensor->shape->size, tensor->shape->data); }
+
+static Tensor* last_input(Context* context, const Node* node) {
+  return &context->tensors[node->inputs->data[node->inputs->size - 1]];
+}
 
 static void* init(Context* context, const char* buffer, size_t size) {
   const Partition* partition = (const Partition*)buffer;
@@ -57,6 +61,7 @@ static int prepare(Context* context, Node* node) {
   Tensor* temporary = &context->tensors[kernel->temporary];
   if (fails(context, kernel->device, "prepare")) return kError;
   fprintf(kernel->device->log, "prepare %zu\n", input->bytes);
+  if (strcmp(kernel->device->workspace, "own") == 0) last_input(context, node)->data = kernel->device->result;
   free(node->temporaries);
   node->temporaries = new_ints(1, &kernel->temporary);
   temporary->type = input->type;
@@ -76,6 +81,11 @@ static int invoke(Context* context, Node* node) {
   const Tensor* temporary = &context->tensors[kernel->temporary];
   if (input->data[0] == 0 && fails(context, kernel->device, "invoke")) return kError;
   if (temporary->bytes != input->bytes) abort();
+  if (*kernel->device->workspace) {
+    const Tensor* workspace = last_input(context, node);
+    if ((workspace->data == kernel->device->result) != (strcmp(kernel->device->workspace, "own") == 0)) return kError;
+    memset(workspace->data, 1, workspace->bytes);
+  }
   for (size_t i = 0; i < input->bytes; ++i) temporary->data[i] = input->data[i] + kernel->increment;
   for (int i = 1; i < node->inputs->size; ++i) {
     const Tensor* state = &context->tensors[node->inputs->data[i]];
@@ -150,6 +160,7 @@ Delegate* tflite_plugin_create_delegate(char** keys, char** values, size_t count
   device->log = open_log(options);
   snprintf(device->fail, sizeof device->fail, "%s", option(options, "fail"));
   snprintf(device->output, sizeof device->output, "%s", option(options, "output"));
+  snprintf(device->workspace, sizeof device->workspace, "%s", option(options, "workspace"));
   device->is_short = strcmp(option(options, "registration"), "short") == 0;
   if (strcmp(device->fail, "opaque") == 0) device->delegate.prepare = NULL;
   if (*option(options, "device")) fprintf(device->log, "device %s\n", option(options, "device"));

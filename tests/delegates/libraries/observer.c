@@ -17,7 +17,7 @@ static void log_builtin_data(FILE* log, const uint8_t* data, const char* layout)
     const bool pointer = *layout == 's';
     const long size = strtol(layout + pointer, &end, 10);
     const uint8_t* bytes = pointer ? *(const uint8_t* const*)data : data;
-    for (long i = 0; i < size; ++i) fprintf(log, "%02x", bytes[i]);
+    for (long i = 0; i < size && bytes != NULL; ++i) fprintf(log, "%02x", bytes[i]);
     data += pointer ? sizeof(void*) : labs(size);
   }
 }
@@ -36,7 +36,13 @@ static void log_tensor(FILE* log, const Tensor* tensor) {
     log_ints(log, "zero_points", affine[1]);
     fprintf(log, " axis=%d", *(const int*)(affine + 2));
   }
-  if (tensor->quantization.scheme == 2) fprintf(log, " block_scales=%d block_size=%d", blocks[0], blocks[2]);
+  if (tensor->quantization.scheme >= 2) {
+    fprintf(log, " scheme=%d block_scales=%d block_size=%d", tensor->quantization.scheme, blocks[0], blocks[2]);
+  }
+  if (tensor->quantization.scheme >= 3) {
+    fprintf(log, " block_zero_points=%d", blocks[1]);
+    log_ints(log, "axes_or_blocks", *(Ints* const*)(blocks + (tensor->quantization.scheme == 3 && sizeof(void*) == 4 ? 3 : 4)));
+  }
   if (tensor->sparsity) {
     log_ints(log, "order", tensor->sparsity->order);
     log_ints(log, "block_map", tensor->sparsity->block_map);
