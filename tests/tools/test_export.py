@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fastlite.builder import ModelBuilder
 from fastlite.tools import export_onnx
 from fastlite.tools.cli import main
-from support import Case, Input, Output, assert_close, noise, one_op, run
+from support import Case, Const, Input, Output, assert_close, noise, one_op, run
 from support.images import pool
 from support.oracle import run_onnx
 from support.products import conv, depthwise, fully_connected, transpose_conv
@@ -187,3 +187,74 @@ def test_the_error_names_run_time_shapes_and_types_as_the_cause():
 def test_blocks_move_as_stored_whatever_the_quantization(name, dtype, details):
     x = Input(noise(np.random.default_rng(0), (1, 2, 4, 4), dtype), **details)
     exports(one_op(name, [x], Output(dtype, scale=0.25, zero_point=100), block_size=2))
+
+
+IMAGE = (1, 4, 4, 4)
+WINDOW = {"filter_width": 2, "filter_height": 2, "stride_w": 2, "stride_h": 2, "fused_activation_function": "RELU"}
+ACROSS_SCALES = [
+    # "x" and "y" are inputs with quantizations of their own.
+    *((name, ["x", "y"], {}) for name in ("MAXIMUM", "MINIMUM", "ADD", "MUL", "PRELU")),
+    *((name, ["x"], {}) for name in ("ABS", "NEG", "RELU6", "QUANTIZE")),
+    *((name, ["x"], WINDOW) for name in ("MAX_POOL_2D", "AVERAGE_POOL_2D")),
+    *((name, ["x", [7, 8]], {}) for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")),
+    *((name, ["x", [1]], {}) for name in ("REDUCE_MAX", "REDUCE_MIN", "MEAN", "SUM")),
+    ("SELECT_V2", [np.arange(4) % 2 == 0, "x", "y"], {}),
+    ("CONCATENATION", ["x", "y"], {"axis": 1}),
+    ("PACK", ["x", "y"], {"values_count": 2}),
+    ("PAD", ["x", [[0, 1]] * 4], {}),
+    ("MIRROR_PAD", ["x", [[0, 0], [1, 1], [1, 1], [0, 0]]], {}),
+    ("SPACE_TO_BATCH_ND", ["x", [2, 2], [[1, 1], [0, 2]]], {}),
+    ("BATCH_TO_SPACE_ND", ["x", [1, 1], [[1, 1], [0, 2]]], {}),
+    ("GATHER", ["x", [1, 3]], {"axis": 1}),
+    ("TRANSPOSE", ["x", [0, 2, 1, 3]], {}),
+]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize(("name", "operands", "options"), ACROSS_SCALES, ids=[row[0] for row in ACROSS_SCALES])
+def test_values_are_kept_across_scales(name, operands, options, dtype):
+    rng, middle = np.random.default_rng(0), 128 * (dtype == "uint8")
+
+    def details(scale, shift):
+        return {"scale": scale, "zero_point": 0 if dtype == "int16" else middle + shift}
+
+    inputs = {
+        key: Input(noise(rng, IMAGE, dtype, middle - 40, middle + 40), **details(*quantization))
+        for key, quantization in (("x", (0.05, 3)), ("y", (0.02, -9)))
+    }
+    operands = [inputs[operand] if isinstance(operand, str) else operand for operand in operands]
+    exports(one_op(name, operands, Output(dtype, **details(0.11, 20)), **options))
+
+
+def test_the_top_values_are_kept_across_scales():
+    x = Input(np.int8([5, -7, 90, 1]), scale=0.5)
+    exports(one_op("TOPK_V2", [x, 2], [Output("int8", scale=0.1, zero_point=4), "int32"]))
+
+
+@pytest.mark.parametrize("dtype", ["int4", "uint4"])
+def test_narrow_integers_saturate(dtype):
+    model = ModelBuilder()
+    narrow = model.op("QUANTIZE", [model.input((4,))], model.tensor((4,), dtype, scale=1.0, zero_point=2))
+    exports(Case(model.build(model.op("DEQUANTIZE", [narrow], model.tensor())), [np.float32([-20, 3, 20, 1])]))
+
+
+def test_signed_weights_that_are_labelled_uint8():
+    weights = Const(np.int8([[-127, 5, 90, -1], [3, -4, 0, 127]]).view(np.uint8), scale=0.01)
+    x = np.float32([[-127, 3, 127, 1]])
+    for case in (
+        one_op("FULLY_CONNECTED", [x, weights]),
+        one_op("EMBEDDING_LOOKUP", [np.int32([1, 0]), weights]),
+    ):
+        assert_close(run_onnx(export_onnx(case.model), case.inputs), run(case, "reference"))
+
+
+@pytest.mark.parametrize(
+    ("name", "operand", "output", "cause"),
+    [
+        ("CAST", np.float32([20]), Output("int4"), "a cast to int4"),
+        ("QUANTIZE", Input(np.int32([20]), scale=0.5), Output("int8", scale=1.0), "quantized int32"),
+    ],
+)
+def test_conversions_without_an_onnx_form_are_refused(name, operand, output, cause):
+    with pytest.raises(ValueError, match=cause):
+        export_onnx(one_op(name, [operand], output).model)

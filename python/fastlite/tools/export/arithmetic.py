@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlite.tools.export.rules import Operation, rule
-from fastlite.tools.export.writer import Order, UnsupportedError, Writer, arrange, real_type, stored_type
+from fastlite.tools.export.writer import PACKED_RANGES, Order, UnsupportedError, Writer, arrange, real_type, stored_type
 
 _UNARY = {"hard_swish": "HardSwish", "logical_not": "Not", "logistic": "Sigmoid"} | {
     kind: kind.capitalize()
@@ -18,6 +18,8 @@ _UNARY = {"hard_swish": "HardSwish", "logical_not": "Not", "logistic": "Sigmoid"
 _BINARY = {"maximum": "Max", "minimum": "Min", "less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual"} | {
     kind: kind.capitalize() for kind in ("add", "sub", "mul", "div", "pow", "equal", "less", "greater")
 }
+_UNSCALED = ("maximum", "minimum")
+_INTEGRAL = ("floor_div", "floor_mod", "pow", "and", "or", "xor")
 _REDUCTIONS = {"mean": "Mean", "sum": "Sum", "product": "Prod", "max": "Max", "min": "Min", "any": "Max", "all": "Min"}
 
 
@@ -34,9 +36,13 @@ def _gelu(writer: Writer, x: str, number: Callable[[float], str], approximate: b
 def _unary(writer: Writer, op: Operation) -> None:
     kind, order, dtype = op["kind"], writer.order(op.input), real_type(op.input)
     if kind == "cast":
+        if op.output.type in PACKED_RANGES:
+            raise UnsupportedError(f"a cast to {op.output.type}")
         cast = writer.cast(writer.stored(op.input, order), stored_type(op.input), stored_type(op.output))
         writer.put_stored(op.output, cast, order)
         return
+    if kind == "convert" and "int32" in (op.input.type, op.output.type):
+        raise UnsupportedError("quantized int32")
     x = writer.real(op.input, order)
     match kind:
         case "convert":
@@ -96,12 +102,16 @@ def _combine(writer: Writer, op: Operation, order: Order, a: str, b: str) -> str
 
 @rule("Binary")
 def _binary(writer: Writer, op: Operation) -> None:
+    if op["kind"] in _UNSCALED:
+        op = op.unscaled()
+    elif op["kind"] in _INTEGRAL:
+        op = op.as_integers()
     order, (a, b) = _broadcast_operands(writer, op)
     result = writer.clamp(_combine(writer, op, order, a, b), op["clamp"], real_type(op.output))
     writer.put_real(op.output, result, order)
 
 
-@rule("Select")
+@rule("Select", unscaled=True)
 def _select(writer: Writer, op: Operation) -> None:
     order, (condition, a, b) = _broadcast_operands(writer, op)
     if op.output.type == "bool":  # ONNX Runtime has no Where for it
@@ -165,7 +175,7 @@ def _cumsum(writer: Writer, op: Operation) -> None:
     writer.put_real(op.output, writer.op("CumSum", writer.real(op.input, order), axis, **flags), order)
 
 
-@rule("TOPK_V2")
+@rule("TOPK_V2", unscaled=True)
 def _top_k(writer: Writer, op: Operation) -> None:
     order, x, axis = _along_last_axis(writer, op)
     values, indices = writer.multiple("TopK", [x, writer.integers(np.ravel(op.known(1)))], 2, axis=axis)

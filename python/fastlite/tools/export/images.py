@@ -11,7 +11,7 @@ from fastlite.tools.export.rules import Operation, rule
 from fastlite.tools.export.writer import NCHW, Writer, arrange, real_type, stored_type
 
 
-@rule("Pool")
+@rule("Pool", unscaled=True)
 def _pool(writer: Writer, op: Operation) -> None:
     image = writer.real(op.input, NCHW)
     if op["kind"] == "l2":
@@ -30,7 +30,7 @@ def _nearest_sources(op: Operation, size: int, count: int) -> list[int]:
     return [min(int(position), size - 1) for position in chosen]
 
 
-@rule("Resize")
+@rule("Resize", unscaled=True)
 def _resize(writer: Writer, op: Operation) -> None:
     image, sizes = writer.real(op.input, NCHW), list(zip(op.input.shape[1:3], op.output.shape[1:3], strict=True))
     if op["kind"] == "bilinear":
@@ -70,7 +70,7 @@ def _margins(op: Operation, sign: int) -> list[int]:
     return [sign * size for side in ("before", "after") for size in (0, *op[side], 0)]
 
 
-@rule("SpaceToBatch")
+@rule("SpaceToBatch", unscaled=True)
 def _space_to_batch(writer: Writer, op: Operation) -> None:
     source, (_, height, width, channels) = _image_shape(op.input.shape), _image_shape(op.output.shape)
     batch, (rows, columns) = source[0], op["block"]
@@ -80,7 +80,7 @@ def _space_to_batch(writer: Writer, op: Operation) -> None:
     writer.put_real(op.output, result, shape=(rows, columns, batch, height, width, channels))
 
 
-@rule("BatchToSpace")
+@rule("BatchToSpace", unscaled=True)
 def _batch_to_space(writer: Writer, op: Operation) -> None:
     (_, height, width, channels), target = _image_shape(op.input.shape), _image_shape(op.output.shape)
     batch, (rows, columns) = target[0], op["block"]

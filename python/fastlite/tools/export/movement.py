@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlite.graph import Tensor
 from fastlite.tools.export.rules import Operation, rule
-from fastlite.tools.export.writer import UnsupportedError, Writer, arrange, natural, real_type, stored_type
+from fastlite.tools.export.writer import UnsupportedError, Writer, arrange, is_quantized, natural, real_type, stored_type, with_true_type
 
 _BEFORE_THE_FIRST = np.iinfo(np.int64).min
 
@@ -41,6 +41,13 @@ def _transpose(writer: Writer, op: Operation) -> None:
 @rule("Concat")
 def _concat(writer: Writer, op: Operation) -> None:
     axis, shape = op["axis"], op.output.shape
+    # The kernel rescales only bytes, and only from one scale to another.
+    alike = op.unscaled()
+    rescales = op.output.type in ("int8", "uint8") and is_quantized(op.output)
+    parts_as_read = tuple(
+        part if rescales and is_quantized(part) else same for part, same in zip(op.inputs, alike.inputs, strict=True)
+    )
+    op = Operation(op.attributes, parts_as_read, alike.outputs)
     if op["stacks"]:
         order = natural(len(shape))
         parts = [writer.real(part, shape=(*shape[:axis], 1, *shape[axis + 1 :])) for part in op.inputs]
@@ -77,7 +84,7 @@ def _slice(writer: Writer, op: Operation) -> None:
     writer.put_stored(op.output, result, order if same_axes else None, sizes.tolist())
 
 
-@rule("Pad")
+@rule("Pad", unscaled=True)
 def _pad(writer: Writer, op: Operation) -> None:
     order = writer.order(op.input)
     before, after, sizes = (arrange(values, order) for values in (op["before"], op["after"], op.input.shape))
@@ -98,10 +105,10 @@ def _gather(writer: Writer, op: Operation) -> None:
     if op["batch_dims"]:
         raise UnsupportedError("batch dimensions")
     values, indices = op.input, _indices(writer, op.inputs[1])
-    if stored_type(values) == stored_type(op.output):
+    if values.type == op.output.type:
         writer.put_stored(op.output, writer.op("Gather", writer.stored(values), indices, axis=op["axis"]))
     else:
-        gathered = writer.op("Gather", writer.real(values), indices, axis=op["axis"])
+        gathered = writer.op("Gather", writer.real(with_true_type(values)), indices, axis=op["axis"])
         writer.put_real(op.output, writer.cast(gathered, real_type(values), real_type(op.output)))
 
 

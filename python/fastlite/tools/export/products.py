@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlite.graph import Quantization
 from fastlite.tools.export.rules import Operation, rule
-from fastlite.tools.export.writer import NCHW, UnsupportedError, Writer, is_quantized, natural, real_type
+from fastlite.tools.export.writer import NCHW, UnsupportedError, Writer, is_quantized, natural, real_type, with_true_type
 
 
 def window(op: Operation) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def _bias(writer: Writer, op: Operation) -> list[str]:
     return [writer.dequantize(stored, np.dtype("int32"), Quantization(scales, np.zeros_like(scales, "int32"), 0, 0), 0)]
 
 
-def _weights(writer: Writer, op: Operation, order: tuple[int, ...]) -> str:
-    weights = op.inputs[1]
+def _weights(writer: Writer, op: Operation, order: tuple[int, ...] | None) -> str:
+    weights = with_true_type(op.inputs[1]) if op.input.type.startswith("float") else op.inputs[1]
     if real_type(op.input).kind != "f" or real_type(weights).kind != "f" or real_type(op.output).kind != "f":
         raise UnsupportedError("integers without quantization")
     return writer.cast(writer.real(weights, order), real_type(weights), real_type(op.input))
@@ -84,8 +84,9 @@ def _batch_matmul(writer: Writer, op: Operation) -> None:
     if is_quantized(op.input) and real_type(op.output).kind != "f":
         raise UnsupportedError(f"an output of raw {op.output.type} sums")
 
-    def operand(position: int, transposed: bool) -> str:
+    def order(position: int, transposed: bool) -> tuple[int, ...] | None:
         *batch, rows, columns = natural(len(op.inputs[position].shape))
-        return writer.real(op.inputs[position], (*batch, columns, rows) if transposed else None)
+        return (*batch, columns, rows) if transposed else None
 
-    writer.put_real(op.output, writer.op("MatMul", operand(0, op["transpose_a"]), operand(1, op["transpose_b"])))
+    left = writer.real(op.input, order(0, op["transpose_a"]))
+    writer.put_real(op.output, writer.op("MatMul", left, _weights(writer, op, order(1, op["transpose_b"]))))

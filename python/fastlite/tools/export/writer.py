@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ Order: TypeAlias = tuple[int, ...]
 
 NCHW: Order = (0, 3, 1, 2)
 
+PACKED_RANGES = {"int4": (-8, 7), "int2": (-2, 1), "uint4": (0, 15)}
 _WIDENED = {"int4": "int8", "int2": "int8", "uint4": "uint8"}
 _TYPES = {"bool", "float16", "float32", "float64"} | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 
@@ -44,6 +45,16 @@ def arrange(values: Sequence[int], order: Order) -> tuple[int, ...]:
 def is_quantized(tensor: Tensor) -> bool:
     narrow = _WIDENED.get(tensor.type, tensor.type) in ("int8", "uint8", "int16")
     return narrow and tensor.quantization is not None and bool(tensor.quantization.scales.any())
+
+
+def with_true_type(weights: Tensor) -> Tensor:
+    """For float data. Old converters label signed weights as uint8, and give them no zero point."""
+    quantization = weights.quantization
+    if weights.type != "uint8" or quantization is None or quantization.block_size or quantization.zero_points.any():
+        return weights
+    if not weights.is_constant:
+        raise UnsupportedError("computed uint8 weights")
+    return replace(weights, type="int8", _read=lambda: weights.values().view(np.int8))
 
 
 def stored_type(tensor: Tensor) -> np.dtype[Any]:
@@ -152,7 +163,7 @@ class Writer:
         target = source if shape is None else shape
         if quantization is None:
             return self.reshape(self.stored(tensor, order), source, target)
-        if quantization.block_size:
+        if quantization.block_size and tensor.is_constant:
             values = tensor.values().reshape(-1, quantization.block_size) - quantization.zero_points[:, None]
             dense = (values * quantization.scales[:, None]).reshape(arrange(tensor.shape, natural(len(order))))
             return self.constant(dense.transpose(order).reshape(target), np.float32, tensor.name)
@@ -172,6 +183,10 @@ class Writer:
     def _parameters(
         self, quantization: Quantization, dtype: np.dtype[Any], axis: int
     ) -> tuple[list[str], dict[str, Any]]:
+        if quantization.block_size:
+            raise UnsupportedError("blocks of a computed tensor")
+        if (quantization.zero_points.astype(dtype) != quantization.zero_points).any():
+            raise UnsupportedError(f"a zero point that {dtype} cannot hold")
         shape = (-1,) if len(quantization.scales) > 1 else ()
         scales = self.constant(quantization.scales.reshape(shape), np.float32, "scale")
         zero_points = self.constant(quantization.zero_points.reshape(shape).astype(dtype), name="zero_point")
@@ -198,6 +213,8 @@ class Writer:
                 axis, shape = order.index(quantization.axis), None
             parameters, attributes = self._parameters(quantization, stored_type(tensor), axis)
             name = self.op("QuantizeLinear", name, *parameters, **attributes)
+            if tensor.type in PACKED_RANGES:
+                name = self.clamp(name, PACKED_RANGES[tensor.type], stored_type(tensor))
         self.put_stored(tensor, name, order, shape)
 
 
