@@ -64,7 +64,8 @@ Shape broadcast(const Shape& a, const Shape& b) {
   for (int steps = std::max(a.rank(), b.rank()) - 1; steps >= 0; --steps) {
     const int left = a.from_end(steps);
     const int right = b.from_end(steps);
-    FL_CHECK(left == right || left == 1 || right == 1, "shapes ", a, " and ", b, " cannot be broadcast together");
+    FL_CHECK(left == right || left == 1 || right == 1, "shapes ", a, " and ", b, " cannot be broadcast together: axis ",
+             result.rank(), " has sizes ", left, " and ", right);
     result.push_back(left == 1 ? right : left);
   }
   return result;

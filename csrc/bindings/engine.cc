@@ -6,6 +6,7 @@
 
 #include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "core/shape_error.h"
 #include "core/unsupported.h"
 
 namespace fastlite::bindings {
@@ -32,30 +33,38 @@ std::string summarize(const Subgraph& graph) {
   return summary;
 }
 
-// Says how the inputs differ from the file's, which is the likely cause of an allocation's failure.
-std::string describe_resizes(const Subgraph& graph) {
+// With -1 for the sizes that the model leaves open.
+std::string spell_signature(std::span<const int32_t> sizes) {
+  std::string signature;
+  for (const int32_t size : sizes) signature += text(signature.empty() ? "" : ", ", size);
+  return text("[", signature, "]");
+}
+
+// Call in a handler. Says how the inputs differ from the file's, which is the likely cause of an error about shapes.
+[[noreturn]] void rethrow_with_resizes(const Subgraph& graph, const Error& error) {
   std::string resizes;
   bool batch = false;
   for (const int index : graph.source().inputs) {
-    const Shape& stored = graph.source().tensors[index].shape;
+    const model::Tensor& stored = graph.source().tensors[index];
     const Shape& shape = graph.shape(index);
-    if (shape == stored) continue;
-    resizes += text("\nInput ", describe(graph.tensor(index)), " has shape ", stored, " in the model, and was given ",
-                    shape, ".");
-    batch |= shape.rank() > 0 && stored.rank() > 0 && shape[0] != stored[0];
+    if (shape == stored.shape) continue;
+    const std::string signature =
+        stored.shape_signature.empty() ? text(stored.shape) : spell_signature(stored.shape_signature);
+    resizes += text("\nInput ", describe(graph.tensor(index)), " has shape ", signature,
+                    " in the model, and was given ", shape, ".");
+    batch |= shape.rank() > 0 && stored.shape.rank() > 0 && shape[0] != stored.shape[0];
   }
+  if (resizes.empty()) throw;
   if (batch) resizes += "\nIf the model fixes its batch size, run_batch() runs any number of samples.";
-  return resizes;
+  throw ResizeError(error.what() + resizes);
 }
 
 void check_strictly(const Tensor& tensor, const Shape& current, const Shape& shape) {
   std::span<const int32_t> allowed = tensor.source->shape_signature;
   if (allowed.empty()) allowed = {current.begin(), current.end()};
   if (std::ranges::equal(allowed, shape, [](int32_t want, int32_t got) { return want == -1 || want == got; })) return;
-  std::string signature;
-  for (const int32_t size : allowed) signature += text(signature.empty() ? "" : ", ", size);
-  throw ResizeError(text("Cannot resize ", describe(tensor), " to ", shape, ": its shape signature is [", signature,
-                         "], and strict=True changes only the dimensions that are -1"));
+  throw ResizeError(text("Cannot resize ", describe(tensor), " to ", shape, ": its shape signature is ",
+                         spell_signature(allowed), ", and strict=True changes only the dimensions that are -1"));
 }
 
 }  // namespace
@@ -115,9 +124,7 @@ void Engine::allocate(Subgraph& graph) {
   } catch (const UnsupportedError&) {
     throw;
   } catch (const Error& error) {
-    const std::string resizes = describe_resizes(graph);
-    if (resizes.empty()) throw;
-    throw ResizeError(error.what() + resizes);
+    rethrow_with_resizes(graph, error);
   }
   plan_changed(graph);
 }
@@ -134,10 +141,14 @@ void Engine::invoke(Subgraph& graph) {
   Record& record = records_[graph.index()];
   record.invoked = false;
   last_invoke_.starting(graph);
-  if (record.tiny) {
-    core_.invoke(graph.index());
-  } else {
-    without_gil([&] { core_.invoke(graph.index()); });
+  try {
+    if (record.tiny) {
+      core_.invoke(graph.index());
+    } else {
+      without_gil([&] { core_.invoke(graph.index()); });
+    }
+  } catch (const ShapeError& error) {
+    rethrow_with_resizes(graph, error);
   }
   last_invoke_.finished(graph);
   record.invoked = true;

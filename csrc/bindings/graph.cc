@@ -36,8 +36,7 @@ class GraphWriter {
   py::object describe(const Quantization& quantization) const {
     if (quantization.empty()) return py::none();
     return classes_.attr("Quantization")(copy_vector<float>(DType::kFloat32, quantization.scales),
-                                         zero_point_array(quantization), quantization.axis,
-                                         quantization.block_size);
+                                         zero_point_array(quantization), quantization.axis, quantization.block_size);
   }
 
   py::object describe(const ir::Tensor& tensor) const {

@@ -1,7 +1,10 @@
 #include "core/kernel_step.h"
 
 #include <algorithm>
+#include <typeinfo>
 #include <utility>
+
+#include "core/shape_error.h"
 
 namespace fastlite {
 
@@ -18,7 +21,12 @@ void KernelStep::call_infer() {
   node_.deferred_ = false;
   node_.dynamic_outputs_ = std::ranges::any_of(outputs(), [](const Tensor* t) { return t->type == DType::kString; });
   node_.shape_operands_.clear();
-  kernel_->infer(node_);
+  try {
+    kernel_->infer(node_);
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;
+    throw ShapeError(error.what());
+  }
 }
 
 void KernelStep::call_prepare() {

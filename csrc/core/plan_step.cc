@@ -1,6 +1,7 @@
 #include "core/plan_step.h"
 
 #include "base/error.h"
+#include "core/shape_error.h"
 #include "core/unsupported.h"
 
 namespace fastlite {
@@ -11,6 +12,8 @@ void rethrow_at(const PlanStep& step, int subgraph) {
     throw;
   } catch (const UnsupportedError&) {
     throw;  // it is about the whole model
+  } catch (const ShapeError& error) {
+    throw ShapeError(place + error.what());
   } catch (const ValueError& error) {
     throw ValueError(place + error.what());
   } catch (const Error& error) {

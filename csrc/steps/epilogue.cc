@@ -46,7 +46,8 @@ bool scaled_sums_fit(const ir::Op& op, std::span<const float> scales) {
 // In LiteRT's builtin kernels.
 bool has_asymmetric_inputs(const ir::Op& op) {
   const Quantization& weights = *op.input(1).quantization;
-  if (const auto* product = op.as<ir::FullyConnected>()) return product->asymmetric_inputs || (weights.block_size > 0 && !weights.shaped_blocks);
+  if (const auto* product = op.as<ir::FullyConnected>())
+    return product->asymmetric_inputs || (weights.block_size > 0 && !weights.shaped_blocks);
   if (const auto* product = op.as<ir::BatchMatMul>()) return product->asymmetric_inputs;
   return op.as<ir::Conv>() == nullptr ||
          std::ranges::any_of(weights.scales, [&](float scale) { return scale != weights.scale(); });

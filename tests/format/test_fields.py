@@ -48,7 +48,12 @@ def test_each_kernel_reads_its_options():
         if table and name in _core.registered_operators():
             files = [path for path, text in kernels.items() if f'"{name}"' in text]
             # These families share their readers of options.
-            files += [other for path in files if path.parent.name in ("recurrent", "control") for other in path.parent.iterdir()]
+            files += [
+                other
+                for path in files
+                if path.parent.name in ("recurrent", "control")
+                for other in path.parent.iterdir()
+            ]
             assert not unread(table, text_of(files)), name
 
 

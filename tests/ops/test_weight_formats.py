@@ -10,7 +10,14 @@ from fastlite.builder import ModelBuilder
 from support import BACKENDS, Case, Const, Input, Output, assert_close, check, interpreter, noise, one_op, run
 from support.strategies import rngs
 
-RANGES = {"int2": (-2, 1), "int4": (-8, 7), "uint4": (0, 15), "int8": (-128, 127), "uint8": (0, 255), "int16": (-999, 999)}
+RANGES = {
+    "int2": (-2, 1),
+    "int4": (-8, 7),
+    "uint4": (0, 15),
+    "int8": (-128, 127),
+    "uint8": (0, 255),
+    "int16": (-999, 999),
+}
 weight_types = st.sampled_from(list(RANGES))
 
 
@@ -28,10 +35,14 @@ def in_blocks(rng, model, shape, dtype):
         return [1 if rng.random() < 0.25 else -(-size // length) for size, length in zip(shape, block, strict=True)]
 
     def spread(table):
-        indices = [np.arange(size) // length % count for size, length, count in zip(shape, block, table.shape, strict=True)]
+        indices = [
+            np.arange(size) // length % count for size, length, count in zip(shape, block, table.shape, strict=True)
+        ]
         return np.float64(table)[np.ix_(*indices)]
 
-    scales = np.asarray(2.0 ** rng.integers(-2, 1, grid()) / (RANGES[dtype][1] + 1 & -2), rng.choice(["float32", "float16"]))
+    scales = np.asarray(
+        2.0 ** rng.integers(-2, 1, grid()) / (RANGES[dtype][1] + 1 & -2), rng.choice(["float32", "float16"])
+    )
     points = [
         None,
         np.full(grid(), middle, np.int32),
@@ -60,7 +71,9 @@ def test_fully_connected_gives_litert_s_answers(rng, dtype, asymmetric):
     model, x = ModelBuilder(), noise(rng, (3, 40))
     operands = [model.input(x.shape), in_blocks(rng, model, (9, 40), dtype)[0], model.constant(noise(rng, 9))]
     options = {"asymmetric_quantize_inputs": asymmetric, "fused_activation_function": "RELU6"}
-    check(Case(model.build(model.op("FULLY_CONNECTED", operands, model.tensor(), **options)), [x]), backends=["builtin"])
+    check(
+        Case(model.build(model.op("FULLY_CONNECTED", operands, model.tensor(), **options)), [x]), backends=["builtin"]
+    )
 
 
 @given(rngs, weight_types, st.sampled_from(["float32", "float16"]))

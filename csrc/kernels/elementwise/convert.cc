@@ -17,7 +17,8 @@ constexpr std::string_view kCastTypes =
 
 constexpr ConvertOperator kOperators[] = {
     {"CAST", UnaryKind::kCast, kCastTypes, kCastTypes},
-    {"QUANTIZE", UnaryKind::kConvert, "float32 float16 int8 uint8 int16 int32", "float32 float16 int8 uint8 int16 int32 int4 uint4"},
+    {"QUANTIZE", UnaryKind::kConvert, "float32 float16 int8 uint8 int16 int32",
+     "float32 float16 int8 uint8 int16 int32 int4 uint4"},
     {"DEQUANTIZE", UnaryKind::kConvert, "float16 bfloat16 int8 uint8 int16 int4 uint4 int2", "float32 float16"},
 };
 

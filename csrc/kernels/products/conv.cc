@@ -26,9 +26,7 @@ class Conv final : public ProductKernel {
   }
 
  private:
-  ir::Op form(const Node& node) const override {
-    return make_op(node, conv_, {0, 1, bias_input(node, 2)});
-  }
+  ir::Op form(const Node& node) const override { return make_op(node, conv_, {0, 1, bias_input(node, 2)}); }
 
   ir::Conv conv_;
 };

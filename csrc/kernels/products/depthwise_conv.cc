@@ -42,9 +42,7 @@ class DepthwiseConv final : public ProductKernel {
   }
 
  private:
-  ir::Op form(const Node& node) const override {
-    return make_op(node, attributes_, {0, 1, bias_input(node, 2)});
-  }
+  ir::Op form(const Node& node) const override { return make_op(node, attributes_, {0, 1, bias_input(node, 2)}); }
 
   ir::DepthwiseConv attributes_;
 };

@@ -67,9 +67,7 @@ class TransposeConv final : public ProductKernel {
   }
 
  private:
-  ir::Op form(const Node& node) const override {
-    return make_op(node, conv_, {2, 1, bias_input(node, 3)});
-  }
+  ir::Op form(const Node& node) const override { return make_op(node, conv_, {2, 1, bias_input(node, 3)}); }
 
   ir::TransposeConv conv_;
 };
@@ -100,9 +98,7 @@ class TransposeConvWithBias final : public ProductKernel {
   }
 
  private:
-  ir::Op form(const Node& node) const override {
-    return make_op(node, conv_, {0, 1, bias_input(node, 2)});
-  }
+  ir::Op form(const Node& node) const override { return make_op(node, conv_, {0, 1, bias_input(node, 2)}); }
 
   ir::TransposeConv conv_;
 };

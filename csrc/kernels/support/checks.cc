@@ -30,8 +30,8 @@ void expect_rank(const Tensor& tensor, int lowest, int highest, std::string_view
 
 void expect_shape(const Tensor& tensor, const Shape& shape, std::string_view role) {
   FL_CHECK(tensor.shape.rank() == shape.rank(), role, " has shape ", tensor.shape, "; expected ", shape);
-  FL_CHECK(tensor.shape == shape, role, " has shape ", tensor.shape, "; expected ", shape, ", which differs along axis ",
-           std::ranges::mismatch(tensor.shape, shape).in1 - tensor.shape.begin());
+  FL_CHECK(tensor.shape == shape, role, " has shape ", tensor.shape, "; expected ", shape,
+           ", which differs along axis ", std::ranges::mismatch(tensor.shape, shape).in1 - tensor.shape.begin());
 }
 
 void expect_known_scheme(const Tensor& tensor, std::string_view role) {
@@ -68,8 +68,9 @@ void expect_scales(const Tensor& tensor, const Shape& shape, std::string_view ro
 void expect_stated_type(const Node& node, std::string_view field, const Tensor& output) {
   const model::Options& options = node.options();
   const int64_t stated = options.integer(field);
-  FL_CHECK(stated == static_cast<int>(output.type) || stated == model::Options(options.schema(), nullptr).integer(field),
-           "its ", field, " is ", options.enumerator(field), ", but tensor ", output.index, " has type ", output.type);
+  FL_CHECK(
+      stated == static_cast<int>(output.type) || stated == model::Options(options.schema(), nullptr).integer(field),
+      "its ", field, " is ", options.enumerator(field), ", but tensor ", output.index, " has type ", output.type);
 }
 
 FloatRange fused_clamp(const Node& node) {

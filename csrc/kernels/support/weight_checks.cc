@@ -57,7 +57,8 @@ void expect_weighted(const WeightedTensors& tensors, int channel_axis) {
   FL_CHECK(bias == nullptr || bias->elements() == weights.shape[channel_axis], "the bias has shape ", bias->shape,
            "; expected ", weights.shape[channel_axis], " elements, one for each output channel");
   if (input.type == kFloat32 || half) {
-    expect_type(weights, {kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt4, kUInt4, kInt2, kInt16}, "the weight tensor");
+    expect_type(weights, {kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt4, kUInt4, kInt2, kInt16},
+                "the weight tensor");
     expect_type(output, {input.type}, "the output");
     if (bias != nullptr) expect_type(*bias, {kFloat32, kFloat16, kBFloat16}, "the bias");
     if (!is_one_of(weights.type, kFloat32, kFloat16, kBFloat16)) expect_weight_scales(weights, channel_axis, true);

@@ -26,7 +26,8 @@ compute::Map real_conversion(const ir::Tensor& input, const ir::Tensor& output, 
 }
 
 bool needs_stages(const ir::Tensor& tensor, UnaryKind kind) {
-  return element_bits(tensor.type) < 8 || (kind == UnaryKind::kConvert && tensor.quantized() && !tensor.quantization->per_tensor());
+  return element_bits(tensor.type) < 8 ||
+         (kind == UnaryKind::kConvert && tensor.quantized() && !tensor.quantization->per_tensor());
 }
 
 std::unique_ptr<Step> compile_unary(const ir::Op& op, const Setup& setup) {

@@ -50,8 +50,8 @@ class ExactPool final : public Step {
       const Span across = x_.inputs_of({x, x + 1});
       double* const sums = results + pixel * channels_;
       for (int line = down.begin; line < down.end; ++line) {
-        input_.read(arguments.inputs[0], {((top + line) * x_.inputs + across.begin) * channels_, across.size() * channels_},
-                    row);
+        input_.read(arguments.inputs[0],
+                    {((top + line) * x_.inputs + across.begin) * channels_, across.size() * channels_}, row);
         for (const float* values = row; values < row + across.size() * channels_; values += channels_) {
           for (int64_t c = 0; c < channels_; ++c) sums[c] += squares_ ? double{values[c]} * values[c] : values[c];
         }

@@ -154,12 +154,13 @@ class ExactProduct final : public Step {
     if (bias_) bias_.apply(arguments.inputs[2], bias, layout_.channels);
 
     const int64_t work = std::max<int64_t>(outputs_ / layout_.channels * layout_.filter(), 1);
-    arguments.pool.split(layout_.channels, divide_up<int64_t>(1 << 16, work), [&](int64_t begin, int64_t end, int thread) {
-      auto* const filter = reinterpret_cast<float*>(unused + thread * filter_bytes());
-      for (auto c = static_cast<int>(begin); c < end; ++c) {
-        compute_channel(c, input, arguments.inputs[1], bias_ ? bias[c] * bias_factors_[c] : 0, filter, results);
-      }
-    });
+    arguments.pool.split(
+        layout_.channels, divide_up<int64_t>(1 << 16, work), [&](int64_t begin, int64_t end, int thread) {
+          auto* const filter = reinterpret_cast<float*>(unused + thread * filter_bytes());
+          for (auto c = static_cast<int>(begin); c < end; ++c) {
+            compute_channel(c, input, arguments.inputs[1], bias_ ? bias[c] * bias_factors_[c] : 0, filter, results);
+          }
+        });
     output_.write(results, outputs_, arguments.outputs[0]);
   }
 

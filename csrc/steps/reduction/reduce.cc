@@ -119,7 +119,8 @@ Map finishing_map(const ir::Op& op, DType total, Rounding rounding) {
     if (total == DType::kInt64) return scaled_long_total(op, scaled_total(op, 0, rounding));
     return scaled_total(op, static_cast<int32_t>(op.input().zero_point() * count), rounding);
   }
-  if ((kind == kMax || kind == kMin) && is_scaled(op.input()) && *op.input().quantization != *op.output().quantization) {
+  if ((kind == kMax || kind == kMin) && is_scaled(op.input()) &&
+      *op.input().quantization != *op.output().quantization) {
     const Map to_real = compute::dequantize(total, op.input().scale(), op.input().zero_point());
     return compute::with_conversions(to_real, {{{}, sizeof(int32_t)}}, from_real(op.output(), Rounding::kReference));
   }

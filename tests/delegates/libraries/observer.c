@@ -41,7 +41,8 @@ static void log_tensor(FILE* log, const Tensor* tensor) {
   }
   if (tensor->quantization.scheme >= 3) {
     fprintf(log, " block_zero_points=%d", blocks[1]);
-    log_ints(log, "axes_or_blocks", *(Ints* const*)(blocks + (tensor->quantization.scheme == 3 && sizeof(void*) == 4 ? 3 : 4)));
+    log_ints(log, "axes_or_blocks",
+             *(Ints* const*)(blocks + (tensor->quantization.scheme == 3 && sizeof(void*) == 4 ? 3 : 4)));
   }
   if (tensor->sparsity) {
     log_ints(log, "order", tensor->sparsity->order);

@@ -6,7 +6,16 @@ import numpy as np
 
 from fastlite.graph import Tensor
 from fastlite.tools.export.rules import Operation, rule
-from fastlite.tools.export.writer import UnsupportedError, Writer, arrange, is_quantized, natural, real_type, stored_type, with_true_type
+from fastlite.tools.export.writer import (
+    UnsupportedError,
+    Writer,
+    arrange,
+    is_quantized,
+    natural,
+    real_type,
+    stored_type,
+    with_true_type,
+)
 
 _BEFORE_THE_FIRST = np.iinfo(np.int64).min
 

@@ -9,7 +9,15 @@ import numpy as np
 
 from fastlite.graph import Quantization
 from fastlite.tools.export.rules import Operation, rule
-from fastlite.tools.export.writer import NCHW, UnsupportedError, Writer, is_quantized, natural, real_type, with_true_type
+from fastlite.tools.export.writer import (
+    NCHW,
+    UnsupportedError,
+    Writer,
+    is_quantized,
+    natural,
+    real_type,
+    with_true_type,
+)
 
 
 def window(op: Operation) -> dict[str, Any]:

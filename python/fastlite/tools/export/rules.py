@@ -56,7 +56,9 @@ class Operation:
     def as_integers(self) -> Operation:
         """For kernels that ignore quantization."""
         operands = tuple(tensor and replace(tensor, quantization=None) for tensor in self.operands)
-        return Operation(self.attributes, operands, tuple(replace(tensor, quantization=None) for tensor in self.outputs))
+        return Operation(
+            self.attributes, operands, tuple(replace(tensor, quantization=None) for tensor in self.outputs)
+        )
 
     def known(self, position: int) -> Any:
         """An operand that must be a constant, as Python numbers."""
@@ -74,7 +76,9 @@ def rule(*names: str, unscaled: bool = False) -> Callable[[Rule], Rule]:
     """With `unscaled`, the rule gets `Operation.unscaled`."""
 
     def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, (lambda writer, op: function(writer, op.unscaled())) if unscaled else function))
+        RULES.update(
+            dict.fromkeys(names, (lambda writer, op: function(writer, op.unscaled())) if unscaled else function)
+        )
         return function
 
     return register
