@@ -28,19 +28,49 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   return sums_in_32_bits ? Rule::kFixedPoint : Rule::kWideFixedPoint;
 }
 
+// For each channel, the sum of its 8-bit weights' distances from their zero point.
+std::shared_ptr<const std::vector<int32_t>> weight_magnitudes(const ir::Op& op, size_t channels) {
+  const ir::Tensor& weights = op.input(1);
+  const bool interleaved = op.as<ir::DepthwiseConv>() != nullptr;
+  const int lift = weights.type == DType::kInt8 ? 128 : 0;
+  // Depthwise convolutions take signed weights to be symmetric.
+  const int zero = interleaved && lift != 0 ? lift : lift + weights.zero_point();
+  const std::string key = text("magnitudes ", interleaved, " ", channels, " ", lift, " ", zero);
+  return weights.constant->derived<std::vector<int32_t>>(key, [&] {
+    const Constant::Bytes bytes = weights.constant->bytes();
+    const size_t depth = weights.elements() / channels;
+    const size_t step = interleaved ? channels : 1;
+    auto sums = std::make_shared<std::vector<int32_t>>(channels);
+    for (size_t c = 0; c < channels; ++c) {
+      const auto* first = reinterpret_cast<const uint8_t*>(bytes.get()) + (interleaved ? c : c * depth);
+      int32_t sum = 0;
+      for (size_t i = 0; i < depth; ++i) sum += std::abs((first[i * step] ^ lift) - zero);
+      (*sums)[c] = sum;
+    }
+    return sums;
+  });
+}
+
+// The most that each channel's sum of bytes can reach. Without `magnitudes`, all weights are taken to be extreme.
+std::vector<double> largest_sums(const ir::Op& op, size_t channels, const std::vector<int32_t>* magnitudes) {
+  const ir::Tensor* bias = optional_bias(op);
+  const bool known = bias == nullptr || (bias->constant && bias->type == DType::kInt32);
+  std::vector<double> largest(channels, 0x1p31);
+  if (!known) return largest;
+  const Constant::Bytes bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
+  const double extreme = 255.0 * static_cast<double>(op.input(1).elements()) / static_cast<double>(channels);
+  for (size_t c = 0; c < channels; ++c) {
+    const double start = bytes ? reinterpret_cast<const int32_t*>(bytes.get())[c] : 0;
+    largest[c] = std::min(std::abs(start) + 255 * (magnitudes != nullptr ? (*magnitudes)[c] : extreme), largest[c]);
+  }
+  return largest;
+}
+
 // Whether the sums of a product of bytes stay under 2^30 once scaled. Nearly dead channels have scales far over 1.
 bool scaled_sums_fit(const ir::Op& op, std::span<const float> scales) {
   if (std::ranges::all_of(scales, [](float scale) { return scale < 0.5F; })) return true;
-  const ir::Tensor* bias = optional_bias(op);
-  if (op.output().elements() == 0 || (bias != nullptr && (!bias->constant || bias->type != DType::kInt32)))
-    return false;
-  const Constant::Bytes bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
-  const int64_t depth = ir::multiply_adds(op) / op.output().elements();
-  for (size_t c = 0; c < scales.size(); ++c) {
-    const double start = bytes ? reinterpret_cast<const int32_t*>(bytes.get())[c] : 0;
-    if (scales[c] >= 0.5F && (std::abs(start) + 255.0 * 255 * depth) * scales[c] >= 0x1p30) return false;
-  }
-  return true;
+  const std::vector<double> largest = largest_sums(op, scales.size(), nullptr);
+  return std::ranges::equal(largest, scales, [](double sum, float scale) { return sum * scale < 0x1p30; });
 }
 
 // In LiteRT's builtin kernels.
@@ -168,6 +198,27 @@ void Epilogue::set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusi
   // In registers nothing guards against overflow.
   epilogue_.tiles_in_registers = epilogue_.rule == Rule::kScale && is_8bit(output.type) &&
                                  (!table_ || stages.byte_permutes) && scaled_sums_fit(op, {scales_.data(), channels_});
+  if (compute::kConvertsSlowly && epilogue_.tiles_in_registers) set_bounds(op);
+}
+
+void Epilogue::set_bounds(const ir::Op& op) {
+  // Beyond this depth, the epilogue takes too little of the time to be worth a pass over the weights.
+  constexpr size_t kDeepestMeasured = 256;
+  const ir::Tensor& weights = op.input(1);
+  if (weights.constant && is_8bit(weights.type) && weights.elements() > 0 &&
+      weights.elements() / channels_ <= kDeepestMeasured) {
+    magnitudes_ = weight_magnitudes(op, channels_);
+  }
+  const std::vector<double> largest = largest_sums(op, channels_, magnitudes_.get());
+  epilogue_.bounded_until = allocate(bounded_until_, channels_);
+  for (auto until = static_cast<int32_t>(channels_), c = until - 1; c >= 0; --c) {
+    if (largest[c] >= compute::kBoundOfSums || largest[c] * scales_[c] >= compute::kBoundOfScaledSums) until = c;
+    bounded_until_[c] = until;
+  }
+  const compute::IntegerStages& stages = epilogue_.integers;
+  if (stages.clamp != compute::kDotByteRange || stages.zero_point != stages.clamp.min) return;
+  epilogue_.anchors = allocate(anchors_, channels_);
+  for (size_t c = 0; c < channels_; ++c) anchors_[c] = -compute::kRectifiedSumStart * scales_[c];
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -42,14 +43,16 @@ class Epilogue {
   void set_hybrid_rescaling(const ir::Tensor& weights);
   void set_requantization(const ir::Op& op, Rounding rounding);
   void set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusion& fusion);
+  void set_bounds(const ir::Op& op);
 
   compute::Epilogue epilogue_;
   size_t channels_;
   ptrdiff_t pitch_ = 0;
   ptrdiff_t residual_pitch_ = 0;
-  std::vector<float> scales_, bias_, slopes_;
+  std::vector<float> scales_, bias_, slopes_, anchors_;
   std::vector<double> wide_scales_;
-  std::vector<int32_t> mantissas_, shifts_, weight_sums_;
+  std::vector<int32_t> mantissas_, shifts_, weight_sums_, bounded_until_;
+  std::shared_ptr<const std::vector<int32_t>> magnitudes_;  // held, so that other plans need not read the weights
   std::optional<ByteTable> table_;
 };
 

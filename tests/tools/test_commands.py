@@ -118,7 +118,7 @@ def test_inspect(saved, command):
     assert (report["macs"], report["weight_bytes"], report["error"]) == (4 * FILTER.size, 96 + 8 + 4, None)
     assert report["arena_bytes"] > 0
     assert report["outputs"][0]["shape"] == [1, 2, 2, 2]
-    delegate = "fused" if platform.machine() == "x86_64" else "xnnpack"
+    delegate = "xnnpack" if platform.machine() == "armv7l" else "fused"
     assert [node["backend"] for node in report["nodes"]] == [delegate, "builtin", delegate]
     printed = command("inspect", path)
     for part in (

@@ -108,7 +108,7 @@ class Sweep {
     FL_UNROLL for (int k = kLast; k >= 0; --k) {
       FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
         if (k == kSize - 1) {
-          rows.store(math::at_most(math::at_least(sums[k][i], min_), max_), i, pass.to, channels_);
+          rows.store(math::capped(math::floored(sums[k][i], min_), max_), i, pass.to, channels_);
         } else {
           sums[k + 1][i] = sums[k][i];
         }

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "compute/epilogue/epilogue.h"
-#include "compute/simd/fixed_point-inl.h"
+#include "compute/epilogue/packing-inl.h"
 #include "compute/simd/lookup-inl.h"
 #include "compute/simd/math-inl.h"
 #include "compute/simd/simd-inl.h"
@@ -18,52 +18,6 @@
 FL_SIMD_BEGIN
 
 void finish_block(const Epilogue& epilogue, const SumBlock& block, const Destination& to);
-
-// The lanes of the vectors in order, plus `offset`, saturated to unsigned bytes. Without `kInOrder`, each 16 bytes
-// come from the same 16 bytes of the four vectors.
-template <bool kInOrder = true, int kVectors>
-HWY_INLINE U8 pack_bytes(const I32 (&values)[kVectors], I16 offset) {
-  static_assert(kVectors <= 4);
-  constexpr int kLast = kVectors - 1;
-  const I16 low = hn::SaturatedAdd(hn::ReorderDemote2To(kI16, values[0], values[HWY_MIN(1, kLast)]), offset);
-  I16 high = low;
-  if constexpr (kVectors > 2) high = hn::SaturatedAdd(hn::ReorderDemote2To(kI16, values[2], values[kLast]), offset);
-  const U8 bytes = hn::ReorderDemote2To(kU8, low, high);
-  if constexpr (kVectorBytes == 16 || !kInOrder) {
-    return bytes;
-  } else {
-    // x86 packs each 16 bytes on their own.
-    constexpr int kBlocks = kVectorBytes / 16;
-    const I32 lane = hn::Iota(kI32, 0);
-    const I32 source = hn::ShiftLeft<2>(lane & hn::Set(kI32, kBlocks - 1)) + hn::ShiftRight<kBlocks / 2>(lane);
-    return hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, bytes), hn::IndicesFromVec(kI32, source)));
-  }
-}
-
-// Turns scaled sums into stored bytes. Signed ones are packed and clamped as unsigned, and then get their sign back.
-class BytePacker {
- public:
-  HWY_INLINE explicit BytePacker(const IntegerStages& stages) : BytePacker(stages.zero_point, stages.clamp) {}
-  HWY_INLINE BytePacker(int32_t zero_point, IntegerRange clamp) {
-    const int lift = clamp.min < 0 ? 128 : 0;
-    offset_ = hn::Set(kI16, zero_point + lift);
-    min_ = hn::Set(kU8, clamp.min + lift);
-    max_ = hn::Set(kU8, clamp.max + lift);
-    sign_ = hn::Set(kU8, lift);
-  }
-
-  template <int kVectors>
-  HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
-    return clamp(pack_bytes(values, offset_));
-  }
-  // The two halves of that, for bytes that stay out of order.
-  HWY_INLINE U8 saturate_blocks(const I32 (&values)[4]) const { return pack_bytes<false>(values, offset_); }
-  HWY_INLINE U8 clamp(U8 bytes) const { return hn::Min(hn::Max(bytes, min_), max_) ^ sign_; }
-
- private:
-  I16 offset_;
-  U8 min_, max_, sign_;
-};
 
 HWY_INLINE I32 clamp_integers(I32 value, IntegerRange range) {
   return hn::Min(hn::Max(value, hn::Set(kI32, range.min)), hn::Set(kI32, range.max));
@@ -134,11 +88,11 @@ template <int kPixels, int kVectors>
 HWY_INLINE void clamp_tile(F32 (&values)[kPixels][kVectors], FloatRange range) {
   if (range.min != FloatRange{}.min) {
     const F32 min = hn::Set(kF32, range.min);
-    FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::at_least(value, min); }
+    FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::floored(value, min); }
   }
   if (range.max != FloatRange{}.max) {
     const F32 max = hn::Set(kF32, range.max);
-    FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::at_most(value, max); }
+    FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::capped(value, max); }
   }
 }
 
@@ -190,8 +144,8 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixel
 }
 
 // Narrow pixels share a vector of bytes, so that the work on bytes is done once for up to four of them.
-template <int kPixels, int kVectors>
-HWY_INLINE void store_as_bytes(I32 (&values)[kPixels][kVectors], const BytePacker& pack, const uint8_t* table,
+template <int kPixels, int kVectors, typename Packer>
+HWY_INLINE void store_as_bytes(I32 (&values)[kPixels][kVectors], const Packer& pack, const uint8_t* table,
                                uint8_t* output, ptrdiff_t pitch, int channels) {
   constexpr int kSharing = HWY_MIN(kPixels & -kPixels, 4 / kVectors);
   U8 bytes[kPixels / kSharing];
@@ -219,28 +173,36 @@ HWY_INLINE void store_as_bytes(I32 (&values)[kPixels][kVectors], const BytePacke
   }
 }
 
+template <typename Scaler, int kPixels, int kVectors>
+HWY_INLINE void scale_tile(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel) {
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Scaler scale(epilogue, channel + v * kLanes);
+    FL_UNROLL for (auto& pixel : sums) pixel[v] = scale(pixel[v] + hn::Set(kI32, Scaler::kSumOffset));
+  }
+}
+
 template <int kPixels, int kVectors>
 HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel, int channels,
                                     const Destination& to) {
-  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const F32 scale = hn::LoadU(kF32, epilogue.scales + channel + v * kLanes);
-    FL_UNROLL for (auto& pixel : sums) pixel[v] = nearest_integer(hn::ConvertTo(kF32, pixel[v]) * scale);
-  }
   const IntegerStages& stages = epilogue.integers;
-  const bool adds = epilogue.residual_channels > 0;
-  if (adds) {
-    const ResidualAdder add(stages.add);
-    const I32 zero_point = hn::Set(kI32, stages.zero_point);
-    const std::byte* residual = to.residual + channel;
-    FL_UNROLL for (auto& pixel : sums) {
-      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        pixel[v] = add(clamp_integers(pixel[v] + zero_point, stages.clamp), residual + v * kLanes);
-      }
-      residual += to.residual_pitch;
-    }
+  uint8_t* output = reinterpret_cast<uint8_t*>(to.output) + channel;
+  if (epilogue.residual_channels == 0) {
+    return with_scaler(epilogue, channel, channels, [&]<typename Scaler>(std::type_identity<Scaler>) FL_INLINE_LAMBDA {
+      scale_tile<Scaler>(epilogue, sums, channel);
+      store_as_bytes(sums, typename Scaler::Packer(stages), stages.table, output, to.pitch, channels);
+    });
   }
-  const BytePacker pack = adds ? BytePacker(stages.add.zero_point, stages.add.clamp) : BytePacker(stages);
-  store_as_bytes(sums, pack, stages.table, reinterpret_cast<uint8_t*>(to.output) + channel, to.pitch, channels);
+  scale_tile<ConvertingScaler>(epilogue, sums, channel);
+  const ResidualAdder add(stages.add);
+  const I32 zero_point = hn::Set(kI32, stages.zero_point);
+  const std::byte* residual = to.residual + channel;
+  FL_UNROLL for (auto& pixel : sums) {
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      pixel[v] = add(clamp_integers(pixel[v] + zero_point, stages.clamp), residual + v * kLanes);
+    }
+    residual += to.residual_pitch;
+  }
+  store_as_bytes(sums, BytePacker(stages.add.zero_point, stages.add.clamp), nullptr, output, to.pitch, channels);
 }
 
 template <int kPixels, int kVectors>

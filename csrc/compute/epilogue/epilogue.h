@@ -11,6 +11,18 @@
 namespace fastlite::compute {
 
 inline constexpr int kEpilogueSlack = 64;
+inline constexpr IntegerRange kDotByteRange{kDotByteLift - 128, kDotByteLift + 127};
+
+// 64-bit ARM cores convert between integers and floats at a quarter of the rate at which they add. Under kScale they
+// avoid it for bounded sums: those under kBoundOfSums, whose scaled values are under kBoundOfScaledSums.
+#ifdef __aarch64__
+inline constexpr bool kConvertsSlowly = true;
+#else
+inline constexpr bool kConvertsSlowly = false;
+#endif
+inline constexpr float kBoundOfSums = 0x1p22F;
+inline constexpr float kBoundOfScaledSums = 32000;
+inline constexpr float kRectifiedSumStart = 0x1p23F;
 
 // A float result is clamped, added to the residual, clamped again, and multiplied by its slope if it is negative.
 // Longer activations are quicker in a pass of their own, where every vector is full.
@@ -60,6 +72,10 @@ struct Epilogue {
   bool in_registers = false;
 
   const float* scales = nullptr;
+  // Where kConvertsSlowly: for each channel, the first from it on whose sums are not bounded.
+  const int32_t* bounded_until = nullptr;
+  // There too, for DotBytes whose lowest value is zero and whose highest is unclamped: -kRectifiedSumStart * scale.
+  const float* anchors = nullptr;
   const double* wide_scales = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* shifts = nullptr;

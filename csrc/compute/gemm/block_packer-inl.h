@@ -14,19 +14,16 @@ FL_SIMD_BEGIN
 // the same 16 bytes of the four vectors.
 class BlockPacker {
  public:
-  HWY_INLINE explicit BlockPacker(const IntegerStages& stages)
-      : packer_(stages), table_(stages.table), clamps_(stages.clamp.min != 0 || stages.clamp.max != 255) {}
+  HWY_INLINE explicit BlockPacker(const IntegerStages& stages) : packer_(stages), table_(stages.table) {}
 
   HWY_INLINE U8 operator()(const I32 (&values)[4]) const {
-    U8 bytes = packer_.saturate_blocks(values);
-    if (HWY_UNLIKELY(clamps_)) bytes = packer_.clamp(bytes);
+    const U8 bytes = packer_.in_blocks(values);
     return HWY_UNLIKELY(table_ != nullptr) ? look_up(table_, bytes, true) : bytes;
   }
 
  private:
   BytePacker packer_;
   const uint8_t* table_;
-  bool clamps_;  // beyond saturating to unsigned bytes
 };
 
 FL_SIMD_END

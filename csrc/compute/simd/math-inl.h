@@ -13,7 +13,7 @@ namespace math {
 
 HWY_INLINE F32 splat(float value) { return hn::Set(kF32, value); }
 
-// These two keep a NaN in `x`, which Highway's Min and Max do not promise.
+// These two keep a NaN in `x` and pass over one in `limit`, which Highway's Min and Max do not promise.
 HWY_INLINE F32 at_most(F32 x, F32 limit) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
   return hn::Min(limit, x);
@@ -30,7 +30,16 @@ HWY_INLINE F32 at_least(F32 x, F32 limit) {
 #endif
 }
 
-HWY_INLINE F32 clamp(F32 x, float min, float max) { return at_most(at_least(x, splat(min)), splat(max)); }
+// The same for a limit that is no NaN, which NEON has one instruction for.
+#if HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64
+HWY_INLINE F32 capped(F32 x, F32 limit) { return F32(vminq_f32(x.raw, limit.raw)); }
+HWY_INLINE F32 floored(F32 x, F32 limit) { return F32(vmaxq_f32(x.raw, limit.raw)); }
+#else
+HWY_INLINE F32 capped(F32 x, F32 limit) { return at_most(x, limit); }
+HWY_INLINE F32 floored(F32 x, F32 limit) { return at_least(x, limit); }
+#endif
+
+HWY_INLINE F32 clamp(F32 x, float min, float max) { return capped(floored(x, splat(min)), splat(max)); }
 
 // Coefficients run from the constant term up.
 template <typename... Higher>
@@ -68,7 +77,7 @@ HWY_INLINE F32 exp2(F32 x) {
   const F32 fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
   return F32{_mm512_scalef_ps(of_fraction(fraction).raw, (x - fraction).raw)};
 #else
-  x = at_least(x, splat(-127));
+  x = floored(x, splat(-127));
   const F32 rounded = x + splat(kRounder);
   return of_fraction(x - (rounded - splat(kRounder))) * power_of_two(rounded);
 #endif
@@ -119,7 +128,7 @@ HWY_INLINE F32 one_plus_exp(F32 x) {
 HWY_INLINE F32 logistic(F32 x) { return hn::Div(splat(1.0F), one_plus_exp(hn::Neg(x))); }
 
 // A quarter quicker than by one_plus_exp. The relative error grows to 5e-6 as the result falls to 1e-36.
-HWY_INLINE F32 silu(F32 x) { return x / (exp2(at_most(x * splat(-1.44269504F), splat(128))) + splat(1)); }
+HWY_INLINE F32 silu(F32 x) { return x / (exp2(capped(x * splat(-1.44269504F), splat(128))) + splat(1)); }
 
 HWY_INLINE F32 tanh(F32 x) {
   const F32 grown = bounded_expm1(hn::Add(x, x));
@@ -135,10 +144,10 @@ HWY_INLINE F32 hard_swish(F32 x) { return hn::Mul(x, clamp(hn::MulAdd(x, splat(1
 // max(x, 0) less |x| times the normal distribution's tail beyond |x|.
 HWY_INLINE F32 gelu(F32 x) {
   // The tail's base-2 logarithm: a minimax fit up to 6, which goes on falling until the power is 0.
-  const F32 a = at_most(hn::Abs(x), splat(12.0F));
+  const F32 a = capped(hn::Abs(x), splat(12.0F));
   const F32 exponent = polynomial(a, -1.0F, -1.15113306F, -0.458991885F, -0.0530621111F, 0.00776280276F,
                                   -0.000597635459F, -2.00585837e-5F, 8.49179742e-6F, -5.2436485e-7F);
-  return hn::NegMulAdd(a, exp2(exponent), at_least(x, hn::Zero(kF32)));
+  return hn::NegMulAdd(a, exp2(exponent), floored(x, hn::Zero(kF32)));
 }
 
 HWY_INLINE F32 gelu_tanh(F32 x) {

@@ -11,7 +11,7 @@
 namespace fastlite {
 namespace {
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__aarch64__)
 constexpr bool kMeasuredArchitecture = true;
 #else
 constexpr bool kMeasuredArchitecture = false;
@@ -27,8 +27,7 @@ std::string why_xnnpack_may_win(const ir::Op& op) {
   const bool signed_product = has_weights && !depthwise && input != DType::kInt16 && op.input(1).type == DType::kInt8;
   if (kMeasuredArchitecture) return signed_product ? "XNNPACK has AMX kernels for int8 products" : "";
   const bool hybrid_depthwise = depthwise && input == DType::kFloat32 && op.input(1).type != DType::kFloat32;
-  const bool untuned =
-      input == DType::kInt16 || hybrid_depthwise || (has_weights && input == DType::kUInt8 && cpu.byte_dot);
+  const bool untuned = input == DType::kInt16 || hybrid_depthwise;
   return untuned ? "" : "XNNPACK is tuned for this CPU, and no gain has been measured on it";
 }
 

@@ -10,7 +10,7 @@ namespace fastlite {
 inline constexpr std::string_view kFusedDelegateName = "fused";
 
 struct FusedOptions {
-  // Leaves to the next delegate the operators that XNNPACK is tuned for, on CPUs where no gain has been measured.
+  // Leaves to the next delegate the operators for which XNNPACK has better kernels on this CPU.
   bool only_where_faster = false;
   // Lets float products round their operands to bfloat16, where the CPU has instructions for it.
   bool bfloat16 = false;
