@@ -146,44 +146,6 @@ class TinyHybridStep final : public Step {
   Epilogue epilogue_;
 };
 
-// A hybrid FullyConnected with constant weights and few inputs.
-class ShallowHybridStep final : public Step {
- public:
-  ShallowHybridStep(const ir::Op& op, const Setup& setup) : rule_(dynamic_rule(op, setup.rounding)) {
-    const ir::Tensor& weights = op.input(1);
-    const int columns = weights.shape[0];
-    const int depth = weights.shape[1];
-    rows_ = op.output().elements() / columns;
-    values_ = Buffer(byte_size(kFloat32, {depth + 2, columns}));
-    auto* transposed = values_.as<float>();
-    float* scales = transposed + weights.elements();
-    const Constant::Bytes stored = weights.constant->bytes();
-    for (int column = 0; column < columns; ++column) {
-      scales[column] = weights.quantization->scale(column);
-      for (int i = 0; i < depth; ++i)
-        transposed[i * columns + column] = static_cast<int8_t>(stored.get()[column * depth + i]);
-    }
-    const FloatRange clamp = op.as<ir::FullyConnected>()->clamp;
-    layer_ = {depth, columns, transposed, scales, scales + columns, clamp.min, clamp.max};
-    has_bias_ = optional_bias(op) != nullptr;
-  }
-
-  void run(const ir::Arguments& arguments) override {
-    if (has_bias_) layer_.bias = arguments.input<float>(2);
-    for (int64_t row = 0; row < rows_; ++row) {
-      compute::multiply_shallow(layer_, rule_, arguments.input<float>(0) + row * layer_.depth,
-                                arguments.output<float>() + row * layer_.columns);
-    }
-  }
-
- private:
-  compute::DynamicRule rule_;
-  Buffer values_;  // the weights, the scales, and zeros for a missing bias
-  compute::ShallowLayer layer_;
-  int64_t rows_ = 0;
-  bool has_bias_ = false;
-};
-
 }  // namespace
 
 std::unique_ptr<Step> make_tiny_batch_matmul(const ir::Op& op, EntryOffsets offsets, const Setup& setup) {
@@ -204,11 +166,7 @@ std::unique_ptr<Step> make_tiny_fully_connected(const ir::Op& op, const Setup& s
   if (!is_tiny(op, 1) || (bias != nullptr && bias->type != sum_type(op))) return nullptr;
   // Constant weights are packed once, and then only a few dot products are quicker on their own.
   constexpr int64_t kMostOutputs = 16;
-  if (is_8bit(op.input().type) || op.output().elements() > kMostOutputs) return nullptr;
-  if (is_hybrid_int8(op)) {
-    const bool shallow = weights.constant && weights.shape[1] <= compute::ShallowLayer::kMostDepth;
-    return shallow ? std::make_unique<ShallowHybridStep>(op, setup) : nullptr;
-  }
+  if (is_8bit(op.input().type) || is_hybrid_int8(op) || op.output().elements() > kMostOutputs) return nullptr;
   const int columns = weights.shape[0];
   const int depth = weights.shape[1];
   const auto rows = static_cast<int>(op.output().elements() / columns);

@@ -58,28 +58,6 @@ void quantize(const float* values, size_t count, const DynamicQuantization& quan
   }
 }
 
-void multiply_shallow(const ShallowLayer& layer, DynamicRule rule, const float* input, float* output) {
-  const DynamicQuantization quantization =
-      choose_quantization(HWY_NAMESPACE::widen_range({}, input, layer.depth), rule);
-  const I32 lowest = hn::Set(kI32, kDotByteLift - 128 - quantization.zero_point);
-  HWY_ALIGN float steps[ShallowLayer::kMostDepth];
-  for (int i = 0; i < layer.depth; i += kLanes) {
-    const F32 product = hn::LoadU(kF32, input + i) * hn::Set(kF32, quantization.inverse_scale);
-    const I32 whole = quantization.ties_to_even ? rounded<true>(product) : rounded<false>(product);
-    hn::Store(hn::ConvertTo(kF32, hn::Clamp(whole, lowest, lowest + hn::Set(kI32, 255))), kF32, steps + i);
-  }
-  for (int column = 0; column < layer.columns; column += kLanes) {
-    F32 sums = hn::Zero(kF32);
-    const float* weights = layer.weights + column;
-    for (int i = 0; i < layer.depth; ++i, weights += layer.columns) {
-      sums = hn::MulAdd(hn::Set(kF32, steps[i]), hn::LoadU(kF32, weights), sums);
-    }
-    const F32 scales = hn::LoadU(kF32, layer.scales + column) * hn::Set(kF32, quantization.scale);
-    const F32 values = hn::MulAdd(sums, scales, hn::LoadU(kF32, layer.bias + column));
-    store_first(math::clamp(values, layer.min, layer.max), kF32, output + column, layer.columns - column);
-  }
-}
-
 FL_SIMD_END
 
 #if HWY_ONCE
@@ -115,10 +93,6 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule) {
   const float factor = 255 / (range.max - range.min);
   const float zero_point = std::nearbyint(signed_zero_point(range.min * factor, range.max * factor));
   return {1 / factor, factor, static_cast<int32_t>(zero_point) + kDotByteLift, true};
-}
-
-void multiply_shallow(const ShallowLayer& layer, DynamicRule rule, const float* input, float* output) {
-  FL_DISPATCH(multiply_shallow)(layer, rule, input, output);
 }
 
 void quantize_dynamically(const float* values, size_t count, const DynamicQuantization& quantization, void* bytes) {

@@ -36,18 +36,4 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule);
 // Writes `count` DotBytes.
 void quantize_dynamically(const float* values, size_t count, const DynamicQuantization& quantization, void* bytes);
 
-// A hybrid layer so shallow that its sums are exact in float32, and are ready before packed bytes would be.
-struct ShallowLayer {
-  static constexpr int kMostDepth = 16;
-  int depth = 0;
-  int columns = 0;
-  const float* weights = nullptr;  // [depth, columns], whole numbers; like the next two, with kReadSlack
-  const float* scales = nullptr;
-  const float* bias = nullptr;
-  float min = 0;
-  float max = 0;
-};
-// For one row of the input.
-void multiply_shallow(const ShallowLayer& layer, DynamicRule rule, const float* input, float* output);
-
 }  // namespace fastlite::compute

@@ -8,17 +8,22 @@
 
 #include <cstring>
 #include <span>
+#include <type_traits>
+#include <utility>
 
 #include "compute/epilogue/epilogue-inl.h"
 #include "compute/gemm/gemm.h"
 #include "compute/simd/barrier-inl.h"
 
-// The tiles of gemm.h, for any arithmetic. A policy names its Word and the Sum in a lane, says how many registers a
-// vector of weights takes and how many it needs besides, and has `accumulate(sums, inputs, weights)`. With
-// kTakesOneWord, that spreads a single input word over the lanes itself.
+// Makes the kernels of gemm.h from their inner loops. A loop is a type with
+//   Sum            float or int32_t
+//   kOperands, kKr as in GemmKernel
+//   kSplit         how many adjacent lanes of the sums belong to one channel; they are added up afterwards
+//   mr(vectors)    the pixels in a tile with that many vectors of sums for each, or 0 if they do not fit
+//   run(tile, sums)  calls `tile.start(sums)`, and adds the products
 FL_SIMD_BEGIN
 
-template <typename Word, int kSplit, bool kTakesOneWord = false>
+template <typename Word, int kSplit>
 HWY_INLINE auto broadcast_words(const std::byte* words) {
   const hn::ScalableTag<Word> tag;
   if constexpr (kSplit == kLanes) {
@@ -28,11 +33,7 @@ HWY_INLINE auto broadcast_words(const std::byte* words) {
   } else {
     std::conditional_t<kSplit == 2, uint64_t, Word> value;
     std::memcpy(&value, words, sizeof(value));
-    if constexpr (kTakesOneWord) {
-      return value;
-    } else {
-      return hn::BitCast(tag, hn::Set(hn::ScalableTag<decltype(value)>(), value));
-    }
+    return hn::BitCast(tag, hn::Set(hn::ScalableTag<decltype(value)>(), value));
   }
 }
 
@@ -47,13 +48,13 @@ HWY_INLINE void fetch_ahead(const void* weights) {
   }
 }
 
-// The next panel's weights may be far from the core, so each step of each tile fetches a little of them into L2. Its
+// The next panel's weights may be far from the core, so each slice of each tile fetches a little of them into L2. Its
 // first tile would otherwise wait for them all.
 class NextPanel {
  public:
-  HWY_INLINE NextPanel(const void* weights, int step_bytes, int tiles)
+  HWY_INLINE NextPanel(const void* weights, int slice_bytes, int tiles)
       : next_(static_cast<const std::byte*>(weights)),
-        stride_(tiles * kCacheLine <= step_bytes ? kCacheLine : step_bytes / tiles) {}
+        stride_(tiles * kCacheLine <= slice_bytes ? kCacheLine : slice_bytes / tiles) {}
 
   HWY_INLINE void fetch() {
     __builtin_prefetch(next_, 0, 2);
@@ -118,51 +119,49 @@ HWY_INLINE void finish_deep_split(const Gemm& gemm, Sums (&sums)[kPixels][kVecto
   HWY_NAMESPACE::finish_block(epilogue, {block, kChannels, pixels, gemm.channel, gemm.channels}, Destination(to));
 }
 
-// A tile that is not `kWhole` repeats its last pixel, and keeps its code small.
-template <typename Policy, int kSplit, int kVectors, int kPixels, bool kWhole>
-HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel& next_panel) {
-  using Word = typename Policy::Word;
-  using Sum = typename Policy::Sum;
-  const hn::ScalableTag<Word> word_tag;
-  const hn::ScalableTag<Sum> sum_tag;
-  using Sums = hn::Vec<decltype(sum_tag)>;
-  const Sum* channel_terms = static_cast<const Sum*>(gemm.channel_terms) + gemm.channel;
-  const auto pixel = [&](int p) HWY_ATTR { return first + (kWhole ? p : HWY_MIN(p, pixels - 1)); };
+// What an inner loop reads. A tile that is not `kWhole` repeats its last pixel, and keeps its code small.
+template <int kSplit, int kPixels, bool kWhole>
+struct Tile {
+  const Gemm& gemm;
+  int first;
+  int pixels;
+  NextPanel& next_panel;
+  const std::byte* inputs[kPixels]{};
 
-  const std::byte* inputs[kPixels];
-  Sums sums[kPixels][kVectors];
-  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-    inputs[p] = gemm.input + gemm.pixel_offsets[pixel(p)];
-    // Otherwise the compiler adds the base again at every step.
-    asm("" : "+r"(inputs[p]));
-    FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[p][v] = load_channel_terms<kSplit>(channel_terms + v * kLanes / kSplit);
+  HWY_INLINE int pixel(int p) const { return first + (kWhole ? p : HWY_MIN(p, pixels - 1)); }
+
+  // Sets the sums to the terms of their channels and pixels.
+  template <typename Sums, int kVectors>
+  HWY_INLINE void start(Sums (&sums)[kPixels][kVectors]) const {
+    const hn::DFromV<Sums> tag;
+    const auto* terms = static_cast<const hn::TFromV<Sums>*>(gemm.channel_terms) + gemm.channel;
+    FL_UNROLL for (auto& row : sums) {
+      // On ARM, copying a vector takes a multiplier's turn, and loading it again does not.
+      if constexpr (HWY_ARCH_ARM && kSplit == 1) asm volatile("" : "+r"(terms));
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) row[v] = load_channel_terms<kSplit>(terms + v * kLanes / kSplit);
     }
-  }
-  if constexpr (std::is_integral_v<Sum>) {
-    if (gemm.pixel_terms != nullptr) {
+    if constexpr (std::is_same_v<Sums, I32>) {
+      if (gemm.pixel_terms == nullptr) return;
       FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-        const Sums term = in_first_lanes<kSplit>(sum_tag, hn::Set(sum_tag, gemm.pixel_terms[pixel(p)]));
+        const Sums term = in_first_lanes<kSplit>(tag, hn::Set(tag, gemm.pixel_terms[pixel(p)]));
         FL_UNROLL for (Sums& sum : sums[p]) sum += term;
       }
     }
   }
+};
 
-  const auto* weights = reinterpret_cast<const Word*>(gemm.weights);
-  const ptrdiff_t weight_step = kVectors * kLanes + (std::is_same_v<Word, float> && kSplit == 1 ? gemm.weight_gap : 0);
-  for (const ptrdiff_t offset : std::span(gemm.step_offsets, gemm.steps)) {
-    hn::Vec<decltype(word_tag)> columns[kVectors];
-    FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::LoadU(word_tag, weights + v * kLanes);
-    FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-      auto input = broadcast_words<Word, kSplit, Policy::kTakesOneWord>(inputs[p] + offset);
-      if constexpr (kSplit == kLanes && kVectors > 1) input = in_register(input);
-      FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Policy::accumulate(sums[p][v], input, columns[v]);
-    }
-    if (kPixels == 1 && gemm.streams_weights) fetch_ahead<kVectors>(weights);
-    weights += weight_step;
-    // Large layers have the widest panels, whose tiles also leave registers for this.
-    if constexpr (kVectors == kMaxPanelVectors && kPixels > 1) next_panel.fetch();
+template <typename Loop, int kVectors, int kPixels, bool kWhole>
+HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel& next_panel) {
+  constexpr int kSplit = Loop::kSplit;
+  using Sums = hn::Vec<hn::ScalableTag<typename Loop::Sum>>;
+  Tile<kSplit, kPixels, kWhole> tile{gemm, first, pixels, next_panel};
+  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+    tile.inputs[p] = gemm.input + gemm.pixel_offsets[tile.pixel(p)];
+    // Otherwise the compiler adds the base again for every slice.
+    asm("" : "+r"(tile.inputs[p]));
   }
+  Sums sums[kPixels][kVectors];
+  Loop::run(tile, sums);
 
   if constexpr (kSplit > 2) {
     finish_deep_split<kSplit, kWhole>(gemm, sums, first, pixels);
@@ -177,53 +176,86 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel
   }
 }
 
-// As many as the registers hold. Past 8, their pointers would not fit.
-template <typename Policy>
-constexpr int tile_pixels(int vectors) {
-  const int fitting = (kRegisters - Policy::kSpareRegisters) / vectors - Policy::kWeightRegisters;
-  return fitting >= 8 ? 8 : fitting >= 6 ? 6 : fitting >= 4 ? 4 : 0;
+template <typename Loop, int kVectors>
+void multiply(const Gemm& gemm) {
+  constexpr int kMr = Loop::mr(kVectors);
+  NextPanel next_panel(gemm.next_weights, kVectors * kVectorBytes, gemm.pixels / kMr);
+  int first = 0;
+  for (; first + kMr <= gemm.pixels; first += kMr) {
+    multiply_tile<Loop, kVectors, kMr, true>(gemm, first, kMr, next_panel);
+  }
+  if constexpr (kMr > 1) {
+    if constexpr (kVectors == kMaxPanelWidth && kVectorBytes == 64) {
+      // Two half tiles would wait for a large layer's weights first, and only then do half of the work.
+      if (first == 0 && gemm.pixels > kMr / 2) {
+        return multiply_tile<Loop, kVectors, kMr, false>(gemm, 0, gemm.pixels, next_panel);
+      }
+    }
+    for (; first + 1 < gemm.pixels; first += kMr / 2) {
+      multiply_tile<Loop, kVectors, kMr / 2, false>(gemm, first, HWY_MIN(gemm.pixels - first, kMr / 2), next_panel);
+    }
+    if (first < gemm.pixels) multiply_tile<Loop, kVectors, 1, true>(gemm, first, 1, next_panel);
+  }
 }
 
-template <typename Policy, int kSplit, int kVectors>
-void multiply(const Gemm& gemm) {
-  constexpr int kPixels = tile_pixels<Policy>(kVectors);
-  NextPanel next_panel(gemm.next_weights, kVectors * kVectorBytes, gemm.pixels / kPixels);
-  int first = 0;
-  for (; first + kPixels <= gemm.pixels; first += kPixels) {
-    multiply_tile<Policy, kSplit, kVectors, kPixels, true>(gemm, first, kPixels, next_panel);
+// The entry for an inner loop, with each width of panel that fits its registers.
+template <typename Loop, int kVectors = (Loop::kSplit == 1 ? kMaxPanelWidth : 3)>
+GemmKernel declare(KernelId id, GemmKernel::Cost cost, bool (*suits)(const GemmProblem&) = nullptr) {
+  if constexpr (kVectors == 0) {
+    return {id, Loop::kOperands, Loop::kKr, 0, kLanes / Loop::kSplit, {}, cost, suits, {}};
+  } else {
+    GemmKernel kernel = declare<Loop, kVectors - 1>(id, cost, suits);
+    if constexpr (Loop::mr(kVectors) > 0) {
+      kernel.multiply[kVectors - 1] = multiply<Loop, kVectors>;
+      kernel.nr = kVectors * kernel.channel_step;
+    }
+    return kernel;
   }
-  if constexpr (kVectors == kMaxPanelVectors) {
-    // Two half tiles would wait for a large layer's weights first, and only then do half of the work.
-    if (first == 0 && gemm.pixels > kPixels / 2) {
-      return multiply_tile<Policy, kSplit, kVectors, kPixels, false>(gemm, 0, gemm.pixels, next_panel);
+}
+
+// The largest `mr` up to `fitting`. Past 8, the pixels' pointers would not fit in registers.
+constexpr int largest_mr(int fitting) { return fitting >= 8 ? 8 : fitting >= 6 ? 6 : fitting >= 4 ? 4 : 0; }
+
+// Spreads each slice of a pixel over a vector, and multiplies that by each vector of weights. With a kr over 1 a
+// channel has as many lanes, which fills the vectors when the channels alone would not.
+//
+// An instruction names its Word, Sum and kOperands, says how many registers a vector of weights takes and how many it
+// needs besides, and has `accumulate(sums, inputs, weights)`.
+template <typename Instruction, int kWords = 1>
+struct BroadcastLoop : Instruction {
+  using Word = typename Instruction::Word;
+  static constexpr int kKr = kWords;
+  static constexpr int kSplit = kWords;
+  static constexpr int mr(int vectors) {
+    return largest_mr((kRegisters - Instruction::kSpareRegisters) / vectors - Instruction::kWeightRegisters);
+  }
+
+  template <typename Sums, int kPixels, int kVectors>
+  static HWY_INLINE void run(const auto& tile, Sums (&sums)[kPixels][kVectors]) {
+    const Gemm& gemm = tile.gemm;
+    const hn::ScalableTag<Word> tag;
+    tile.start(sums);
+    const auto* weights = reinterpret_cast<const Word*>(gemm.weights);
+    const ptrdiff_t stride = kVectors * kLanes + (std::is_same_v<Word, float> && kKr == 1 ? gemm.weight_gap : 0);
+    for (const ptrdiff_t offset : std::span(gemm.slice_offsets, gemm.kc)) {
+      hn::Vec<decltype(tag)> columns[kVectors];
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::LoadU(tag, weights + v * kLanes);
+      FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+        auto input = broadcast_words<Word, kKr>(tile.inputs[p] + offset);
+        if constexpr (kKr == kLanes && kVectors > 1) input = in_register(input);
+        FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Instruction::accumulate(sums[p][v], input, columns[v]);
+      }
+      if (kPixels == 1 && gemm.streams_weights) fetch_ahead<kVectors>(weights);
+      weights += stride;
+      // Large layers have the widest panels, whose tiles also leave registers for this.
+      if constexpr (kVectors == kMaxPanelWidth && kPixels > 1) tile.next_panel.fetch();
     }
   }
-  for (; first + 1 < gemm.pixels; first += kPixels / 2) {
-    multiply_tile<Policy, kSplit, kVectors, kPixels / 2, false>(gemm, first, HWY_MIN(gemm.pixels - first, kPixels / 2),
-                                                                next_panel);
-  }
-  if (first < gemm.pixels) multiply_tile<Policy, kSplit, kVectors, 1, true>(gemm, first, 1, next_panel);
-}
+};
 
-template <typename Policy, int kSplit, int kVectors = (kSplit == 1 ? kMaxPanelVectors : 3)>
-GemmKernel find_width(int vectors) {
-  if constexpr (tile_pixels<Policy>(kVectors) > 0) {
-    if (vectors == kVectors) return multiply<Policy, kSplit, kVectors>;
-  }
-  if constexpr (kVectors > 1) return find_width<Policy, kSplit, kVectors - 1>(vectors);
-  return {};
-}
-
-// Splits of less than a whole vector pay only where vectors are wide.
-template <typename Policy>
-GemmKernel find_kernel(int split, int vectors) {
-  if (split == 1) return find_width<Policy, 1>(vectors);
-  if (split == kLanes) return find_width<Policy, kLanes>(vectors);
-  if constexpr (kLanes == 16 && Policy::kWeightRegisters == 1) {
-    if (split == 2) return find_width<Policy, 2>(vectors);
-    if (split == 4) return find_width<Policy, 4>(vectors);
-  }
-  return {};
+// Splits pay for adding up lanes, and deep ones for finishing from memory. The figures were fitted on a Zen 5.
+constexpr GemmKernel::Cost split_cost(int split, double product = 1) {
+  return {.product = 1.05 * product, .vector = 2.1, .panel = split > 2 ? 15.0 : 2.0};
 }
 
 FL_SIMD_END

@@ -1,16 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "compute/epilogue/epilogue.h"
+#include "compute/simd/kernel_table.h"
 
-// The inner loops of every dense product. Depth is counted in 32-bit words: a float, four bytes or two bfloat16s. At
-// each step a tile of pixels by vectors of channels gains the products of one word of each pixel's input. Two tables
-// say where those words lie, so convolutions need no copy of their windows.
+// The kernels of every dense product. Depth is counted in 32-bit words: a float, four bytes or two bfloat16s. A kernel
+// holds the sums of a tile of `mr` pixels by a panel of up to `nr` channels, and adds `kc` slices of the depth to them,
+// each of `kr` words. Two tables say where the slices lie, so convolutions need no copy of their windows.
 //
-// With a `split` over 1 a step takes that many consecutive words, and each channel has as many adjacent lanes, which
-// are summed at the end. That fills the vectors when the channels alone would not.
+// A vector of packed weights holds one slice of each of lanes / kr channels.
 namespace fastlite::compute {
 
 enum class Operands : uint8_t {
@@ -27,11 +29,13 @@ constexpr int operand_size(Operands operands) {
 struct Gemm {
   const std::byte* input = nullptr;
   const ptrdiff_t* pixel_offsets = nullptr;  // bytes from `input`
-  const ptrdiff_t* step_offsets = nullptr;   // bytes from a pixel's origin
+  const ptrdiff_t* slice_offsets = nullptr;  // bytes from a pixel's origin
   int pixels = 0;
-  int steps = 0;
-  const std::byte* weights = nullptr;       // for each step, the panel's vectors
-  ptrdiff_t weight_gap = 0;                 // floats between two steps' weights; only for kFloat without a split
+  int kc = 0;
+  int run_slices = 1;   // so many at a time are adjacent in the input,
+  int lone_slices = 0;  // but for these last ones
+  const std::byte* weights = nullptr;       // for each slice, the panel's vectors
+  ptrdiff_t weight_gap = 0;                 // floats between two slices' weights; only for kFloat with a kr of 1
   const std::byte* next_weights = nullptr;  // to fetch meanwhile
   bool streams_weights = false;             // they are far too many for the cache
   int channel = 0;
@@ -42,20 +46,56 @@ struct Gemm {
   Destination to;
 };
 
-using GemmKernel = void (*)(const Gemm&);  // null for a shape that does not exist
+// The inputs of some pixels, each of which reads the same runs of adjacent bytes.
+struct PixelRuns {
+  const std::byte* input = nullptr;
+  std::span<const ptrdiff_t> pixel_offsets;
+  std::span<const ptrdiff_t> run_offsets;
+  int run_bytes = 0;
+};
 
-inline constexpr int kMaxPanelVectors = 4;
-// The pixels in every kernel's tile divide this.
+inline constexpr int kMaxPanelWidth = 4;
+// Every kernel's `mr` divides this.
 inline constexpr int kTilePixelsMultiple = 24;
 
-// For a given split, kernels exist for all counts of vectors up to some limit, which may be 0.
-GemmKernel float_gemm_kernel(int split, int vectors);
-GemmKernel bfloat16_gemm_kernel(int split, int vectors);
-GemmKernel byte_gemm_kernel(int split, int vectors);
+// What a product's kernel is chosen for.
+struct GemmProblem {
+  Operands operands = Operands::kFloat;
+  int channels = 0;
+  int64_t runs = 0;
+  int run_length = 0;           // in operands
+  bool needs_kr_of_one = false;  // the weights are stored by depth, or read where they lie
+  bool one_pixel = false;
+};
 
-inline GemmKernel gemm_kernel(Operands operands, int split, int vectors) {
-  if (operands == Operands::kBFloat16) return bfloat16_gemm_kernel(split, vectors);
-  return operands == Operands::kBytes ? byte_gemm_kernel(split, vectors) : float_gemm_kernel(split, vectors);
-}
+// One entry of the table of kernels.
+struct GemmKernel {
+  // For one pixel, in the time of one multiplication of vectors.
+  struct Cost {
+    double product = 1;  // of a slice by a vector of weights
+    double vector = 0;   // of starting and folding the sums of a vector of weights
+    double panel = 2;
+    double packing = 0;  // of a slice
+  };
+  // A copy that the kernel reads in place of the input. For each group of `pixels`, it has their slices side by side.
+  struct PackedInputs {
+    void (*pack)(const PixelRuns& from, std::byte* to) = nullptr;  // may write kReadSlack bytes too many
+    int pixels = 1;
+    int slice_bytes = 0;  // of one pixel
+  };
+  using Multiply = void (*)(const Gemm&);
+
+  KernelId id;
+  Operands operands = Operands::kFloat;
+  int kr = 1;
+  int nr = 0;
+  int channel_step = 0;  // `multiply[i]` is for a panel of up to i + 1 times that many channels
+  std::array<Multiply, kMaxPanelWidth> multiply{};
+  Cost cost;
+  bool (*suits)(const GemmProblem&) = nullptr;  // null if it suits any
+  PackedInputs packed_inputs;
+};
+
+const GemmKernel& select_gemm(const GemmProblem& problem);
 
 }  // namespace fastlite::compute

@@ -12,8 +12,8 @@
 FL_SIMD_BEGIN
 namespace {
 
-HWY_INLINE uint32_t* words_at(const PanelColumn& column, int step) {
-  return reinterpret_cast<uint32_t*>(column.first + step * column.step_bytes);
+HWY_INLINE uint32_t* words_at(const PanelColumn& column, int slice) {
+  return reinterpret_cast<uint32_t*>(column.first + slice * column.slice_bytes);
 }
 
 // Four words from every fourth row.
@@ -29,9 +29,9 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::byte* const* rows, size_
 
 void transpose_words(const std::byte* const* rows, const PanelColumn to) {
   const hn::ScalableTag<uint64_t> pairs;
-  for (int step = 0; step < to.steps; step += 4) {
+  for (int slice = 0; slice < to.kc; slice += 4) {
     U32 blocks[4];
-    FL_UNROLL for (int i = 0; i < 4; ++i) blocks[i] = load_blocks(kU32, rows + i, size_t{4} * step);
+    FL_UNROLL for (int i = 0; i < 4; ++i) blocks[i] = load_blocks(kU32, rows + i, size_t{4} * slice);
     const auto early01 = hn::BitCast(pairs, hn::InterleaveLower(kU32, blocks[0], blocks[1]));
     const auto early23 = hn::BitCast(pairs, hn::InterleaveLower(kU32, blocks[2], blocks[3]));
     const auto late01 = hn::BitCast(pairs, hn::InterleaveUpper(kU32, blocks[0], blocks[1]));
@@ -40,25 +40,25 @@ void transpose_words(const std::byte* const* rows, const PanelColumn to) {
         hn::InterleaveLower(pairs, early01, early23), hn::InterleaveUpper(pairs, early01, early23),
         hn::InterleaveLower(pairs, late01, late23), hn::InterleaveUpper(pairs, late01, late23)};
     FL_UNROLL for (int i = 0; i < 4; ++i) {
-      if (step + i < to.steps) hn::Store(hn::BitCast(kU32, columns[i]), kU32, words_at(to, step + i));
+      if (slice + i < to.kc) hn::Store(hn::BitCast(kU32, columns[i]), kU32, words_at(to, slice + i));
     }
   }
 }
 
-template <int kSplit>
+template <int kKr>
 void interleave_words(const std::byte* const* rows, const PanelColumn to) {
-  constexpr size_t kBytes = size_t{4} * kSplit;
-  for (int step = 0; step < to.steps; ++step) {
-    for (int row = 0; row < kLanes / kSplit; ++row) {
-      std::memcpy(words_at(to, step) + row * kSplit, rows[row] + step * kBytes, kBytes);
+  constexpr size_t kBytes = size_t{4} * kKr;
+  for (int slice = 0; slice < to.kc; ++slice) {
+    for (int row = 0; row < kLanes / kKr; ++row) {
+      std::memcpy(words_at(to, slice) + row * kKr, rows[row] + slice * kBytes, kBytes);
     }
   }
 }
 
 // For short runs: each 16 bytes of a vector take a pixel of their own.
 template <typename Dot>
-void sum_short_windows(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
-                       std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms) {
+void sum_short_windows(const PixelRuns& windows, int32_t factor, int32_t* terms) {
+  const auto [input, pixel_offsets, run_offsets, run_bytes] = windows;
   const hn::ScalableTag<int64_t> pairs;
   const U8 position = hn::Iota(kU8, 0) & hn::Set(kU8, 15);
   for (size_t next = 0; next < pixel_offsets.size(); next += kLanes) {
@@ -86,10 +86,10 @@ void sum_short_windows(const std::byte* input, std::span<const ptrdiff_t> pixel_
 }
 
 template <typename Dot>
-void sum_windows_with(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
-                      std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms) {
+void sum_windows_with(const PixelRuns& windows, int32_t factor, int32_t* terms) {
+  const auto [input, pixel_offsets, run_offsets, run_bytes] = windows;
   if (run_bytes <= 48 && pixel_offsets.size() >= kLanes) {
-    return sum_short_windows<Dot>(input, pixel_offsets, run_offsets, run_bytes, factor, terms);
+    return sum_short_windows<Dot>(windows, factor, terms);
   }
   constexpr int kPixels = 8;
   constexpr int kFolded = (kPixels + kLanes - 1) / kLanes;
@@ -121,35 +121,49 @@ void sum_windows_with(const std::byte* input, std::span<const ptrdiff_t> pixel_o
 
 }  // namespace
 
-void pack_rows(const std::byte* const* rows, int split, const PanelColumn& to) {
-  if (split == 1) return transpose_words(rows, to);
-  if (split == 2) return interleave_words<2>(rows, to);
-  if (split == 4) return interleave_words<4>(rows, to);
+void pack_rows(const std::byte* const* rows, int kr, const PanelColumn& to) {
+  if (kr == 1) return transpose_words(rows, to);
+  if (kr == 2) return interleave_words<2>(rows, to);
+  if (kr == 4) return interleave_words<4>(rows, to);
   interleave_words<kLanes>(rows, to);
 }
 
 void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int element_size, const PanelColumn& to) {
   const auto row = [&](int index) HWY_ATTR { return reinterpret_cast<const uint8_t*>(matrix + index * row_bytes); };
-  for (int step = 0; step < to.steps; ++step) {
+  for (int slice = 0; slice < to.kc; ++slice) {
     U32 words = hn::Zero(kU32);
     if (element_size == 4) {
-      words = hn::BitCast(kU32, hn::LoadU(kU8, row(step)));
+      words = hn::BitCast(kU32, hn::LoadU(kU8, row(slice)));
     } else {
-      for (int index = std::min(4 * step + 3, depth - 1); index >= 4 * step; --index) {
+      for (int index = std::min(4 * slice + 3, depth - 1); index >= 4 * slice; --index) {
         words = hn::ShiftLeft<8>(words) | hn::PromoteTo(kU32, hn::LoadU(Narrow<uint8_t>(), row(index)));
       }
     }
-    hn::Store(words, kU32, words_at(to, step));
+    hn::Store(words, kU32, words_at(to, slice));
   }
 }
 
 void sum_lanes(const PanelColumn& column, int32_t* sums) {
   I32 total = hn::Zero(kI32);
-  for (int step = 0; step < column.steps; ++step) {
-    const I32 weights = hn::BitCast(kI32, hn::Load(kU32, words_at(column, step)));
+  for (int slice = 0; slice < column.kc; ++slice) {
+    const I32 weights = hn::BitCast(kI32, hn::Load(kU32, words_at(column, slice)));
     total = PortableDot::quads(total, hn::Set(kI32, 0x01010101), weights);
   }
   hn::StoreU(total, kI32, sums);
+}
+
+bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders) {
+  const I8 center = hn::Set(kI8, zero_point);
+  I8 any = hn::Zero(kI8);
+  for (size_t i = 0; i < count; i += kVectorBytes) {
+    const I8 stored = hn::LoadU(kI8, weights + i);
+    const I8 held = hn::SaturatedSub(stored, center);
+    const I8 remainder = stored - center - held;
+    hn::StoreU(held, kI8, weights + i);
+    hn::StoreU(remainder, kI8, remainders + i);
+    any = any | remainder;
+  }
+  return !hn::AllTrue(kI8, any == hn::Zero(kI8));
 }
 
 void flip_signs(const std::byte* from, size_t count, std::byte* to) {
@@ -183,10 +197,9 @@ void add_shifted(const int32_t* sums, int count, int shift, int64_t* totals) {
     totals[i] = static_cast<int64_t>(totals[i] + (static_cast<uint64_t>(sums[i]) << shift));
 }
 
-void sum_windows(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
-                 std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms) {
+void sum_windows(const PixelRuns& windows, int32_t factor, int32_t* terms) {
   const auto sum = cpu().byte_dot ? sum_windows_with<NativeDot> : sum_windows_with<PortableDot>;
-  sum(input, pixel_offsets, run_offsets, run_bytes, factor, terms);
+  sum(windows, factor, terms);
 }
 
 FL_SIMD_END
@@ -194,8 +207,8 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-void pack_rows(const std::byte* const* rows, int split, const PanelColumn& to) {
-  FL_DISPATCH(pack_rows)(rows, split, to);
+void pack_rows(const std::byte* const* rows, int kr, const PanelColumn& to) {
+  FL_DISPATCH(pack_rows)(rows, kr, to);
 }
 
 void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int element_size, const PanelColumn& to) {
@@ -203,6 +216,10 @@ void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int e
 }
 
 void sum_lanes(const PanelColumn& column, int32_t* sums) { FL_DISPATCH(sum_lanes)(column, sums); }
+
+bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders) {
+  return FL_DISPATCH(center_weights)(weights, count, zero_point, remainders);
+}
 
 void flip_signs(const std::byte* from, size_t count, std::byte* to) { FL_DISPATCH(flip_signs)(from, count, to); }
 
@@ -218,9 +235,8 @@ void add_shifted(const int32_t* sums, int count, int shift, int64_t* totals) {
   FL_DISPATCH(add_shifted)(sums, count, shift, totals);
 }
 
-void sum_windows(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
-                 std::span<const ptrdiff_t> run_offsets, int run_bytes, int32_t factor, int32_t* terms) {
-  FL_DISPATCH(sum_windows)(input, pixel_offsets, run_offsets, run_bytes, factor, terms);
+void sum_windows(const PixelRuns& windows, int32_t factor, int32_t* terms) {
+  FL_DISPATCH(sum_windows)(windows, factor, terms);
 }
 
 }  // namespace fastlite::compute

@@ -1,4 +1,4 @@
-#include "compute/gemm/gemm_shallow.h"
+#include "compute/gemm/gemm.h"
 
 #include <algorithm>
 #include <array>
@@ -11,13 +11,12 @@
 #include "compute/simd/barrier-inl.h"
 #include "compute/simd/dot-inl.h"
 
+// Products of bytes with so few slices that most of their time goes to the epilogue.
 // Tiles of about eight vectors are small enough for the processor to overlap one's epilogue with the next one's
 // products, and leave registers for all that the epilogue needs.
 FL_SIMD_BEGIN
 #if HWY_TARGET == HWY_AVX3
 namespace {
-
-constexpr int kMostSteps = 16;
 
 // By the words of bytes in a pixel: where each word of consecutive pixels lies once four vectors of sums are packed.
 constexpr auto kWordOrders = [] {
@@ -68,7 +67,7 @@ HWY_NOINLINE void multiply_panel(const Gemm& shared) {
       }
     }
     const auto* weights = reinterpret_cast<const int32_t*>(gemm.weights);
-    for (const ptrdiff_t offset : std::span(gemm.step_offsets, gemm.steps)) {
+    for (const ptrdiff_t offset : std::span(gemm.slice_offsets, gemm.kc)) {
       I32 columns[kVectors];
       FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = in_register(hn::Load(kI32, weights + v * kLanes));
       FL_UNROLL for (int p = 0; p < kPixels; ++p) {
@@ -96,33 +95,16 @@ HWY_NOINLINE void multiply_panel(const Gemm& shared) {
   }
 }
 
-template <int kVectors>
-bool multiply_if_wide_enough(const Gemm& gemm) {
-  if (gemm.pixels < shallow_tile_pixels(kVectors)) return false;
-  (gemm.pixel_terms != nullptr ? multiply_panel<kVectors, true> : multiply_panel<kVectors, false>)(gemm);
-  return true;
-}
-
 }  // namespace
 
 bool multiply_shallow(const Gemm& gemm) {
-  if (gemm.steps > kMostSteps || !gemm.epilogue->in_registers) return false;
-  constexpr std::array kByVectors{multiply_if_wide_enough<1>, multiply_if_wide_enough<2>, multiply_if_wide_enough<3>,
-                                  multiply_if_wide_enough<4>};
-  return kByVectors[(gemm.channels - 1) / kLanes](gemm);
+  constexpr std::array kPlain{multiply_panel<1, false>, multiply_panel<2, false>, multiply_panel<3, false>, multiply_panel<4, false>};
+  constexpr std::array kWithTerms{multiply_panel<1, true>, multiply_panel<2, true>, multiply_panel<3, true>, multiply_panel<4, true>};
+  const int width = (gemm.channels - 1) / kLanes;
+  if (!gemm.epilogue->in_registers || gemm.pixels < shallow_tile_pixels(width + 1)) return false;
+  (gemm.pixel_terms != nullptr ? kWithTerms : kPlain)[width](gemm);
+  return true;
 }
-
-#else
-
-bool multiply_shallow(const Gemm& /*gemm*/) { return false; }
 
 #endif
 FL_SIMD_END
-
-#if HWY_ONCE
-namespace fastlite::compute {
-
-bool multiply_shallow_bytes(const Gemm& gemm) { return FL_DISPATCH(multiply_shallow)(gemm); }
-
-}  // namespace fastlite::compute
-#endif

@@ -90,11 +90,6 @@ struct NativeDot : PortableDot {
     asm(FL_ALLOW_DOT "sdot %0.4s, %2.16b, %1.16b" : "+w"(sums.raw) : "w"(activations.raw), "w"(weights.raw));
     return sums;
   }
-  // With the same four activations for every lane.
-  static HWY_INLINE I32 quads(I32 sums, int32_t activations, I32 weights) {
-    asm(FL_ALLOW_DOT "sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sums.raw) : "w"(activations), "w"(weights.raw));
-    return sums;
-  }
 };
 
 #else

@@ -12,15 +12,15 @@
 namespace fastlite::steps::gemm {
 
 // Packed bytes with the weights' zero point taken out, so that a product needs no sum of each pixel's inputs. Trained
-// weights cluster around their zero point, so only a few then overflow a byte; their steps are taken again, with the
+// weights cluster around their zero point, so only a few then overflow a byte; their slices are taken again, with the
 // remainders.
 struct CenteredFilter {
   struct LongPanel {
     Buffer weights;             // empty where nothing overflows
-    std::vector<int> repeated;  // the steps that follow the panel's own
+    std::vector<int> repeated;  // the slices that follow the panel's own
   };
 
-  // `packed` is empty where the repeated steps would cost more than those sums.
+  // `packed` is empty where the repeated slices would cost more than those sums.
   static std::shared_ptr<const CenteredFilter> make(const Packing& packing, const Constant& weights, int zero_point);
 
   Buffer packed;                  // as the Packing lays it out; the channels' sums are those of the stored weights

@@ -16,7 +16,7 @@ size_t channel_bytes(const Filter& filter) { return sizeof(float) * (filter.chan
 MixedFilters::MixedFilters(const ir::Op& op, const Filter& part, std::span<const std::vector<int64_t>> parts,
                            std::span<const compute::MixingWeights> mixing, const std::vector<ptrdiff_t>& run_offsets)
     : packing_(part, compute::Operands::kFloat),
-      step_offsets_(packing_.step_offsets(run_offsets)),
+      slice_offsets_(packing_.slice_offsets(run_offsets)),
       bias_(channel_bytes(part)),
       zeros_(channel_bytes(part)) {
   if (const ir::Tensor* bias = optional_bias(op)) {
@@ -44,18 +44,20 @@ MixedFilters::MixedFilters(const ir::Op& op, const Filter& part, std::span<const
 
 void MixedFilters::multiply(int position, const float* input, std::span<const ptrdiff_t> pixel_offsets, float* sums,
                             ptrdiff_t pitch) const {
+  packing_.kernel().id.note_run();
   compute::Gemm gemm;
   gemm.input = reinterpret_cast<const std::byte*>(input);
   gemm.pixel_offsets = pixel_offsets.data();
-  gemm.step_offsets = step_offsets_.data();
+  gemm.slice_offsets = slice_offsets_.data();
   gemm.pixels = static_cast<int>(pixel_offsets.size());
-  gemm.steps = static_cast<int>(step_offsets_.size());
+  gemm.kc = static_cast<int>(slice_offsets_.size());
+  gemm.run_slices = packing_.run_slices();
   gemm.channel_terms = zeros_.data();
   gemm.epilogue = &kPlainSums;
   gemm.to = {reinterpret_cast<std::byte*>(sums), pitch * static_cast<ptrdiff_t>(sizeof(float))};
   for (const Panel& panel : packing_.panels()) {
     gemm.weights = packed_->data() + position * packing_.bytes() + panel.offset;
-    const std::byte* end = gemm.weights + sizeof(float) * gemm.steps * panel.vectors * packing_.lanes();
+    const std::byte* end = gemm.weights + sizeof(float) * gemm.kc * panel.vectors * packing_.lanes();
     gemm.next_weights = end < packed_->data() + packed_->size() ? end : packed_->data();
     gemm.channel = panel.channel;
     gemm.channels = panel.channels;

@@ -29,7 +29,7 @@ class MixedFilters {
 
  private:
   Packing packing_;
-  std::vector<ptrdiff_t> step_offsets_;
+  std::vector<ptrdiff_t> slice_offsets_;
   std::shared_ptr<const Buffer> packed_;
   Buffer bias_;
   Buffer zeros_;

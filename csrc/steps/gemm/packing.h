@@ -33,9 +33,9 @@ struct Panel {
   int channel = 0;  // counted over all groups
   int channels = 0;
   int group = 0;
-  int vectors = 0;
+  int vectors = 0;  // of weights, in each slice
   size_t offset = 0;
-  compute::GemmKernel kernel = nullptr;
+  compute::GemmKernel::Multiply kernel = nullptr;
 };
 
 // One of several equal shares of the panels.
@@ -50,41 +50,40 @@ struct Share {
   }
 };
 
-// How a filter lies once packed: its panels, and for bytes each channel's sum after them.
+// How a filter lies once packed for the kernel that suits it: its panels, and for bytes each channel's sum after them.
 class Packing {
  public:
-  Packing(Filter filter, compute::Operands operands);
+  Packing(Filter filter, compute::Operands operands, bool one_pixel = false);
 
   const Filter& filter() const { return filter_; }
+  const compute::GemmKernel& kernel() const { return *kernel_; }
   const std::vector<Panel>& panels() const { return panels_; }
   int channels() const { return filter_.groups * filter_.channels; }
-  int steps() const { return steps_per_run_ * static_cast<int>(filter_.runs.size()); }
-  // How many of a channel's weights a step holds, and for bytes how many of them are not padding.
-  int step_length() const { return split_ * 4 / element_size_; }
-  int step_weights(int step) const {
-    return std::min(step_length(), filter_.run_length - step_start(step % steps_per_run_));
+  int run_slices() const { return run_slices_; }
+  int kc() const { return run_slices_ * static_cast<int>(filter_.runs.size()); }
+  // How many of a channel's weights a slice holds, and for bytes how many of them are not padding.
+  int slice_length() const { return kernel_->kr * 4 / element_size_; }
+  int slice_weights(int slice) const {
+    return std::min(slice_length(), filter_.run_length - slice_start(slice % run_slices_));
   }
   int lanes() const { return lanes_; }
   size_t bytes() const { return bytes_; }
-  // For one pixel, in the time of one multiplication of vectors.
-  double cost() const { return cost_; }
   // Whether the stored weights are rows of native values, one for each place along the depth.
   bool runs_along_channels() const;
   // Names all that `pack` depends on.
   std::string key() const;
 
   // The table for compute::Gemm, given where each run starts in the input.
-  std::vector<ptrdiff_t> step_offsets(const std::vector<ptrdiff_t>& run_offsets) const;
+  std::vector<ptrdiff_t> slice_offsets(const std::vector<ptrdiff_t>& run_offsets) const;
 
   size_t scratch_bytes() const;
   void pack(const std::byte* weights, std::byte* packed, std::byte* scratch) const;
   const int32_t* sums(const std::byte* packed) const { return reinterpret_cast<const int32_t*>(packed + sums_offset_); }
 
  private:
-  void choose_split();
   void lay_out_panels();
-  int step_start(int step) const;
-  size_t row_bytes() const { return size_t{4} * split_ * steps(); }
+  int slice_start(int slice) const;
+  size_t row_bytes() const { return size_t{4} * kernel_->kr * kc(); }
   bool is_native_type() const;
   const std::byte* channel_row(const std::byte* weights, int64_t first, std::byte* scratch) const;
 
@@ -92,10 +91,9 @@ class Packing {
   compute::Operands operands_;
   int element_size_;
   int lanes_;
-  int split_ = 1;
-  double cost_ = 0;
-  int steps_per_run_ = 0;
-  bool contiguous_ = false;  // a channel's stored weights already are its steps
+  const compute::GemmKernel* kernel_;
+  int run_slices_ = 0;
+  bool contiguous_ = false;  // a channel's stored weights already are its slices
   std::vector<Panel> panels_;
   size_t sums_offset_ = 0;
   size_t bytes_ = 0;

@@ -21,11 +21,17 @@ compute::Operands operands_for(const compute::Epilogue& epilogue, const InputRun
 }  // namespace
 
 Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels)
-    : packing_(std::move(filter), operands_for(epilogue, runs)),
+    : packing_(std::move(filter), operands_for(epilogue, runs), pixels == 1),
       runs_(std::move(runs)),
-      step_offsets_(packing_.step_offsets(runs_.offsets)),
+      slice_offsets_(packing_.slice_offsets(runs_.offsets)),
       streams_weights_(packing_.bytes() > 2 * compute::cpu().l2_bytes),
       operands_{.epilogue = epilogue} {
+  if (const auto& [pack, group, bytes] = packing_.kernel().packed_inputs; pack != nullptr) {
+    const ptrdiff_t kc = packing_.kc();
+    for (ptrdiff_t slice = 0; slice < kc; ++slice) slice_offsets_[slice] = slice * group * bytes;
+    packed_pixel_offsets_.resize(std::min<int64_t>(pixels, kLargestChunk));
+    for (int pixel = 0; ptrdiff_t& offset : packed_pixel_offsets_) offset = pixel++ / group * group * kc * bytes;
+  }
   const ir::Tensor& weights = op.input(1);
   if (op.input().type != DType::kFloat32) {
     weight_zero_point_ = weights.zero_point() - (weights.type == DType::kUInt8 ? 128 : 0);
@@ -60,10 +66,18 @@ void Product::center(const Constant& weights) {
   if (centered_->panels.empty()) return;
   packed_ = {centered_, &centered_->packed};
   for (const CenteredFilter::LongPanel& panel : centered_->panels) {
-    std::vector<ptrdiff_t>& steps = long_steps_.emplace_back();
-    if (!panel.repeated.empty()) steps = step_offsets_;
-    for (const int step : panel.repeated) steps.push_back(step_offsets_[step]);
+    std::vector<ptrdiff_t>& slices = long_slices_.emplace_back();
+    if (!panel.repeated.empty()) slices = slice_offsets_;
+    for (const int slice : panel.repeated) slices.push_back(slice_offsets_[slice]);
   }
+}
+
+void Product::use_centered_panel(size_t index, compute::Gemm& gemm) const {
+  const CenteredFilter::LongPanel& panel = centered_->panels[index];
+  gemm.lone_slices = static_cast<int>(panel.repeated.size());
+  gemm.kc = packing_.kc() + gemm.lone_slices;
+  gemm.slice_offsets = (gemm.lone_slices > 0 ? long_slices_[index] : slice_offsets_).data();
+  if (gemm.lone_slices > 0) gemm.weights = panel.weights.data();
 }
 
 // A hybrid product's sums start from zeros, and its bias follows them.
@@ -84,7 +98,7 @@ Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, 
     if (rule == Rule::kHybrid) operands.epilogue.weight_sums = packing_.sums(packed);
     return operands;
   }
-  // The sum of (x - zx) * (w - zw), less the terms in x. It wraps, as the kernels' sums do.
+  // The sum of (x - zx) * (w - zw), less the terms in x. It is unsigned, so that it may wrap as the kernels' sums do.
   const auto offset = static_cast<uint32_t>(packing_.filter().depth() * weight_zero_point_);
   const int32_t* weight_sums = packing_.sums(packed);
   auto* values = reinterpret_cast<uint32_t*>(terms);
@@ -104,61 +118,70 @@ void Product::prepare(const ir::Arguments& arguments, std::byte* prepared) const
   new (prepared) Operands(bind(packed, reads_bias_ ? arguments.input<std::byte>(2) : nullptr, terms));
 }
 
-size_t Product::scratch_bytes(int64_t pixels) const {
+size_t Product::pixel_terms_bytes(int64_t pixels) const {
   return needs_pixel_terms() ? round_up<size_t>(pixels * sizeof(int32_t), kAlignment) : 0;
 }
 
-void Product::sum_pixels(const Block& block, int group) const {
+size_t Product::packed_input_bytes(int64_t pixels) const {
+  const auto& [pack, group, bytes] = packing_.kernel().packed_inputs;
+  return pack != nullptr ? round_up<size_t>(round_up(pixels, group) * packing_.kc() * bytes + kReadSlack, kAlignment) : 0;
+}
+
+// Sums or packs the inputs that all of a group's panels are about to read.
+void Product::prepare_chunk(const Block& block, Span pixels, int group) const {
   for (int line = 0; line < block.lines; ++line) {
-    compute::sum_windows(block.input + line * block.input_line_bytes + group * runs_.group_stride, block.pixel_offsets,
-                         runs_.offsets, packing_.filter().run_length, -weight_zero_point_,
-                         reinterpret_cast<int32_t*>(block.scratch) + line * block.pixel_offsets.size());
+    const compute::PixelRuns inputs{block.input + line * block.input_line_bytes + group * runs_.group_stride,
+                                    block.pixel_offsets.subspan(pixels.begin, pixels.size()), runs_.offsets,
+                                    packing_.filter().run_length};
+    std::byte* scratch = block.scratch + line * scratch_bytes(pixels.size());
+    if (needs_pixel_terms()) compute::sum_windows(inputs, -weight_zero_point_, reinterpret_cast<int32_t*>(scratch));
+    if (const auto pack = packing_.kernel().packed_inputs.pack) pack(inputs, scratch + pixel_terms_bytes(pixels.size()));
   }
 }
 
 void Product::run(const Block& block, Share share, const std::byte* prepared) const {
+  packing_.kernel().id.note_run();
   const Operands& operands = prepared_bytes_ == 0 ? operands_ : *reinterpret_cast<const Operands*>(prepared);
   const std::span<const Panel> panels = share.of(std::span(packing_.panels()));
   const auto pixels = static_cast<int>(block.pixel_offsets.size());
+  const bool packs = !packed_pixel_offsets_.empty();
   const auto weights_of = [&](const Panel& panel) {
     return unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset;
   };
-  // Every field is given: clearing the structure first would take longer than a small product does.
-  const auto describe = [&](const Panel& panel, const Panel& next, int line, int first, int count) {
-    return compute::Gemm{.input = block.input + line * block.input_line_bytes + panel.group * runs_.group_stride,
-                         .pixel_offsets = block.pixel_offsets.data() + first,
-                         .step_offsets = step_offsets_.data(),
-                         .pixels = count,
-                         .steps = static_cast<int>(step_offsets_.size()),
-                         .weights = weights_of(panel),
-                         .weight_gap = unpacked_ ? packing_.channels() - panel.vectors * packing_.lanes() : 0,
-                         .next_weights = weights_of(next),
-                         .streams_weights = streams_weights_,
-                         .channel = panel.channel,
-                         .channels = panel.channels,
-                         .channel_terms = operands.channel_terms,
-                         .pixel_terms = needs_pixel_terms()
-                                            ? reinterpret_cast<int32_t*>(block.scratch) + line * pixels + first
-                                            : nullptr,
-                         .epilogue = &operands.epilogue,
-                         .to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
-                                   .at_every(block.output_pixel_step)};
-  };
-  const int chunk = packing_.filter().groups > 1 && needs_pixel_terms() ? pixels : block.chunk;
-  int summed_group = -1;
-  for (int first = 0; first < pixels; first += chunk) {
+  compute::Gemm gemm{.slice_offsets = slice_offsets_.data(),
+                     .kc = packing_.kc(),
+                     .run_slices = packing_.run_slices(),
+                     .streams_weights = streams_weights_,
+                     .channel_terms = operands.channel_terms,
+                     .epilogue = &operands.epilogue,
+                     .to = {}};
+  for (int first = 0; first < pixels; first += block.chunk) {
+    gemm.pixels = std::min(pixels - first, block.chunk);
+    gemm.pixel_offsets = packs ? packed_pixel_offsets_.data() : block.pixel_offsets.data() + first;
+    const size_t line_bytes = scratch_bytes(gemm.pixels);
+    const size_t terms_bytes = pixel_terms_bytes(gemm.pixels);
+    int prepared_group = -1;
+    const auto enter_line = [&](int line) {
+      const std::byte* scratch = block.scratch + line * line_bytes;
+      gemm.input = packs ? scratch + terms_bytes : block.input + line * block.input_line_bytes + prepared_group * runs_.group_stride;
+      gemm.pixel_terms = terms_bytes > 0 ? reinterpret_cast<const int32_t*>(scratch) : nullptr;
+      gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step).at_every(block.output_pixel_step);
+    };
     for (size_t i = 0; i < panels.size(); ++i) {
       const Panel& panel = panels[share.backward ? panels.size() - 1 - i : i];
-      const Panel& next = &panel == &panels.back() ? panels.front() : (&panel)[1];
-      if (needs_pixel_terms() && summed_group != panel.group) sum_pixels(block, summed_group = panel.group);
+      if (panel.group != prepared_group) {
+        prepared_group = panel.group;
+        if (line_bytes > 0) prepare_chunk(block, {first, first + gemm.pixels}, panel.group);
+        enter_line(0);
+      }
+      gemm.weights = weights_of(panel);
+      gemm.next_weights = weights_of(&panel == &panels.back() ? panels.front() : (&panel)[1]);
+      gemm.channel = panel.channel;
+      gemm.channels = panel.channels;
+      if (unpacked_) gemm.weight_gap = packing_.channels() - panel.vectors * packing_.lanes();
+      if (!long_slices_.empty()) use_centered_panel(&panel - packing_.panels().data(), gemm);
       for (int line = 0; line < block.lines; ++line) {
-        compute::Gemm gemm = describe(panel, next, line, first, std::min(pixels - first, chunk));
-        if (const size_t index = &panel - packing_.panels().data();
-            !long_steps_.empty() && !long_steps_[index].empty()) {
-          gemm.step_offsets = long_steps_[index].data();
-          gemm.steps = static_cast<int>(long_steps_[index].size());
-          gemm.weights = centered_->panels[index].weights.data();
-        }
+        if (block.lines > 1) enter_line(line);
         panel.kernel(gemm);
       }
     }

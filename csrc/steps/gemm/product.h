@@ -34,23 +34,25 @@ struct Block {
   ptrdiff_t output_line_step = 0;
   ptrdiff_t output_pixel_step = 1;
   int chunk = 0;                 // pixels that meet every panel before the next ones do
-  std::byte* scratch = nullptr;  // of Product::scratch_bytes
+  std::byte* scratch = nullptr;  // of Product::scratch_bytes, for each line
   const std::byte* stored_weights = nullptr;
 };
+
+inline constexpr int kLargestChunk = 32 * compute::kTilePixelsMultiple;
 
 // A filter and its bias, ready to multiply pixels. What is constant is packed once, and the rest at each run.
 class Product {
  public:
   // The caller releases the constant weights, which other products may still need.
-  // `pixels` is how many a line of a block has at most.
+  // `pixels` is how many a line of a block has at most, and kLargestChunk limits how many are multiplied at once.
   Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels);
 
   const Packing& packing() const { return packing_; }
   bool streams_weights() const { return streams_weights_; }
   bool reads(size_t input) const { return input == 1 ? !packed_ : input != 2 || reads_bias_; }
 
-  // For a block of so many pixels.
-  size_t scratch_bytes(int64_t pixels) const;
+  // For one line of a chunk of so many pixels.
+  size_t scratch_bytes(int64_t pixels) const { return pixel_terms_bytes(pixels) + packed_input_bytes(pixels); }
   // 0 if all is constant. Otherwise `prepare` fills that much memory, which `run` then reads.
   size_t prepared_bytes() const { return prepared_bytes_; }
   void prepare(const ir::Arguments& arguments, std::byte* prepared) const;
@@ -65,15 +67,19 @@ class Product {
     compute::Epilogue epilogue;
   };
 
-  bool needs_pixel_terms() const { return weight_zero_point_ != 0 && long_steps_.empty(); }
+  bool needs_pixel_terms() const { return weight_zero_point_ != 0 && long_slices_.empty(); }
   void center(const Constant& weights);
+  void use_centered_panel(size_t index, compute::Gemm& gemm) const;
   size_t terms_bytes() const;
   Operands bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const;
-  void sum_pixels(const Block& block, int group) const;
+  size_t pixel_terms_bytes(int64_t pixels) const;
+  size_t packed_input_bytes(int64_t pixels) const;
+  void prepare_chunk(const Block& block, Span pixels, int group) const;
 
   Packing packing_;
   InputRuns runs_;
-  std::vector<ptrdiff_t> step_offsets_;
+  // Into the input, or into its packed copy if the kernel reads one.
+  std::vector<ptrdiff_t> slice_offsets_, packed_pixel_offsets_;
   bool streams_weights_;
   int32_t weight_zero_point_ = 0;
   DType bias_type_ = DType::kFloat32;
@@ -82,7 +88,7 @@ class Product {
   size_t prepared_bytes_ = 0;
   std::shared_ptr<const Buffer> packed_;
   std::shared_ptr<const CenteredFilter> centered_;
-  std::vector<std::vector<ptrdiff_t>> long_steps_;  // if it is in use: for each panel that repeats steps, all of them
+  std::vector<std::vector<ptrdiff_t>> long_slices_;  // if it is in use: for each panel that repeats slices, all of them
   Buffer terms_;
   Operands operands_;
 };

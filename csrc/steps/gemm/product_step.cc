@@ -82,8 +82,8 @@ ProductStep::ProductStep(const ir::Op& op, Geometry geometry, FloatRange clamp, 
 }
 
 void ProductStep::add_products(const ir::Op& op) {
-  const int64_t line_pixels =
-      geometry_.x.outputs / geometry_.x.period * (rows_are_lines() ? 1 : geometry_.y.outputs / geometry_.y.period);
+  const auto per_phase = [](const Axis& axis) { return divide_up<int64_t>(axis.outputs, axis.period); };
+  const int64_t line_pixels = per_phase(geometry_.x) * (rows_are_lines() ? 1 : per_phase(geometry_.y));
   std::optional<size_t> tapless;
   for (const Taps& rows : geometry_.y.phases) {
     for (const Taps& columns : geometry_.x.phases) {
@@ -133,6 +133,7 @@ void ProductStep::plan_bands() {
   // A short last chunk would waste tiles.
   const int64_t band_pixels = (rows_are_lines() ? 1 : band_turns) * line;
   chunk_ = static_cast<int>(round_up(divide_up(band_pixels, std::max<int64_t>(band_pixels / chunk_, 1)), kMultiple));
+  chunk_ = std::min(chunk_, kLargestChunk);
 
   pixel_offsets_.reserve(band_pixels);
   for (int64_t row = 0; row * line < band_pixels; ++row) {
@@ -153,10 +154,12 @@ void ProductStep::plan_scratch() {
   }
   // A band that starts within a period reads one turn more.
   const int64_t rows = band_rows_ + geometry_.y.period - 1;
-  band_bytes_ = staged_bytes_ = staging_.scratch_bytes(geometry_.y.sources({0, rows}).size());
-  if (hybrid_ && geometry_.quantizes_each_row) band_bytes_ += quantizations(band_rows_);
+  staged_bytes_ = staging_.scratch_bytes(geometry_.y.sources({0, rows}).size());
+  products_offset_ = staged_bytes_ + (hybrid_ && geometry_.quantizes_each_row ? quantizations(band_rows_) : 0);
+  const int64_t lines = rows_are_lines() ? divide_up<int64_t>(band_rows_, geometry_.y.period) : 1;
+  const int64_t pixels = std::min<int64_t>(chunk_, std::ssize(pixel_offsets_));
   for (const Product& product : products_) {
-    band_bytes_ = std::max(band_bytes_, staged_bytes_ + product.scratch_bytes(band_rows_ * geometry_.x.outputs));
+    band_bytes_ = std::max(band_bytes_, products_offset_ + lines * product.scratch_bytes(pixels));
   }
 }
 
@@ -237,7 +240,7 @@ void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interv
                   .output_line_step = static_cast<ptrdiff_t>(y.period * x.outputs),
                   .output_pixel_step = x.outputs > 1 ? x.period : y.period,
                   .chunk = chunk_,
-                  .scratch = scratch + staged_bytes_,
+                  .scratch = scratch + products_offset_,
                   .stored_weights = arguments.input<std::byte>(1)};
       block.to.inputs = quantization;
       block.to.inputs_step = hybrid_ && geometry_.quantizes_each_row ? 1 : 0;

@@ -50,10 +50,11 @@ class ProductStep final : public Step {
   bool backward_ = false;  // the panels' order in the last run
 
   // The scratch holds the images' quantizations and what the products prepare, then a band's for each thread: its
-  // staged rows, and then what its product needs, or a quantization for each pixel.
+  // staged rows, a quantization for each of them, and what its product needs.
   std::vector<size_t> prepared_offsets_;
   size_t shared_bytes_ = 0;
   size_t staged_bytes_ = 0;
+  size_t products_offset_ = 0;
   size_t band_bytes_ = 0;
 };
 
