@@ -3,9 +3,6 @@
 import itertools
 import os
 import pickle
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +10,7 @@ import pytest
 from fastlite import _core
 from support import assert_close, run
 from support.images import pool, resize
+from support.kernels import python_under
 from support.products import conv, depthwise, fully_connected, transpose_conv
 
 BACKENDS = ("reference", "fused")
@@ -55,14 +53,6 @@ def cases():
             yield pool(name, rng, (1, 7, 9, channels), dtype, (3, 3), (2, 1))
         for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
             yield resize(name, rng, (1, 5, 7, channels), dtype, (13, 22), half_pixel_centers=True)
-
-
-def python_under(isa, script, payload=b""):
-    paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    environment = os.environ | {"FASTLITE_MAX_ISA": isa, "PYTHONPATH": paths}
-    return subprocess.run(
-        [sys.executable, "-c", script], input=payload, env=environment, capture_output=True, check=False
-    )
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,10 @@
 """Forces entries of the kernel tables, and checks that they ran."""
 
 import contextlib
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 from fastlite import _core
 
@@ -21,3 +25,12 @@ def forced(*names):
         _core.force_kernels([])
     ran = _core.take_kernels_run()
     assert set(names) <= set(ran), f"forced {names}, but {ran} ran"
+
+
+def python_under(isa, script, payload=b""):
+    """Runs a script in a process that is limited to an instruction set."""
+    paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    environment = os.environ | {"FASTLITE_MAX_ISA": isa, "PYTHONPATH": paths}
+    return subprocess.run(
+        [sys.executable, "-c", script], input=payload, env=environment, capture_output=True, check=False
+    )

@@ -243,7 +243,8 @@ struct BroadcastLoop : Instruction {
       FL_UNROLL for (int p = 0; p < kPixels; ++p) {
         auto input = broadcast_words<Word, kKr>(tile.inputs[p] + offset);
         if constexpr (kKr == kLanes && kVectors > 1) input = in_register(input);
-        FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] = Instruction::accumulate(sums[p][v], input, columns[v]);
+        FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] =
+            Instruction::accumulate(sums[p][v], input, columns[v]);
       }
       if (kPixels == 1 && gemm.streams_weights) fetch_ahead<kVectors>(weights);
       weights += stride;

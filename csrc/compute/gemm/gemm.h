@@ -32,8 +32,8 @@ struct Gemm {
   const ptrdiff_t* slice_offsets = nullptr;  // bytes from a pixel's origin
   int pixels = 0;
   int kc = 0;
-  int run_slices = 1;   // so many at a time are adjacent in the input,
-  int lone_slices = 0;  // but for these last ones
+  int run_slices = 1;                       // so many at a time are adjacent in the input,
+  int lone_slices = 0;                      // but for these last ones
   const std::byte* weights = nullptr;       // for each slice, the panel's vectors
   ptrdiff_t weight_gap = 0;                 // floats between two slices' weights; only for kFloat with a kr of 1
   const std::byte* next_weights = nullptr;  // to fetch meanwhile
@@ -63,7 +63,7 @@ struct GemmProblem {
   Operands operands = Operands::kFloat;
   int channels = 0;
   int64_t runs = 0;
-  int run_length = 0;           // in operands
+  int run_length = 0;            // in operands
   bool needs_kr_of_one = false;  // the weights are stored by depth, or read where they lie
   bool one_pixel = false;
 };

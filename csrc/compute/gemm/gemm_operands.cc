@@ -207,9 +207,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-void pack_rows(const std::byte* const* rows, int kr, const PanelColumn& to) {
-  FL_DISPATCH(pack_rows)(rows, kr, to);
-}
+void pack_rows(const std::byte* const* rows, int kr, const PanelColumn& to) { FL_DISPATCH(pack_rows)(rows, kr, to); }
 
 void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int element_size, const PanelColumn& to) {
   FL_DISPATCH(pack_columns)(matrix, row_bytes, depth, element_size, to);

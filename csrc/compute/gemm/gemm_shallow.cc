@@ -98,8 +98,10 @@ HWY_NOINLINE void multiply_panel(const Gemm& shared) {
 }  // namespace
 
 bool multiply_shallow(const Gemm& gemm) {
-  constexpr std::array kPlain{multiply_panel<1, false>, multiply_panel<2, false>, multiply_panel<3, false>, multiply_panel<4, false>};
-  constexpr std::array kWithTerms{multiply_panel<1, true>, multiply_panel<2, true>, multiply_panel<3, true>, multiply_panel<4, true>};
+  constexpr std::array kPlain{multiply_panel<1, false>, multiply_panel<2, false>, multiply_panel<3, false>,
+                              multiply_panel<4, false>};
+  constexpr std::array kWithTerms{multiply_panel<1, true>, multiply_panel<2, true>, multiply_panel<3, true>,
+                                  multiply_panel<4, true>};
   const int width = (gemm.channels - 1) / kLanes;
   if (!gemm.epilogue->in_registers || gemm.pixels < shallow_tile_pixels(width + 1)) return false;
   (gemm.pixel_terms != nullptr ? kWithTerms : kPlain)[width](gemm);

@@ -27,7 +27,8 @@ Packing::Packing(Filter filter, Operands operands, bool one_pixel)
       operands_(operands),
       element_size_(compute::operand_size(operands)),
       lanes_(compute::cpu().vector_bytes / 4),
- kernel_(&compute::select_gemm({operands, filter_.channels, std::ssize(filter_.runs), filter_.run_length, runs_along_channels(), one_pixel})) {
+      kernel_(&compute::select_gemm({operands, filter_.channels, std::ssize(filter_.runs), filter_.run_length,
+                                     runs_along_channels(), one_pixel})) {
   FL_CHECK(filter_.depth() <= std::numeric_limits<int32_t>::max() / 64, "a product cannot sum ", filter_.depth(),
            " terms");
   run_slices_ = divide_up(filter_.run_length, slice_length());
@@ -49,7 +50,8 @@ void Packing::lay_out_panels() {
       const int width = widths / count + (index < widths % count ? 1 : 0);
       const int channels = std::min(width * step, filter_.channels - first);
       const int vectors = width * step * kernel_->kr / lanes_;
-      panels_.push_back({group * filter_.channels + first, channels, group, vectors, bytes_, kernel_->multiply[width - 1]});
+      panels_.push_back(
+          {group * filter_.channels + first, channels, group, vectors, bytes_, kernel_->multiply[width - 1]});
       first += channels;
       bytes_ += size_t{4} * lanes_ * vectors * kc();
     }
@@ -61,8 +63,9 @@ void Packing::lay_out_panels() {
 
 std::string Packing::key() const {
   const Filter& f = filter_;
-  std::string key = text("panels ", static_cast<int>(operands_), " ", kernel_->kr, " ", kernel_->nr, " ", kernel_->channel_step, f.type, f.groups, " ", f.channels, " ",
-                         f.channel_stride, " ", f.group_stride, " ", f.depth_stride, " ", f.run_length, " ");
+  std::string key = text("panels ", static_cast<int>(operands_), " ", kernel_->kr, " ", kernel_->nr, " ",
+                         kernel_->channel_step, f.type, f.groups, " ", f.channels, " ", f.channel_stride, " ",
+                         f.group_stride, " ", f.depth_stride, " ", f.run_length, " ");
   return key.append(reinterpret_cast<const char*>(f.runs.data()), f.runs.size() * sizeof(int64_t));
 }
 
@@ -152,7 +155,8 @@ void Packing::pack(const std::byte* weights, std::byte* packed, std::byte* scrat
       std::array<uint32_t, kMostLanes> lanes{};
       compute::sum_lanes(column, reinterpret_cast<int32_t*>(lanes.data()));
       auto* sums = reinterpret_cast<uint32_t*>(packed + sums_offset_) + channel;
-      for (int i = 0; i < count; ++i) sums[i] = std::accumulate(&lanes[i * kernel_->kr], &lanes[i * kernel_->kr] + kernel_->kr, 0U);
+      for (int i = 0; i < count; ++i)
+        sums[i] = std::accumulate(&lanes[i * kernel_->kr], &lanes[i * kernel_->kr] + kernel_->kr, 0U);
     }
   }
 }

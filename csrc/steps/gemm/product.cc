@@ -124,7 +124,8 @@ size_t Product::pixel_terms_bytes(int64_t pixels) const {
 
 size_t Product::packed_input_bytes(int64_t pixels) const {
   const auto& [pack, group, bytes] = packing_.kernel().packed_inputs;
-  return pack != nullptr ? round_up<size_t>(round_up(pixels, group) * packing_.kc() * bytes + kReadSlack, kAlignment) : 0;
+  return pack != nullptr ? round_up<size_t>(round_up(pixels, group) * packing_.kc() * bytes + kReadSlack, kAlignment)
+                         : 0;
 }
 
 // Sums or packs the inputs that all of a group's panels are about to read.
@@ -135,7 +136,8 @@ void Product::prepare_chunk(const Block& block, Span pixels, int group) const {
                                     packing_.filter().run_length};
     std::byte* scratch = block.scratch + line * scratch_bytes(pixels.size());
     if (needs_pixel_terms()) compute::sum_windows(inputs, -weight_zero_point_, reinterpret_cast<int32_t*>(scratch));
-    if (const auto pack = packing_.kernel().packed_inputs.pack) pack(inputs, scratch + pixel_terms_bytes(pixels.size()));
+    if (const auto pack = packing_.kernel().packed_inputs.pack)
+      pack(inputs, scratch + pixel_terms_bytes(pixels.size()));
   }
 }
 
@@ -163,9 +165,11 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
     int prepared_group = -1;
     const auto enter_line = [&](int line) {
       const std::byte* scratch = block.scratch + line * line_bytes;
-      gemm.input = packs ? scratch + terms_bytes : block.input + line * block.input_line_bytes + prepared_group * runs_.group_stride;
+      gemm.input = packs ? scratch + terms_bytes
+                         : block.input + line * block.input_line_bytes + prepared_group * runs_.group_stride;
       gemm.pixel_terms = terms_bytes > 0 ? reinterpret_cast<const int32_t*>(scratch) : nullptr;
-      gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step).at_every(block.output_pixel_step);
+      gemm.to = block.to.from_pixel(line * block.output_line_step + first * block.output_pixel_step)
+                    .at_every(block.output_pixel_step);
     };
     for (size_t i = 0; i < panels.size(); ++i) {
       const Panel& panel = panels[share.backward ? panels.size() - 1 - i : i];
