@@ -66,6 +66,10 @@ class Describer {
   Description operator()(const ir::Softmax& a) const {
     return {"Softmax", dict({{"beta", py::float_(a.beta)}, {"log", py::bool_(a.log)}})};
   }
+  Description operator()(const ir::Attention& a) const {
+    return {"Attention", dict({{"scale", py::float_(a.scale)}, {"cap", py::float_(a.cap)}})};
+  }
+  Description operator()(const ir::Tile& /*a*/) const { return {"Tile", {}}; }
   Description operator()(const ir::Reshape& /*a*/) const { return {"Reshape", {}}; }
   Description operator()(const ir::Transpose& a) const {
     return {"Transpose", dict({{"permutation", per_axis(a.permutation)}})};

@@ -88,6 +88,31 @@ struct Softmax {
   float beta = 1;
   bool log = false;
 };
+// {queries, keys, values, bias or null, mask or null}, as float32. For each row, the softmax of its logits over the
+// positions weighs the values. A logit is `scale` times the dot product of the row's query and a key; then, if `cap` is
+// not 0, `cap * tanh` of that; then plus the bias and the mask. A mask of booleans instead replaces logits by `fill`.
+// Operands lie where the strides say, in elements, whatever their shapes.
+struct Attention {
+  enum Operand : uint8_t { kQueries, kKeys, kValues, kBias, kMask, kOutput, kOperands };
+  struct Axis {
+    int64_t size = 1;
+    std::array<int64_t, kOperands> strides{};
+  };
+  // One of the two is 1. The other operands are contiguous within a row.
+  struct Strides {
+    int64_t position = 0;
+    int64_t depth = 0;
+  };
+  std::vector<Axis> rows;  // there is one for each combination of indices
+  int positions = 0;
+  int depth = 0;
+  int value_depth = 0;
+  Strides keys, values;
+  float scale = 1;
+  float cap = 0;
+  float fill = 0;
+  bool true_hides = false;  // or else false does
+};
 
 // The same bytes under the output's shape.
 struct Reshape {};
@@ -95,6 +120,8 @@ struct Reshape {};
 struct Transpose {
   PerAxis permutation{};
 };
+// Repeats the whole input along each axis, and along new leading ones, up to the output's shape.
+struct Tile {};
 // With `stacks`, the inputs lack the axis (PACK). Quantized inputs may differ from the output in scale.
 struct Concat {
   int axis = 0;
@@ -144,9 +171,10 @@ struct SpatialBlocks {
 struct SpaceToBatch : SpatialBlocks {};
 struct BatchToSpace : SpatialBlocks {};
 
-using Attributes = std::variant<Conv, DepthwiseConv, TransposeConv, FullyConnected, BatchMatMul, Pool, Resize, Unary,
-                                Binary, Select, Reduce, Softmax, Reshape, Transpose, Concat, Split, Slice, Pad, Gather,
-                                UpdateSlice, DepthToSpace, SpaceToDepth, SpaceToBatch, BatchToSpace>;
+using Attributes =
+    std::variant<Conv, DepthwiseConv, TransposeConv, FullyConnected, BatchMatMul, Pool, Resize, Unary, Binary, Select,
+                 Reduce, Softmax, Attention, Reshape, Transpose, Tile, Concat, Split, Slice, Pad, Gather, UpdateSlice,
+                 DepthToSpace, SpaceToDepth, SpaceToBatch, BatchToSpace>;
 
 struct Op {
   Attributes attributes;

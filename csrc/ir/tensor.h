@@ -17,6 +17,8 @@ struct Tensor {
   Shape shape;
   const Quantization* quantization = &kNoQuantization;
   std::shared_ptr<const Constant> constant;  // stored or folded; null if computed at run time
+  // The constant that this one was widened from by DEQUANTIZE, which a step may read instead.
+  std::shared_ptr<const Tensor> narrow{};
 
   int64_t elements() const { return shape.elements(); }
   bool quantized() const { return !quantization->empty(); }

@@ -49,7 +49,7 @@ void match_dot_signedness(Graph& graph);
 // Takes the mean and the variance, or the mean square, of layer, instance and RMS normalization in one pass.
 void fuse_moments(Graph& graph);
 
-// Runs the two products of attention, and what lies between them, one head at a time.
+// Makes one ir::Attention of two products, what lies between them, and the transposes and repeats around them.
 void fuse_attention(Graph& graph);
 
 // Joins connected elementwise operators, and softmax, into programs.

@@ -6,12 +6,12 @@ void run_passes(Graph& graph) {
   remove_unneeded(graph);
   widen_transposed_convolutions(graph);
   simplify_layout(graph);
+  fuse_attention(graph);
   cancel_transposes(graph);
   merge_reshaped_transposes(graph);
   fold_into_windows(graph);
   defer_upsampling(graph);
   fuse_moments(graph);
-  fuse_attention(graph);
   fuse_epilogues(graph);
   tabulate_byte_chains(graph);
   match_dot_signedness(graph);

@@ -5,37 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastlite import _core
-from fastlite.builder import ModelBuilder
-from support import Case, assert_close, check, interpreter, noise, run
+from support import assert_close, check, interpreter, noise, run
+from support.formula import Formula, step_count
 from support.invocation import outputs_of
 from support.strategies import rngs
 
 FUSED = ("fused",)
-
-
-class Formula:
-    """A float32 model, written as nested calls. Operands that are not tensors become constants."""
-
-    def __init__(self):
-        self.model, self.feeds = ModelBuilder(), []
-
-    def input(self, values):
-        self.feeds.append(values)
-        return self.model.input(values.shape)
-
-    def __call__(self, name, *operands, dtype="float32", **options):
-        inputs = [operand if isinstance(operand, int) else self.model.constant(operand) for operand in operands]
-        return self.model.op(name, inputs, self.model.tensor(dtype=dtype), **options)
-
-    def case(self, *outputs):
-        return Case(self.model.build(*outputs), self.feeds)
-
-
-def step_count(case):
-    loaded = interpreter(case.model, "fused")
-    outputs_of(loaded, case.inputs)
-    return sum(event[0] != "DELEGATE" for event in _core.profile(loaded, loaded.invoke))
 
 
 def tensorflow_norm(f, x, axes, kept, gamma, beta):
@@ -155,46 +130,6 @@ def test_random_formulas(rng, length):
         else:
             values.append(f(name, a) if name in ("TANH", "LOGISTIC") else f(name, a, b))
     check(f.case(*{values[-1], *rng.choice(values[-length:], 2).tolist()}), backends=FUSED)
-
-
-@pytest.mark.parametrize(
-    ("leading", "shared", "queries", "keys", "mask"),
-    [
-        ((2, 6), (2, 6), 160, 160, (2, 1, 1, 160)),
-        ((2, 2), (2, 1), 333, 500, (333, 500)),
-        ((), (), 251, 1300, (251, 1)),
-        ((3,), (), 401, 401, None),
-        ((40, 9), (40, 9), 1, 1100, None),
-    ],
-)
-def test_attention_by_heads(leading, shared, queries, keys, mask):
-    f, rng = Formula(), np.random.default_rng(0)
-    query, key = f.input(noise(rng, (*leading, queries, 4))), f.input(noise(rng, (*shared, keys, 4)))
-    scores = f("BATCH_MATMUL", query, key, adj_y=True)
-    if mask:
-        scores = f("ADD", f("MUL", scores, 3.0), f.input(noise(rng, mask, low=-5)))
-    check(f.case(f("BATCH_MATMUL", f("SOFTMAX", scores, beta=1.0), noise(rng, (*shared, keys, 5)))), backends=FUSED)
-
-
-@pytest.mark.parametrize(
-    ("shared", "scores", "mask"),
-    [
-        (12, (2, 6, 160, 170), None),
-        (12, (2, 6, 160, 170), (2, 1, 1, 170)),
-        (12, (1, 12, 160, 170), (12, 160, 1)),
-        (12, (12, 160, 170), (1, 1, 160, 170)),
-        (1, (2, 6, 160, 170), None),
-        (12, (12, 170, 160), None),
-    ],
-)
-def test_attention_with_reshapes_around_the_softmax(shared, scores, mask):
-    f, rng = Formula(), np.random.default_rng(0)
-    query, key, value = (f.input(noise(rng, shape)) for shape in ((12, 160, 4), (shared, 4, 170), (shared, 170, 5)))
-    weights = f("RESHAPE", f("MUL", f("BATCH_MATMUL", query, key), noise(rng, (170,))), scores)
-    if mask:
-        weights = f("ADD", f.input(noise(rng, mask, low=-5)), weights)
-    weights = f("RESHAPE", f("SOFTMAX", weights, beta=1.0), (12, 160, 170))
-    check(f.case(f("BATCH_MATMUL", weights, value)), backends=FUSED)
 
 
 @pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])

@@ -28,6 +28,8 @@ bool broadcasts_within_samples(const ir::Op& op) {
 // Given that axis 0 of every tensor but the constants counts the samples.
 bool keeps_samples_apart(const ir::Op& op) {
   if (op.as<ir::Binary>() != nullptr || op.as<ir::Select>() != nullptr) return broadcasts_within_samples(op);
+  if (op.as<ir::Attention>() != nullptr) return false;
+  if (op.as<ir::Tile>() != nullptr) return !is_constant(op.inputs[0]) && broadcasts_within_samples(op);
   if (op.as<ir::BatchMatMul>() != nullptr) return op.output().shape.rank() > 2 && broadcasts_within_samples(op);
   if (const auto* concat = op.as<ir::Concat>())
     return concat->axis != 0 && std::ranges::none_of(op.inputs, is_constant);

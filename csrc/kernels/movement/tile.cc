@@ -8,23 +8,8 @@
 namespace fastlite::kernels {
 namespace {
 
-// The copy that repeats the input along each axis until it has the output's size.
-compute::StridedCopy plan_repeats(const Shape& input, const Shape& output, size_t element_bytes) {
-  if (output.elements() == 0) return {};
-  const Shape padded = input.padded_to(output.rank());
-  const compute::Strides strides = compute::dense_strides(padded);
-  compute::CopyAxes axes;
-  for (int axis = 0; axis < output.rank(); ++axis) {
-    axes.push_back({output[axis] / padded[axis], 0});
-    axes.push_back({padded[axis], strides[axis]});
-  }
-  return compute::StridedCopy::into_dense(axes, element_bytes);
-}
-
-class Repeating : public CopyingKernel {
-  compute::StridedCopy plan(const Node& node, size_t element_bytes) const final {
-    return plan_repeats(node.input().shape, node.output().shape, element_bytes);
-  }
+class Repeating : public MovingKernel {
+  ir::Op form(const Node& node) const final { return make_op(node, ir::Tile{}); }
 };
 
 class Tile final : public Repeating {
@@ -70,7 +55,8 @@ class Fill final : public CopyingKernel {
 
  private:
   compute::StridedCopy plan(const Node& node, size_t element_bytes) const override {
-    return plan_repeats({}, node.output().shape, element_bytes);
+    if (node.output().elements() == 0) return {};
+    return compute::StridedCopy::into_dense({{node.output().elements(), 0}}, element_bytes);
   }
 };
 

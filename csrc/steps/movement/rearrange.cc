@@ -104,6 +104,18 @@ std::unique_ptr<Step> compile_transpose(const ir::Op& op, const Setup& /*setup*/
   return into_dense(axes, op);
 }
 
+std::unique_ptr<Step> compile_tile(const ir::Op& op, const Setup& /*setup*/) {
+  const Shape& output = op.output().shape;
+  const Shape input = op.input().shape.padded_to(output.rank());
+  const compute::Strides strides = compute::dense_strides(input);
+  CopyAxes axes;
+  for (int axis = 0; axis < output.rank(); ++axis) {
+    axes.push_back({output[axis] / input[axis], 0});
+    axes.push_back({input[axis], strides[axis]});
+  }
+  return into_dense(axes, op);
+}
+
 std::unique_ptr<Step> compile_slice(const ir::Op& op, const Setup& /*setup*/) {
   const ir::Slice& slice = *op.as<ir::Slice>();
   const Shape& input = op.input().shape;
@@ -130,10 +142,10 @@ std::unique_ptr<Step> compile_space_to_depth(const ir::Op& op, const Setup& /*se
   return swap_middle_axes(op, block, op.output().shape[2], op.output().shape[3] / block);
 }
 
-const bool kRegistered = register_step<ir::Reshape>(compile_reshape) &&
-                         register_step<ir::Transpose>(compile_transpose) && register_step<ir::Slice>(compile_slice) &&
-                         register_step<ir::DepthToSpace>(compile_depth_to_space) &&
-                         register_step<ir::SpaceToDepth>(compile_space_to_depth);
+const bool kRegistered =
+    register_step<ir::Reshape>(compile_reshape) && register_step<ir::Transpose>(compile_transpose) &&
+    register_step<ir::Slice>(compile_slice) && register_step<ir::Tile>(compile_tile) &&
+    register_step<ir::DepthToSpace>(compile_depth_to_space) && register_step<ir::SpaceToDepth>(compile_space_to_depth);
 
 }  // namespace
 }  // namespace fastlite::steps

@@ -126,18 +126,14 @@ def _gather_nd(writer: Writer, op: Operation) -> None:
     writer.put_stored(op.output, writer.op("GatherND", writer.stored(op.input), _indices(writer, op.inputs[1])))
 
 
-@rule("TILE")
+@rule("Tile")
 def _tile(writer: Writer, op: Operation) -> None:
-    order = writer.order(op.input)
-    repeats = writer.integers(arrange(op.known(1), order))
-    writer.put_stored(op.output, writer.op("Tile", writer.stored(op.input, order), repeats), order)
-
-
-@rule("BROADCAST_TO")
-def _broadcast_to(writer: Writer, op: Operation) -> None:
-    order = writer.order(op.input, rank=len(op.known(1)))
-    shape = writer.integers(arrange(op.output.shape, order))
-    writer.put_stored(op.output, writer.op("Expand", writer.stored(op.input, order), shape), order)
+    rank = len(op.output.shape)
+    order = writer.order(op.input, rank=rank)
+    shape = (1,) * (rank - len(op.input.shape)) + tuple(op.input.shape)
+    repeats = [whole // max(part, 1) for whole, part in zip(op.output.shape, shape, strict=True)]
+    padded = writer.op("Expand", writer.stored(op.input, order), writer.integers(arrange(shape, order)))
+    writer.put_stored(op.output, writer.op("Tile", padded, writer.integers(arrange(repeats, order))), order)
 
 
 @rule("EMBEDDING_LOOKUP")
