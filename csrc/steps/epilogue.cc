@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/fixed_point.h"
 #include "compute/simd/cpu.h"
+#include "ir/hybrid.h"
 #include "steps/stored_weights.h"
 
 namespace fastlite::steps {
@@ -81,15 +82,6 @@ bool has_asymmetric_inputs(const ir::Op& op) {
   if (const auto* product = op.as<ir::BatchMatMul>()) return product->asymmetric_inputs;
   return op.as<ir::Conv>() == nullptr ||
          std::ranges::any_of(weights.scales, [&](float scale) { return scale != weights.scale(); });
-}
-
-// Those that LiteRT gives to XNNPACK, whose inputs are asymmetric whatever the options say.
-bool is_matrix_product_for_xnnpack(const ir::Op& op) {
-  const ir::Tensor& weights = op.input(1);
-  if (op.as<ir::FullyConnected>() == nullptr && op.as<ir::BatchMatMul>() == nullptr) return false;
-  if (!weights.constant || weights.type == DType::kUInt8) return false;
-  return weights.shape.from_end(0) * int64_t{element_bits(weights.type)} % 8 == 0 &&
-         !(weights.type == DType::kInt2 && weights.quantization->per_tensor());
 }
 
 template <typename T>
@@ -222,7 +214,7 @@ void Epilogue::set_bounds(const ir::Op& op) {
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {
-  if (rounding == Rounding::kFloat && is_matrix_product_for_xnnpack(op)) return compute::DynamicRule::kXnnpack;
+  if (rounding == Rounding::kFloat && ir::is_hybrid_for_xnnpack(op)) return compute::DynamicRule::kXnnpack;
   return has_asymmetric_inputs(op) ? compute::DynamicRule::kAsymmetric : compute::DynamicRule::kSymmetric;
 }
 

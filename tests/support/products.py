@@ -20,6 +20,9 @@ def _sliding_options(stride, dilation, choices):
 def conv(rng, number_format, image, filters, size, *, stride=(1, 1), dilation=(1, 1), groups=1, **choices):
     options = _sliding_options(stride, dilation, choices)
     *inputs, output = operands(rng, number_format, image, (filters, *size, image[3] // groups), **choices)
+    if number_format.startswith("hybrid"):
+        # LiteRT gives XNNPACK, which quantizes inputs differently, only a convolution whose output has its rank.
+        output.details["shape"] = (1, 1, 1, filters)
     return one_op("CONV_2D", inputs, output, **options, **bias_options(number_format))
 
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "delegates/xnnpack/operators.h"
 #include "delegates/xnnpack/weights.h"
+#include "ir/hybrid.h"
 
 namespace fastlite::xnnpack {
 namespace {
@@ -63,13 +64,12 @@ int64_t overhang(const Window& window, const ir::Op& op, int axis) {
 
 }  // namespace
 
-std::string decline(const ir::Conv& kind, const ir::Op& op) {
-  if (auto reason = decline_product(op, 0, kind.clamp); !reason.empty()) return reason;
-  const bool symmetric = numerics(op) == Numerics::kHybrid && op.input(1).quantization->per_tensor();
-  return symmetric ? "with one weight scale its input is quantized symmetrically, which XNNPACK cannot do" : "";
-}
+std::string decline(const ir::Conv& kind, const ir::Op& op) { return decline_product(op, 0, kind.clamp); }
 
-void emit(const ir::Conv& kind, const ir::Op& op, Program& program) { emit_convolution(kind, op, 0, program); }
+void emit(const ir::Conv& kind, const ir::Op& op, Program& program) {
+  if (ir::is_hybrid_by_pixels(op)) return emit(ir::FullyConnected{kind.clamp}, op, program);
+  emit_convolution(kind, op, 0, program);
+}
 
 std::string decline(const ir::DepthwiseConv& kind, const ir::Op& op) {
   if (auto reason = decline_product(op, 3, kind.clamp); !reason.empty()) return reason;

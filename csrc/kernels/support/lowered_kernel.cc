@@ -2,12 +2,26 @@
 
 #include <algorithm>
 
+#include "core/context.h"
+#include "ir/hybrid.h"
+
 namespace fastlite::kernels {
+namespace {
+
+// A hybrid product that the default delegates left, as they do where shapes depend on data, still quantizes its input
+// by their rule: the builtin one may waste half of the range.
+steps::Setup setup_for(const Node& node, const ir::Op& op) {
+  steps::Setup setup{.threads = node.pool().threads()};
+  if (ir::is_hybrid(op) && !node.context().settings.default_delegates.empty()) setup.rounding = steps::Rounding::kFloat;
+  return setup;
+}
+
+}  // namespace
 
 void LoweredKernel::prepare(Node& node) {
   const std::optional<ir::Op> op = lower(node);
   // The old step goes only once the new one has found the weights that it holds.
-  step_ = op ? steps::compile(*op, {.threads = node.pool().threads()}) : nullptr;
+  step_ = op ? steps::compile(*op, setup_for(node, *op)) : nullptr;
   if (!op) return;
   adopt(node, *op, std::move(step_));
 }

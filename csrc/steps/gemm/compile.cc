@@ -26,7 +26,7 @@ const bool kRegistered = register_step<ir::Conv>(without_fusion<compile_conv>) &
 
 bool has_float_constants(const ir::Op& op) {
   const ir::Tensor* bias = optional_bias(op);
-  return op.input().type == DType::kFloat32 && !gemm::is_hybrid(op) && op.input(1).constant &&
+  return op.input().type == DType::kFloat32 && !ir::is_hybrid(op) && op.input(1).constant &&
          (bias == nullptr || bias->constant);
 }
 
@@ -37,6 +37,15 @@ gemm::Geometry image_geometry(const ir::Op& op, decltype(gemm::Axis::of_convolut
   const Shape& output = op.output().shape;
   return gemm::Geometry::of_images(op, make_axis(kind.y, input[1], output[1]), make_axis(kind.x, input[2], output[2]),
                                    groups);
+}
+
+gemm::Geometry matrix_geometry(const ir::Op& op) {
+  const Shape& weights = op.input(1).shape;
+  auto geometry = gemm::Geometry::of_matrix(op.output().elements() / weights[0], weights.from_end(0), weights[0]);
+  if (const Shape& input = op.input().shape; input.rank() == 4 && input[0] == 1 && op.output().shape.rank() == 4) {
+    geometry.rows_per_tensor_row = input[2];
+  }
+  return geometry;
 }
 
 }  // namespace
@@ -51,6 +60,9 @@ std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry,
 std::unique_ptr<Step> compile_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
   if (op.output().elements() == 0) return compile(op, setup);
   const ir::Conv& conv = *op.as<ir::Conv>();
+  if (setup.rounding == Rounding::kFloat && ir::is_hybrid_by_pixels(op)) {
+    return gemm::compile_product(op, matrix_geometry(op), conv.clamp, setup, fusion);
+  }
   if (conv.groups == 1 && has_float_constants(op) && op.input().elements() > 0) {
     if (auto step = gemm::make_tiled_winograd(op, setup, fusion)) return step;
     if (auto step = gemm::make_vertical_winograd(op, setup, fusion)) return step;
@@ -67,12 +79,7 @@ std::unique_ptr<Step> compile_transpose_conv(const ir::Op& op, const Setup& setu
 
 std::unique_ptr<Step> compile_fully_connected(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
   if (op.output().elements() == 0) return compile(op, setup);
-  const Shape& weights = op.input(1).shape;
-  auto geometry = gemm::Geometry::of_matrix(op.output().elements() / weights[0], weights[1], weights[0]);
-  if (const Shape& input = op.input().shape; input.rank() == 4 && input[0] == 1 && op.output().shape.rank() == 4) {
-    geometry.rows_per_tensor_row = input[2];
-  }
-  return gemm::compile_product(op, std::move(geometry), op.as<ir::FullyConnected>()->clamp, setup, fusion);
+  return gemm::compile_product(op, matrix_geometry(op), op.as<ir::FullyConnected>()->clamp, setup, fusion);
 }
 
 }  // namespace fastlite::steps

@@ -1,7 +1,6 @@
 #include "steps/gemm/staging.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "base/buffer.h"
@@ -75,20 +74,7 @@ const std::byte* Staging::copy(const std::byte* image, Interval rows, std::byte*
                                compute::DynamicQuantization* quantization) const {
   const bool quantizes = conversion_ == Conversion::kQuantize;
   if (quantizes && each_row_) {
-    // A few rows at a time are measured first, so that they need not wait for their divisions.
-    constexpr int64_t kTogether = 4;
-    const std::byte* first_row = image + rows.begin * source_row_;
-    for (int64_t first = 0; first < rows.size(); first += kTogether) {
-      const int64_t end = std::min(first + kTogether, rows.size());
-      std::array<compute::ValueRange, kTogether> ranges;
-      for (int64_t i = first; i < end; ++i) {
-        ranges[i - first] =
-            compute::widen_range({}, reinterpret_cast<const float*>(first_row + i * source_row_), channels_);
-      }
-      for (int64_t i = first; i < end; ++i) quantization[i] = compute::choose_quantization(ranges[i - first], rule_);
-      for (int64_t i = first; i < end; ++i)
-        convert(first_row + i * source_row_, 1, scratch + i * row_bytes_, quantization + i);
-    }
+    compute::quantize_rows(reinterpret_cast<const float*>(image + rows.begin * source_row_), rows.size(), channels_, rule_, quantization, scratch);
     return scratch;
   }
   const int zero = quantizes ? quantization->zero_point : zero_point_;

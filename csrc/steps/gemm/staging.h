@@ -5,15 +5,11 @@
 
 #include "compute/conversion/dynamic_quantization.h"
 #include "compute/gemm/gemm.h"
-#include "ir/op.h"
+#include "ir/hybrid.h"
 #include "steps/gemm/geometry.h"
 #include "steps/step.h"
 
 namespace fastlite::steps::gemm {
-
-inline bool is_hybrid(const ir::Op& op) {
-  return op.input().type == DType::kFloat32 && element_bits(op.input(1).type) <= 8;
-}
 
 // Presents rows of the input as the kernels read them: padded, and as floats, bfloat16s or DotBytes. An input that
 // already is so is read where it lies; otherwise a band at a time is copied, while it fits in the cache.
