@@ -64,3 +64,12 @@ def test_the_largest_channel_of_a_resized_image(dtype, rng, mode, index_type):
     assert_fuses_faithfully(graph, indices)
     # Few distinct values make many ties.
     assert_fuses_faithfully(graph, indices, low=0, high=3)
+
+
+@pytest.mark.parametrize("target", ["bool", "uint8", "int16", "int32", "int64"])
+@given(rngs, resizes, modes, st.sampled_from([1, 3]))
+def test_a_cast_after_a_resize(target, rng, name, mode, size):
+    graph = RandomGraph(rng, "float32", (1, size, size, 5))
+    large = resized(graph, name, graph.images[0], [7, 6], mode)
+    cast = graph.model.op("CAST", [large.index], graph.model.tensor(large.shape, target))
+    assert_fuses_faithfully(graph, cast, low=0, high=100)

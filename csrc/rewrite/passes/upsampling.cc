@@ -52,6 +52,8 @@ void swap_with_resize(Graph& graph, Stage& resize, Stage& stage) {
   first.inputs[0] = &resize.input();
   first.outputs = {with_pixels_of(graph, stage.output(), resize.input())};
   ir::Op second{resize.op().attributes, first.outputs, stage.outputs};
+  // Interpolating one pixel only copies it, and nearest neighbours take every type that the stage may give.
+  if (only_copies(resize)) std::get<ir::Resize>(second.attributes).kind = ir::Resize::Kind::kNearest;
   // Interpolation commutes only with what is linear.
   const FloatRange clamp =
       only_copies(resize) ? FloatRange{} : std::exchange(std::get<ir::Conv>(first.attributes).clamp, {});
