@@ -1,5 +1,6 @@
 #include "core/interpreter.h"
 
+#include <optional>
 #include <utility>
 
 #include "base/denormals.h"
@@ -35,7 +36,9 @@ void Interpreter::add_delegate(std::shared_ptr<ir::Delegate> delegate) {
 }
 
 void Interpreter::invoke(int subgraph_index) {
-  const FlushDenormals flush;
+  // Without delegates the interpreter is a reference, which keeps denormals however slow they are.
+  std::optional<FlushDenormals> flush;
+  if (!context_.settings.delegates.empty() || !context_.settings.default_delegates.empty()) flush.emplace();
   subgraph(subgraph_index).invoke();
 }
 

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "compute/movement/copy.h"
-#include "steps/cost.h"
 #include "ir/hybrid.h"
+#include "steps/cost.h"
 #include "steps/gemm/compile.h"
 #include "steps/tiny_product.h"
 

@@ -51,7 +51,9 @@ def recurrent(model, weights, bias):
     x = model.op("RESHAPE", [model.input(IMAGE), model.constant([18, 9, 24])], model.tensor((18, 9, 24)))
     operands = [x, *(weights((24, 24), per_channel=False) for _ in range(2)), bias]
     operands.append(model.tensor((18, 24), is_variable=True))
-    return model.op("UNIDIRECTIONAL_SEQUENCE_RNN", operands, model.tensor((18, 9, 24)), fused_activation_function="TANH")
+    return model.op(
+        "UNIDIRECTIONAL_SEQUENCE_RNN", operands, model.tensor((18, 9, 24)), fused_activation_function="TANH"
+    )
 
 
 LAYERS = {

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import Input, Output, assert_close, check, litert, noise, one_op, run
+from support import Const, Input, Output, assert_close, check, litert, noise, one_op, run
 from support.strategies import quantization, rngs, shapes
 
 QUANTIZED_TYPES = {
@@ -72,6 +72,27 @@ def test_float_is_accurate_and_right_at_the_extremes(name):
         expected = FORMULAS[name](x.astype(np.float64)).astype(np.float32)
     near_zeros = 2e-7 if name in ("SIN", "COS") else 0
     np.testing.assert_allclose(run(one_op(name, [x]), "builtin")[0], expected, rtol=1.5e-6, atol=near_zeros)
+
+
+@pytest.mark.parametrize("name", [*FORMULAS, "SQRT"])
+def test_denormals_are_kept_without_delegates(name):
+    x = np.float32([1e-40, -1e-40, 1e-38, -95, -100])
+    with np.errstate(all="ignore"):
+        expected = FORMULAS.get(name, np.sqrt)(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(run(one_op(name, [x]), "builtin", num_threads=2)[0], expected, rtol=1e-5, atol=1e-44)
+
+
+def test_delegates_see_the_sign_of_a_denormal():
+    assert run(one_op("SIGN", [np.float32([1e-40, -1e-40, 0])]), "fused")[0].tolist() == [1, -1, 0]
+
+
+@pytest.mark.parametrize("backend", ["builtin", "fused"])
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 2, 3])
+def test_constant_powers_at_the_extremes(backend, exponent):
+    x = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, -4, 4])
+    with np.errstate(all="ignore"):
+        expected = np.float_power(x, np.full(x.shape, exponent))
+    np.testing.assert_array_equal(run(one_op("POW", [x, Const(np.float32(exponent))]), backend)[0], expected)
 
 
 @pytest.mark.parametrize(("name", "dtype"), [(n, t) for n, types in QUANTIZED_TYPES.items() for t in types.split()])

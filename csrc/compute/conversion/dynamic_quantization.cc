@@ -63,7 +63,8 @@ void quantize_dynamically(const float* values, size_t count, const DynamicQuanti
   quantize<false>(values, count, quantization, bytes);
 }
 
-// XNNPACK's rule, for one range in each lane. Of a range's two ends, the one with the smaller error fixes the zero point.
+// XNNPACK's rule, for one range in each lane. Of a range's two ends, the one with the smaller error fixes the zero
+// point.
 template <typename Tag>
 HWY_INLINE void choose_as_xnnpack(Tag tag, hn::Vec<Tag> min, hn::Vec<Tag> max, DynamicQuantization* quantizations) {
   const auto all = [tag](float value) HWY_ATTR { return hn::Set(tag, value); };
@@ -113,7 +114,8 @@ template <int kRows>
 HWY_INLINE LaneRanges measure_rows(const float* values, int64_t depth) {
   if constexpr (kRows == 1) {
     LaneRanges range{hn::Zero(kF32), hn::Zero(kF32)};
-    const auto widen = [&](F32 value) HWY_ATTR { range = {math::at_most(range.min, value), math::at_least(range.max, value)}; };
+    const auto widen = [&](F32 value)
+                           HWY_ATTR { range = {math::at_most(range.min, value), math::at_least(range.max, value)}; };
     int64_t i = 0;
     for (; i + kLanes <= depth; i += kLanes) widen(hn::LoadU(kF32, values + i));
     if (i < depth) widen(hn::IfThenElseZero(hn::FirstN(kF32, depth - i), hn::LoadU(kF32, values + i)));
@@ -126,7 +128,8 @@ HWY_INLINE LaneRanges measure_rows(const float* values, int64_t depth) {
   }
 }
 
-void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule rule, DynamicQuantization* quantizations, uint8_t* bytes) {
+void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule rule,
+                   DynamicQuantization* quantizations, uint8_t* bytes) {
   // Short rows are measured one to a lane, and are still in L1 afterwards. Long ones go a few at a time, so that they
   // need not wait for their divisions.
   constexpr int64_t kMostValuesInLanes = 6144;
@@ -136,17 +139,18 @@ void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule
     if (in_lanes && row + kLanes <= rows) {
       const LaneRanges ranges = measure_rows<kLanes>(values + row * depth, depth);
       choose_as_xnnpack(kF32, ranges.min, ranges.max, quantizations + row);
-      for (end = row + kLanes; row < end; ++row) quantize<true>(values + row * depth, depth, quantizations[row], bytes + row * depth);
+      for (end = row + kLanes; row < end; ++row)
+        quantize<true>(values + row * depth, depth, quantizations[row], bytes + row * depth);
       continue;
     }
     end = std::min(row + kLongRows, rows);
     ValueRange ranges[kLongRows];
     for (int64_t i = row; i < end; ++i) ranges[i - row] = HWY_NAMESPACE::widen_range({}, values + i * depth, depth);
     for (int64_t i = row; i < end; ++i) quantizations[i] = HWY_NAMESPACE::choose_quantization(ranges[i - row], rule);
-    for (; row < end; ++row) HWY_NAMESPACE::quantize_dynamically(values + row * depth, depth, quantizations[row], bytes + row * depth);
+    for (; row < end; ++row)
+      HWY_NAMESPACE::quantize_dynamically(values + row * depth, depth, quantizations[row], bytes + row * depth);
   }
 }
-
 
 FL_SIMD_END
 
@@ -161,7 +165,8 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule) {
   return FL_DISPATCH(choose_quantization)(range, rule);
 }
 
-void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule rule, DynamicQuantization* quantizations, void* bytes) {
+void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule rule,
+                   DynamicQuantization* quantizations, void* bytes) {
   FL_DISPATCH(quantize_rows)(values, rows, depth, rule, quantizations, static_cast<uint8_t*>(bytes));
 }
 

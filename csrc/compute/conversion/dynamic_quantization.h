@@ -36,6 +36,7 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule);
 // Writes `count` DotBytes.
 void quantize_dynamically(const float* values, size_t count, const DynamicQuantization& quantization, void* bytes);
 // Quantizes each of some dense rows over its own range.
-void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule rule, DynamicQuantization* quantizations, void* bytes);
+void quantize_rows(const float* values, int64_t rows, int64_t depth, DynamicRule rule,
+                   DynamicQuantization* quantizations, void* bytes);
 
 }  // namespace fastlite::compute

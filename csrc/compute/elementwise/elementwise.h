@@ -20,6 +20,8 @@ Map multiply_add(FloatRange range);
 // x times its logistic.
 Map silu();
 Map cube();
+// x to the power of 1/2 or -1/2. Unlike a square root, it drops the sign of -0 and of -infinity.
+Map half_power(bool negative);
 Map divide_by(float divisor);
 // Comparisons give bools. The range applies to the four arithmetic operations.
 Map float_binary(BinaryKind kind, FloatRange range = {});

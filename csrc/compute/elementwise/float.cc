@@ -36,6 +36,19 @@ float exact_sin(float x, float /*unused*/) { return std::sin(x); }
 float exact_cos(float x, float /*unused*/) { return std::cos(x); }
 float exact_atan2(float y, float x) { return std::atan2(y, x); }
 
+// Its results fall through the denormals, where the quotient would be 0.
+HWY_INLINE F32 logistic(F32 x) {
+  const auto is_far = x < math::splat(-87);
+  const F32 quotient = math::logistic(x);
+  return HWY_LIKELY(hn::AllFalse(kF32, is_far)) ? quotient : hn::IfThenElse(is_far, math::exp(x), quotient);
+}
+
+// Goes by the bits, since a comparison of floats may take denormals for zero.
+HWY_INLINE F32 sign(F32 x) {
+  const auto is_zero = hn::RebindMask(kF32, hn::BitCast(kI32, hn::Abs(x)) == hn::Zero(kI32));
+  return hn::IfThenElse(hn::Or(is_zero, hn::IsNaN(x)), x, hn::CopySign(math::splat(1), x));
+}
+
 template <UnaryKind kKind>
 HWY_INLINE F32 evaluate(F32 x, [[maybe_unused]] const UnaryOptions& options) {
   using enum UnaryKind;
@@ -53,11 +66,11 @@ HWY_INLINE F32 evaluate(F32 x, [[maybe_unused]] const UnaryOptions& options) {
   if constexpr (kKind == kHardSwish) return math::hard_swish(x);
   if constexpr (kKind == kLeakyRelu) return math::prelu(x, math::splat(options.slope));
   if constexpr (kKind == kLog) return math::log(x);
-  if constexpr (kKind == kLogistic) return math::logistic(x);
+  if constexpr (kKind == kLogistic) return logistic(x);
   if constexpr (kKind == kNeg) return hn::Neg(x);
   if constexpr (kKind == kRound) return hn::Round(x);
   if constexpr (kKind == kRsqrt) return math::splat(1) / hn::Sqrt(x);
-  if constexpr (kKind == kSign) return hn::IfThenElse(hn::Abs(x) > hn::Zero(kF32), hn::CopySign(math::splat(1), x), x);
+  if constexpr (kKind == kSign) return sign(x);
   if constexpr (kKind == kSin) {
     return unless_beyond(hn::Abs(x) < math::splat(kLargestAngle), hn::Sin(kF32, x), x, x, exact_sin);
   }
@@ -150,6 +163,13 @@ void cube(Map::Inputs inputs, void* output, size_t count, const void* /*options*
   }
 }
 
+template <UnaryKind kRoot>
+void half_power(Map::Inputs inputs, void* output, size_t count, const void* /*options*/) {
+  apply(inputs, output, count, [](F32 x) HWY_ATTR {
+    return evaluate<kRoot>(hn::IfThenElse(hn::Or(hn::IsInf(x), x == hn::Zero(kF32)), hn::Abs(x), x), {});
+  });
+}
+
 void divide_by(Map::Inputs inputs, void* output, size_t count, const void* options) {
   const F32 divisor = math::splat(read_options<float>(options));
   const void* input = inputs[0];
@@ -183,6 +203,10 @@ Map multiply_add(FloatRange range) {
 }
 
 Map cube() { return FL_DISPATCH(cube); }
+
+Map half_power(bool negative) {
+  return negative ? FL_DISPATCH(half_power<UnaryKind::kRsqrt>) : FL_DISPATCH(half_power<UnaryKind::kSqrt>);
+}
 
 Map divide_by(float divisor) { return {FL_DISPATCH(divide_by), divisor}; }
 

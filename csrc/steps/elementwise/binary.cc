@@ -120,8 +120,7 @@ Map constant_power(const ir::Tensor& exponent) {
   if (exponent.type != DType::kFloat32 || !exponent.constant || exponent.elements() != 1) return {};
   float value = 0;
   std::memcpy(&value, exponent.constant->bytes().get(), sizeof(value));
-  if (value == 0.5F) return compute::float_unary(UnaryKind::kSqrt);
-  if (value == -0.5F) return compute::float_unary(UnaryKind::kRsqrt);
+  if (value == 0.5F || value == -0.5F) return compute::half_power(value < 0);
   if (value == 2) return compute::float_unary(UnaryKind::kSquare);
   return value == 3 ? compute::cube() : Map();
 }

@@ -74,7 +74,8 @@ const std::byte* Staging::copy(const std::byte* image, Interval rows, std::byte*
                                compute::DynamicQuantization* quantization) const {
   const bool quantizes = conversion_ == Conversion::kQuantize;
   if (quantizes && each_row_) {
-    compute::quantize_rows(reinterpret_cast<const float*>(image + rows.begin * source_row_), rows.size(), channels_, rule_, quantization, scratch);
+    compute::quantize_rows(reinterpret_cast<const float*>(image + rows.begin * source_row_), rows.size(), channels_,
+                           rule_, quantization, scratch);
     return scratch;
   }
   const int zero = quantizes ? quantization->zero_point : zero_point_;
