@@ -38,12 +38,17 @@ add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
 target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3> -ffp-contract=fast)
 # Otherwise GCC copies a tile's sums around within its loop, or on ARM loads so early that it spills them.
 set_source_files_properties(compute/attention/few_rows.cc compute/attention/many_rows.cc compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc
+  compute/gemm/gemm_matrix.cc compute/gemm/gemm_pairs.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
 set_source_files_properties(compute/depthwise/bytes.cc compute/depthwise/float.cc
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 # Otherwise it copies the sums into and out of each dot instruction, which is inline assembly.
-set_property(SOURCE compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.cc compute/gemm/gemm_shallow.cc compute/depthwise/bytes.cc
+set_property(SOURCE compute/gemm/block_gemm.cc compute/gemm/gemm_matrix.cc compute/gemm/gemm_shallow.cc compute/depthwise/bytes.cc
   compute/depthwise/byte_sweep.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+# On ARM the same option makes the loop over the lanes of `sdot` spill.
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
+  set_property(SOURCE compute/gemm/gemm_bytes.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+endif()
 
 Python_add_library(_core MODULE WITH_SOABI)
 target_link_libraries(_core PRIVATE ${layers})

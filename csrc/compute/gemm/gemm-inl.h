@@ -18,6 +18,7 @@
 // Makes the kernels of gemm.h from their inner loops. A loop is a type with
 //   Sum            float or int32_t
 //   kOperands, kKr as in GemmKernel
+//   kPackedInputs  likewise, if it reads those
 //   kSplit         how many adjacent lanes of the sums belong to one channel; they are added up afterwards
 //   mr(vectors)    the pixels in a tile with that many vectors of sums for each, or 0 if they do not fit
 //   run(tile, sums)  calls `tile.start(sums)`, and adds the products
@@ -56,9 +57,9 @@ class NextPanel {
       : next_(static_cast<const std::byte*>(weights)),
         stride_(tiles * kCacheLine <= slice_bytes ? kCacheLine : slice_bytes / tiles) {}
 
-  HWY_INLINE void fetch() {
+  HWY_INLINE void fetch(int slices = 1) {
     __builtin_prefetch(next_, 0, 2);
-    next_ += stride_;
+    next_ += slices * stride_;
   }
 
  private:
@@ -176,6 +177,12 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel
   }
 }
 
+template <typename Loop>
+constexpr GemmKernel::PackedInputs packed_inputs_of() {
+  if constexpr (requires { Loop::kPackedInputs; }) return Loop::kPackedInputs;
+  return {};
+}
+
 template <typename Loop, int kVectors>
 void multiply(const Gemm& gemm) {
   constexpr int kMr = Loop::mr(kVectors);
@@ -191,8 +198,10 @@ void multiply(const Gemm& gemm) {
         return multiply_tile<Loop, kVectors, kMr, false>(gemm, 0, gemm.pixels, next_panel);
       }
     }
-    for (; first + 1 < gemm.pixels; first += kMr / 2) {
-      multiply_tile<Loop, kVectors, kMr / 2, false>(gemm, first, HWY_MIN(gemm.pixels - first, kMr / 2), next_panel);
+    // Pixels that are packed two by two must stay together.
+    constexpr int kHalf = packed_inputs_of<Loop>().pixels == 2 ? (kMr + 2) / 4 * 2 : kMr / 2;
+    for (; first + 1 < gemm.pixels; first += kHalf) {
+      multiply_tile<Loop, kVectors, kHalf, false>(gemm, first, HWY_MIN(gemm.pixels - first, kHalf), next_panel);
     }
     if (first < gemm.pixels) multiply_tile<Loop, kVectors, 1, true>(gemm, first, 1, next_panel);
   }
@@ -202,7 +211,7 @@ void multiply(const Gemm& gemm) {
 template <typename Loop, int kVectors = (Loop::kSplit == 1 ? kMaxPanelWidth : 3)>
 GemmKernel declare(KernelId id, GemmKernel::Cost cost, bool (*suits)(const GemmProblem&) = nullptr) {
   if constexpr (kVectors == 0) {
-    return {id, Loop::kOperands, Loop::kKr, 0, kLanes / Loop::kSplit, {}, cost, suits, {}};
+    return {id, Loop::kOperands, Loop::kKr, 0, kLanes / Loop::kSplit, {}, cost, suits, packed_inputs_of<Loop>()};
   } else {
     GemmKernel kernel = declare<Loop, kVectors - 1>(id, cost, suits);
     if constexpr (Loop::mr(kVectors) > 0) {
@@ -253,6 +262,28 @@ struct BroadcastLoop : Instruction {
     }
   }
 };
+
+// Fills GemmKernel::PackedInputs, with slices that grow from kSliceBytes to kPackedBytes. `copy(sources, target)` packs
+// kCopiedBytes of each of kPixels pixels; what it writes past a run's last slice is overwritten by the next run.
+template <int kPixels, int kCopiedBytes, int kSliceBytes, int kPackedBytes>
+HWY_INLINE void pack_runs(const PixelRuns& from, std::byte* to, const auto& copy) {
+  constexpr int kGrowth = kPixels * kPackedBytes / kSliceBytes;
+  const auto [input, pixel_offsets, run_offsets, run_bytes] = from;
+  const ptrdiff_t packed_run = (run_bytes + kSliceBytes - 1) / kSliceBytes * kSliceBytes * kGrowth;
+  for (size_t first = 0; first < pixel_offsets.size(); first += kPixels) {
+    const std::byte* origins[kPixels];
+    FL_UNROLL for (int p = 0; p < kPixels; ++p) origins[p] =
+        input + pixel_offsets[HWY_MIN(first + p, pixel_offsets.size() - 1)];
+    for (const ptrdiff_t run : run_offsets) {
+      for (ptrdiff_t done = 0; done < run_bytes; done += kCopiedBytes) {
+        const std::byte* sources[kPixels];
+        FL_UNROLL for (int p = 0; p < kPixels; ++p) sources[p] = origins[p] + run + done;
+        copy(sources, to + done * kGrowth);
+      }
+      to += packed_run;
+    }
+  }
+}
 
 // Splits pay for adding up lanes, and deep ones for finishing from memory. The figures were fitted on a Zen 5.
 constexpr GemmKernel::Cost split_cost(int split, double product = 1) {

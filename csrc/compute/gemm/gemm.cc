@@ -11,7 +11,8 @@ namespace {
 
 const KernelTable<GemmKernel> kKernels([] {
   std::vector<GemmKernel> all;
-  for (const auto list : {float_gemm_kernels, byte_gemm_kernels}) std::ranges::copy(list(), std::back_inserter(all));
+  for (const auto list : {float_gemm_kernels, byte_gemm_kernels, pair_gemm_kernels, matrix_gemm_kernels})
+    std::ranges::copy(list(), std::back_inserter(all));
   return all;
 });
 

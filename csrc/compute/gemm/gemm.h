@@ -38,6 +38,7 @@ struct Gemm {
   ptrdiff_t weight_gap = 0;                 // floats between two slices' weights; only for kFloat with a kr of 1
   const std::byte* next_weights = nullptr;  // to fetch meanwhile
   bool streams_weights = false;             // they are far too many for the cache
+  bool pairs_overflow = false;              // see GemmKernel::adds_pairs
   int channel = 0;
   int channels = 0;
   const void* channel_terms = nullptr;   // where the sums start, from channel 0 on and with kEpilogueSlack
@@ -66,6 +67,8 @@ struct GemmProblem {
   int run_length = 0;            // in operands
   bool needs_kr_of_one = false;  // the weights are stored by depth, or read where they lie
   bool one_pixel = false;
+
+  int64_t words() const { return runs * ((run_length * operand_size(operands) + 3) / 4); }
 };
 
 // One entry of the table of kernels.
@@ -93,7 +96,11 @@ struct GemmKernel {
   std::array<Multiply, kMaxPanelWidth> multiply{};
   Cost cost;
   bool (*suits)(const GemmProblem&) = nullptr;  // null if it suits any
-  PackedInputs packed_inputs;
+  PackedInputs packed_inputs{};
+  // Moves bytes within each vector of packed weights.
+  void (*reorder_weights)(std::byte* vectors, size_t bytes) = nullptr;
+  // It adds the products of a vector's two halves in 16 bits, unless told that both of some pair of weights are -128.
+  bool adds_pairs = false;
 };
 
 const GemmKernel& select_gemm(const GemmProblem& problem);

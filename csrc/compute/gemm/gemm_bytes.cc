@@ -1,10 +1,9 @@
-#include "base/shape.h"
 #include "compute/gemm/kernel_lists.h"
 
 #define HWY_TARGET_INCLUDE "compute/gemm/gemm_bytes.cc"
 #include "compute/simd/foreach_target.h"
 
-#include "compute/gemm/gemm-inl.h"
+#include "compute/gemm/lane_loop-inl.h"
 #include "compute/simd/dot-inl.h"
 
 FL_SIMD_BEGIN
@@ -19,11 +18,65 @@ struct ByteProducts {
   static constexpr int kWeightRegisters = kWidens ? 2 : 1;
   static constexpr int kSpareRegisters = kWidens ? 4 : 1;
   static HWY_INLINE I32 accumulate(I32 sums, I32 inputs, I32 weights) { return Dot::quads(sums, inputs, weights); }
+
+#if HWY_ARCH_ARM_A64
+  static HWY_INLINE I32 load_words(const std::byte* words) { return broadcast_words<int32_t, 4>(words); }
+  template <int kLane>
+  static HWY_INLINE I32 accumulate_lane(I32 sums, I32 words, I32 weights) {
+    asm volatile(FL_ALLOW_DOT "sdot %0.4s, %1.16b, %2.4b[%3]"
+                 : "+w"(sums.raw)
+                 : "w"(weights.raw), "w"(words.raw), "n"(kLane));
+    return sums;
+  }
+#endif
 };
 using Widening = ByteProducts<PortableDot>;
 using Dot = ByteProducts<NativeDot>;
 // Four instructions, and a share of those that widen.
 constexpr double kWideningCost = 5;
+
+#if HWY_ARCH_X86_64
+// Without a dot instruction, inputs are widened once for all panels: a word becomes its even bytes and its odd ones.
+struct WidenedLoop {
+  using Sum = int32_t;
+  static constexpr Operands kOperands = Operands::kBytes;
+  static constexpr int kKr = 1;
+  static constexpr int kSplit = 1;
+  static constexpr int mr(int vectors) { return largest_mr((kRegisters - 2) / vectors - 1); }
+
+  static void pack(const PixelRuns& from, std::byte* to) {
+    pack_runs<1, kVectorBytes / 2, 4, 8>(from, to, [](const std::byte* const* source, std::byte* target) HWY_ATTR {
+      const auto bytes = hn::LoadU(hn::Rebind<uint8_t, decltype(kU16)>(), reinterpret_cast<const uint8_t*>(source[0]));
+      hn::StoreU(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::PromoteTo(kU16, bytes)), kU16,
+                 reinterpret_cast<uint16_t*>(target));
+    });
+  }
+  static constexpr GemmKernel::PackedInputs kPackedInputs{pack, 1, 8};
+
+  template <int kPixels, int kVectors>
+  static HWY_INLINE void run(const auto& tile, I32 (&sums)[kPixels][kVectors]) {
+    tile.start(sums);
+    const auto* weights = reinterpret_cast<const int32_t*>(tile.gemm.weights);
+    for (const ptrdiff_t offset : std::span(tile.gemm.slice_offsets, tile.gemm.kc)) {
+      FL_UNROLL for (int odd = 0; odd < 2; ++odd) {
+        // Loading the weights again saves the registers that would hold them.
+        asm volatile("" : "+r"(weights));
+        I32 columns[kVectors];
+        FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const I32 bytes = hn::Load(kI32, weights + v * kLanes);
+          columns[v] = odd ? PortableDot::odd_bytes<int8_t>(bytes) : PortableDot::even_bytes<int8_t>(bytes);
+        }
+        FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+          const I32 input = broadcast_words<int32_t, 1>(tile.inputs[p] + offset + 4 * odd);
+          FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] =
+              in_register(PortableDot::pairs(sums[p][v], input, columns[v]));
+        }
+      }
+      weights += kVectors * kLanes;
+    }
+  }
+};
+#endif
 
 #if HWY_TARGET == HWY_AVX3
 // In gemm_shallow.cc. It declines panels of very few pixels, and epilogues that leave the registers.
@@ -35,9 +88,8 @@ void multiply_shallow_or_any(const Gemm& gemm) {
 }
 
 GemmKernel shallow_kernel() {
-  GemmKernel kernel = declare<BroadcastLoop<Dot>>(
-      {"gemm/bytes_dot_shallow", &Cpu::byte_dot}, {.panel = 1.9},
-      [](const GemmProblem& problem) { return problem.runs * divide_up(problem.run_length, 4) <= 16; });
+  GemmKernel kernel = declare<BroadcastLoop<Dot>>({"gemm/bytes_dot_shallow", &Cpu::byte_dot}, {.panel = 1.9},
+                                                  [](const GemmProblem& problem) { return problem.words() <= 16; });
   kernel.multiply = {multiply_shallow_or_any<1>, multiply_shallow_or_any<2>, multiply_shallow_or_any<3>,
                      multiply_shallow_or_any<4>};
   return kernel;
@@ -48,8 +100,11 @@ std::vector<GemmKernel> byte_gemm_kernels() {
   return {
       declare<BroadcastLoop<Widening>>({"gemm/bytes"}, {.product = kWideningCost}),
       declare<BroadcastLoop<Widening, kLanes>>({"gemm/bytes_narrow"}, split_cost(kLanes, kWideningCost)),
+#if HWY_ARCH_X86_64
+      declare<WidenedLoop>({"gemm/bytes_widened"}, {.product = 4, .packing = 1.5}),
+#endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64
-      declare<BroadcastLoop<Dot>>({"gemm/bytes_dot", &Cpu::byte_dot}, {}),
+      declare<FastestLoop<Dot>>({"gemm/bytes_dot", &Cpu::byte_dot}, {}),
       declare<BroadcastLoop<Dot, kLanes>>({"gemm/bytes_dot_narrow", &Cpu::byte_dot}, split_cost(kLanes)),
 #endif
 #if HWY_TARGET == HWY_AVX3

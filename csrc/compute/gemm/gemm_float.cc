@@ -3,7 +3,7 @@
 #define HWY_TARGET_INCLUDE "compute/gemm/gemm_float.cc"
 #include "compute/simd/foreach_target.h"
 
-#include "compute/gemm/gemm-inl.h"
+#include "compute/gemm/lane_loop-inl.h"
 
 FL_SIMD_BEGIN
 
@@ -14,6 +14,22 @@ struct FloatProducts {
   static constexpr int kWeightRegisters = 1;
   static constexpr int kSpareRegisters = HWY_NATIVE_FMA ? 1 : 2;
   static HWY_INLINE F32 accumulate(F32 sums, F32 inputs, F32 weights) { return hn::MulAdd(inputs, weights, sums); }
+
+#if HWY_ARCH_ARM_A64
+  static HWY_INLINE F32 load_words(const std::byte* words) { return broadcast_words<float, 4>(words); }
+  template <int kLane>
+  static HWY_INLINE F32 accumulate_lane(F32 sums, F32 words, F32 weights) {
+    asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sums.raw) : "w"(weights.raw), "w"(words.raw), "n"(kLane));
+    return sums;
+  }
+#else
+  // A load spreads a word at no cost.
+  static HWY_INLINE const std::byte* load_words(const std::byte* words) { return words; }
+  template <int kLane>
+  static HWY_INLINE F32 accumulate_lane(F32 sums, const std::byte* words, F32 weights) {
+    return accumulate(sums, broadcast_words<float, 1>(words + 4 * kLane), weights);
+  }
+#endif
 };
 
 #if HWY_TARGET == HWY_AVX3
@@ -29,7 +45,9 @@ struct BFloat16Products : FloatProducts {
 
 std::vector<GemmKernel> float_gemm_kernels() {
   return {
-      declare<BroadcastLoop<FloatProducts>>({"gemm/float"}, {}),
+      declare<FastestLoop<FloatProducts>>({"gemm/float"}, {}),
+      declare<LaneLoop<FloatProducts, true>>({"gemm/float_one_pixel"}, {.product = 0.99},
+                                             [](const GemmProblem& problem) { return problem.one_pixel; }),
       declare<BroadcastLoop<FloatProducts, kLanes>>({"gemm/float_narrow"}, split_cost(kLanes)),
 #if HWY_TARGET == HWY_AVX3
       declare<BroadcastLoop<FloatProducts, 2>>({"gemm/float_kr2"}, split_cost(2)),

@@ -152,12 +152,21 @@ void sum_lanes(const PanelColumn& column, int32_t* sums) {
   hn::StoreU(total, kI32, sums);
 }
 
+bool has_lowest_pair(const int8_t* weights, size_t count) {
+  const hn::Full64<int8_t> tag;
+  auto least = hn::Zero(tag);
+  for (size_t i = 0; i < count; i += 16) {
+    least = hn::Min(least, hn::Max(hn::LoadU(tag, weights + i), hn::LoadU(tag, weights + i + 8)));
+  }
+  return !hn::AllFalse(tag, least == hn::Set(tag, INT8_MIN));
+}
+
 bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders) {
   const I8 center = hn::Set(kI8, zero_point);
   I8 any = hn::Zero(kI8);
   for (size_t i = 0; i < count; i += kVectorBytes) {
     const I8 stored = hn::LoadU(kI8, weights + i);
-    const I8 held = hn::SaturatedSub(stored, center);
+    const I8 held = hn::Max(hn::SaturatedSub(stored, center), hn::Set(kI8, -INT8_MAX));
     const I8 remainder = stored - center - held;
     hn::StoreU(held, kI8, weights + i);
     hn::StoreU(remainder, kI8, remainders + i);
@@ -214,6 +223,8 @@ void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int e
 }
 
 void sum_lanes(const PanelColumn& column, int32_t* sums) { FL_DISPATCH(sum_lanes)(column, sums); }
+
+bool has_lowest_pair(const int8_t* weights, size_t count) { return FL_DISPATCH(has_lowest_pair)(weights, count); }
 
 bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders) {
   return FL_DISPATCH(center_weights)(weights, count, zero_point, remainders);

@@ -22,7 +22,10 @@ void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int e
 // The sum of each lane's int8s.
 void sum_lanes(const PanelColumn& column, int32_t* sums);
 
-// Subtracts the zero point from `count` weights, a multiple of the vector's size, as far as a byte allows. Writes what
+// Whether two int8s that lie eight bytes apart in one block of 16 are both -128. `count` is a multiple of 16.
+bool has_lowest_pair(const int8_t* weights, size_t count);
+
+// Subtracts the zero point from `count` weights, a multiple of the vector's size, as far as 127 either way. Writes what
 // is left to subtract, and returns whether any of that is not zero.
 bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders);
 

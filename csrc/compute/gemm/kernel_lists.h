@@ -9,5 +9,7 @@ namespace fastlite::compute {
 
 std::vector<GemmKernel> float_gemm_kernels();
 std::vector<GemmKernel> byte_gemm_kernels();
+std::vector<GemmKernel> pair_gemm_kernels();
+std::vector<GemmKernel> matrix_gemm_kernels();
 
 }  // namespace fastlite::compute

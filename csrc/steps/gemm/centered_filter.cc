@@ -16,9 +16,11 @@ constexpr int kSlicesPerSumCost = 8;
 void clear_padding(const Packing& packing, int slice, int8_t* weights, size_t bytes) {
   const int length = packing.slice_length();
   const int used = packing.slice_weights(slice);
-  for (size_t channel = 0; used < length && channel < bytes; channel += length) {
-    std::fill(weights + channel + used, weights + channel + length, int8_t{0});
-  }
+  if (used == length) return;
+  std::vector<std::byte> kept(bytes);
+  for (size_t channel = 0; channel < bytes; channel += length) std::fill_n(&kept[channel], used, std::byte{1});
+  if (const auto reorder = packing.kernel().reorder_weights) reorder(kept.data(), bytes);
+  for (size_t i = 0; i < bytes; ++i) weights[i] = kept[i] != std::byte{0} ? weights[i] : int8_t{0};
 }
 
 CenteredFilter::LongPanel center_panel(const Packing& packing, const Panel& panel, int8_t zero_point,
@@ -48,7 +50,7 @@ std::shared_ptr<const CenteredFilter> CenteredFilter::make(const Packing& packin
                                                            int zero_point) {
   return weights.derived<CenteredFilter>(text("centered ", zero_point, packing.key()), [&] {
     const std::vector<int64_t>& runs = packing.filter().runs;
-    if (zero_point <= INT8_MIN || zero_point > INT8_MAX || std::ranges::count(runs, Filter::kZeros) > 0) {
+    if (zero_point <= INT8_MIN || zero_point >= INT8_MAX || std::ranges::count(runs, Filter::kZeros) > 0) {
       return std::make_shared<CenteredFilter>();
     }
     auto filter = std::make_shared<CenteredFilter>();

@@ -64,8 +64,8 @@ void Packing::lay_out_panels() {
 std::string Packing::key() const {
   const Filter& f = filter_;
   std::string key = text("panels ", static_cast<int>(operands_), " ", kernel_->kr, " ", kernel_->nr, " ",
-                         kernel_->channel_step, f.type, f.groups, " ", f.channels, " ", f.channel_stride, " ",
-                         f.group_stride, " ", f.depth_stride, " ", f.run_length, " ");
+                         kernel_->channel_step, kernel_->adds_pairs, f.type, f.groups, " ", f.channels, " ",
+                         f.channel_stride, " ", f.group_stride, " ", f.depth_stride, " ", f.run_length, " ");
   return key.append(reinterpret_cast<const char*>(f.runs.data()), f.runs.size() * sizeof(int64_t));
 }
 
@@ -158,6 +158,11 @@ void Packing::pack(const std::byte* weights, std::byte* packed, std::byte* scrat
       for (int i = 0; i < count; ++i)
         sums[i] = std::accumulate(&lanes[i * kernel_->kr], &lanes[i * kernel_->kr] + kernel_->kr, 0U);
     }
+  }
+  if (kernel_->reorder_weights != nullptr) kernel_->reorder_weights(packed, sums_offset_);
+  if (kernel_->adds_pairs) {
+    reinterpret_cast<int32_t*>(packed + sums_offset_)[channels()] =
+        compute::has_lowest_pair(reinterpret_cast<const int8_t*>(packed), sums_offset_) ? 1 : 0;
   }
 }
 

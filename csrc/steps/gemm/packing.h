@@ -79,6 +79,8 @@ class Packing {
   size_t scratch_bytes() const;
   void pack(const std::byte* weights, std::byte* packed, std::byte* scratch) const;
   const int32_t* sums(const std::byte* packed) const { return reinterpret_cast<const int32_t*>(packed + sums_offset_); }
+  // For compute::Gemm. The flag follows the sums.
+  bool pairs_overflow(const std::byte* packed) const { return kernel_->adds_pairs && sums(packed)[channels()] != 0; }
 
  private:
   void lay_out_panels();

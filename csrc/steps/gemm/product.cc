@@ -154,6 +154,7 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
                      .kc = packing_.kc(),
                      .run_slices = packing_.run_slices(),
                      .streams_weights = streams_weights_,
+                     .pairs_overflow = packing_.pairs_overflow(operands.weights),
                      .channel_terms = operands.channel_terms,
                      .epilogue = &operands.epilogue,
                      .to = {}};

@@ -112,7 +112,9 @@ void ProductStep::plan_bands() {
   const auto budget = static_cast<int64_t>(light ? cpu.l1_bytes / 2 : cpu.l2_bytes / 3);
   const int64_t pixel_bytes = std::max<int64_t>(geometry_.input_channels * staging_.element_size(), 1);
   constexpr int64_t kMultiple = compute::kTilePixelsMultiple;
-  chunk_ = static_cast<int>(std::clamp<int64_t>(budget / pixel_bytes / kMultiple, 3, 16) * kMultiple);
+  const auto packed_bytes = static_cast<int64_t>(products_.front().scratch_bytes(kMultiple));
+  const int64_t tile_bytes = std::max(pixel_bytes * kMultiple, packed_bytes);
+  chunk_ = static_cast<int>(std::clamp<int64_t>(budget / tile_bytes, 3, 16) * kMultiple);
   // A band is high enough that few of its rows are staged twice.
   const int64_t overlap = staging_.copies() ? y.reach.size() - y.stride : 0;
   bands_ = divide_up(turns, std::max<int64_t>({chunk_ / line, 3 * overlap / y.stride, 1}));
