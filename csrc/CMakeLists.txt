@@ -44,7 +44,7 @@ set_source_files_properties(compute/depthwise/bytes.cc compute/depthwise/float.c
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 # Otherwise it copies the sums into and out of each dot instruction, which is inline assembly.
 set_property(SOURCE compute/gemm/block_gemm.cc compute/gemm/gemm_matrix.cc compute/gemm/gemm_shallow.cc compute/depthwise/bytes.cc
-  compute/depthwise/byte_sweep.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  compute/depthwise/wide_sweep.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 # On ARM the same option makes the loop over the lanes of `sdot` spill.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
   set_property(SOURCE compute/gemm/gemm_bytes.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)

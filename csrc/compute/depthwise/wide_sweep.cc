@@ -2,7 +2,7 @@
 
 #include "compute/depthwise/depthwise.h"
 
-#define HWY_TARGET_INCLUDE "compute/depthwise/byte_sweep.cc"
+#define HWY_TARGET_INCLUDE "compute/depthwise/wide_sweep.cc"
 #include "compute/simd/foreach_target.h"
 
 #include "compute/depthwise/depthwise-inl.h"
