@@ -11,6 +11,9 @@ double product_time(const ir::Op& op) {
   if (multiply_adds == 0) return 0;
   const compute::Machine& machine = compute::machine();
   const int weight_bits = element_bits(op.input(1).type);
+  // A depthwise convolution loads and stores far more for each product.
+  if (op.as<ir::DepthwiseConv>() != nullptr)
+    return multiply_adds / machine.floats_per_ns() * (weight_bits <= 8 ? 1 : 2);
   const double weight_bytes = static_cast<double>(op.input(1).elements()) * weight_bits / 8;
   return std::max(multiply_adds / (weight_bits <= 8 ? machine.bytes_per_ns() : machine.floats_per_ns()),
                   weight_bytes / machine.cache_bytes_per_ns);

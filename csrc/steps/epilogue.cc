@@ -115,13 +115,8 @@ compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& res
 Epilogue::Epilogue(const ir::Op& op, FloatRange clamp, const Setup& setup, const Fusion& fusion)
     : channels_(op.output().shape.from_end(0)) {
   const ir::Tensor& output = op.output();
-  const auto size = static_cast<ptrdiff_t>(element_size(output.type));
-  epilogue_.output_size = static_cast<int>(size);
-  pitch_ = size * output.shape.from_end(0);
-  if (fusion.residual != nullptr) {
-    epilogue_.residual_channels = fusion.residual->shape.from_end(0);
-    residual_pitch_ = size * epilogue_.residual_channels;
-  }
+  epilogue_.output_size = static_cast<int>(element_size(output.type));
+  if (fusion.residual != nullptr) epilogue_.residual_channels = fusion.residual->shape.from_end(0);
   if (output.type != DType::kFloat32) {
     set_requantization(op, setup.rounding);
     set_integer_stages(op, clamp, fusion);

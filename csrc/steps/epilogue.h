@@ -31,7 +31,9 @@ class Epilogue {
   // For pixel 0 of the output, and of the residual in argument 3.
   compute::Destination destination(const ir::Arguments& arguments) const {
     const void* residual = epilogue_.residual_channels > 0 ? arguments.inputs[3] : nullptr;
-    return {arguments.output<std::byte>(), pitch_, static_cast<const std::byte*>(residual), residual_pitch_};
+    const ptrdiff_t size = epilogue_.output_size;
+    return {arguments.output<std::byte>(), size * static_cast<ptrdiff_t>(channels_),
+            static_cast<const std::byte*>(residual), size * epilogue_.residual_channels};
   }
 
   // A hybrid operator's bias is added here, since its sums are integers. These start as zeros; fill them in.
@@ -47,8 +49,6 @@ class Epilogue {
 
   compute::Epilogue epilogue_;
   size_t channels_;
-  ptrdiff_t pitch_ = 0;
-  ptrdiff_t residual_pitch_ = 0;
   std::vector<float> scales_, bias_, slopes_, anchors_;
   std::vector<double> wide_scales_;
   std::vector<int32_t> mantissas_, shifts_, weight_sums_, bounded_until_;

@@ -46,9 +46,9 @@ class Interleaver {
         rows_(depthwise.y.inputs_of(region.rows)),
         reach_(depthwise.x.reach(region.columns)),
         inside_{std::clamp(0, reach_.begin, reach_.end), std::clamp(depthwise.x.inputs, reach_.begin, reach_.end)},
-        dense_(region.channels.size() == depthwise.pitch()),
-        pitch_(dense_ ? depthwise.pitch() : round_up(region.channels.size(), kVectorBytes)),
-        input_(reinterpret_cast<const uint8_t*>(operands.input) + inside_.begin * depthwise.pitch() +
+        dense_(region.channels.size() == depthwise.channels),
+        pitch_(dense_ ? depthwise.channels : round_up(region.channels.size(), kVectorBytes)),
+        input_(reinterpret_cast<const uint8_t*>(operands.input) + ptrdiff_t{inside_.begin} * depthwise.channels +
                region.channels.begin) {
     hn::Store(hn::Set(kU8, operands.padding), kU8, padding_);
   }
@@ -84,10 +84,10 @@ class Interleaver {
     FL_UNROLL for (int r = 0; r < 4; ++r) {
       const int64_t row = top + int64_t{r} * depthwise_.y.dilation;
       const bool exists = row >= rows_.begin && row < rows_.end;
-      sources[r] = exists ? input_ + row * depthwise_.x.inputs * depthwise_.pitch() : padding_;
+      sources[r] = exists ? input_ + row * depthwise_.x.inputs * depthwise_.channels : padding_;
       offset_masks[r] = exists ? -1 : 0;
     }
-    const ptrdiff_t input_pitch = depthwise_.pitch();
+    const ptrdiff_t input_pitch = depthwise_.channels;
     const ptrdiff_t run = dense_ ? inside_.size() * pitch_ : pitch_;
     const ptrdiff_t end = dense_ ? 1 : inside_.size() * input_pitch;
     for (ptrdiff_t start = 0; start < end; start += input_pitch) {
@@ -116,7 +116,7 @@ class ByteProduct {
   HWY_INLINE explicit ByteProduct(const Epilogue& epilogue)
       : pack_(epilogue.integers),
         epilogue_(epilogue),
-        scales_(packs_bytes_in_registers(epilogue) ? epilogue.scales : nullptr),
+        scales_(only_packs_bytes(epilogue) ? epilogue.scales : nullptr),
         table_(epilogue.integers.table) {}
 
   static HWY_INLINE int parts(const int32_t* block) { return block[kLanes]; }
@@ -215,26 +215,19 @@ void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, con
   }
 }
 
-// A streaming model's window covers its whole input. No quad is used twice, so none is stored.
-bool is_one_window(const Depthwise& depthwise) {
-  const auto covers = [](const Sliding& axis) {
-    return axis.outputs == 1 && axis.dilation == 1 && axis.first(0) == 0 && axis.size <= axis.inputs;
-  };
-  return covers(depthwise.y) && covers(depthwise.x) && depthwise.parts == 1;
-}
-
+// For a window that covers its whole input. No quad is used twice, so none is stored.
 template <int kVectors, typename Dot>
 HWY_INLINE void sum_window(const Depthwise& depthwise, const DepthwiseOperands& operands, int channel, int channels) {
   const QuadLayout layout(depthwise.y.size);
   const ptrdiff_t block_size = block_vectors(depthwise) * kLanes;
-  const ptrdiff_t row_bytes = depthwise.x.inputs * depthwise.pitch();
+  const ptrdiff_t row_bytes = ptrdiff_t{depthwise.x.inputs} * depthwise.channels;
   const int32_t* weights = reinterpret_cast<const int32_t*>(operands.weights) + channel * block_vectors(depthwise);
   I32 sums[1][kVectors];
   FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = hn::LoadU(kI32, weights + v * block_size);
   weights += kByteBlockHeader * kLanes;
   for (int quad = 0; quad < layout.count; ++quad) {
-    for (int column = 0; column < depthwise.x.size; ++column, weights += kLanes) {
-      const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.pitch() + channel;
+    for (ptrdiff_t column = 0; column < depthwise.x.size; ++column, weights += kLanes) {
+      const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.channels + channel;
       U8 rows[4];
       FL_UNROLL for (int r = 0; r < 4; ++r) {
         // Rows past the window have no weight.
@@ -267,9 +260,11 @@ void convolve_one_window(const Depthwise& depthwise, const DepthwiseOperands& op
 
 }  // namespace
 
-DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise) {
-  if (is_one_window(depthwise))
-    return cpu().byte_dot ? convolve_one_window<NativeDot> : convolve_one_window<PortableDot>;
+DepthwiseKernel one_window_kernel() {
+  return cpu().byte_dot ? convolve_one_window<NativeDot> : convolve_one_window<PortableDot>;
+}
+
+DepthwiseKernel byte_tiles_kernel(const Depthwise& depthwise) {
   return choose_tile_shape(depthwise.x, []<typename Shape>(Shape) -> DepthwiseKernel {
     return cpu().byte_dot ? convolve<Shape, NativeDot> : convolve<Shape, PortableDot>;
   });
@@ -280,9 +275,8 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise) {
-  return FL_DISPATCH(byte_depthwise_kernel)(depthwise);
-}
+DepthwiseKernel one_window_kernel() { return FL_DISPATCH(one_window_kernel)(); }
+DepthwiseKernel byte_tiles_kernel(const Depthwise& depthwise) { return FL_DISPATCH(byte_tiles_kernel)(depthwise); }
 
 }  // namespace fastlite::compute
 #endif

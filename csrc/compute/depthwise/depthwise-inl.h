@@ -181,11 +181,6 @@ HWY_INLINE void filter_row(const Product& product, const Sliding& x, const Lines
   }
 }
 
-// Whether sums become bytes by scaling, packing and a table alone.
-HWY_INLINE bool packs_bytes_in_registers(const Epilogue& epilogue) {
-  return epilogue.in_registers && epilogue.rule == Epilogue::Rule::kScale && epilogue.residual_channels == 0;
-}
-
 // Interleaves four rows, each 16 bytes on their own: quads[v] has the v-th four of each 16 elements.
 HWY_INLINE void zip_quads(const U8 (&rows)[4], I32 (&quads)[4]) {
   const U16 tops[2]{hn::ZipLower(kU16, rows[0], rows[1]), hn::ZipUpper(kU16, rows[0], rows[1])};

@@ -3,81 +3,159 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <vector>
 
 #include "base/buffer.h"
 #include "base/shape.h"
-#include "compute/simd/cpu.h"
 
 namespace fastlite::compute {
 namespace {
 
-// For rows that are better taken as runs of bytes than as pixels: the bytes after which channels and vectors both
-// repeat.
-int flat_period(const Depthwise& depthwise) {
-  const int channels = depthwise.channels;
-  const int vector = cpu().vector_bytes;
-  const Sliding& y = depthwise.y;
-  if (channels >= vector || depthwise.x.stride > 1 || y.stride > 1 || y.dilation > 1 || y.outputs < 8) {
-    return 0;
-  }
-  const int period = std::lcm(channels, vector);
-  return period <= kLongestPeriod && int64_t{depthwise.x.outputs} * channels >= 2 * period ? period : 0;
-}
+using Input = Depthwise::Input;
 
-// If there is one, the layout of the weights is set to suit it.
-DepthwiseKernel sweep_kernel(Depthwise& depthwise, const Epilogue& epilogue) {
+// A kernel's cost is a rank: tiles take any window, and the others are quicker or slower than they.
+constexpr double kQuickest = 0, kQuicker = 1, kTiled = 2, kSlower = 3;
+
+// Small square windows that move by one column, or by two undilated.
+bool is_sweepable(const Depthwise& depthwise, Input input) {
   const Sliding& x = depthwise.x;
-  if (depthwise.y.size != x.size || (x.size != 3 && x.size != 5) || x.stride > 2 || (x.stride == 2 && x.dilation > 1))
-    return nullptr;
-  if (depthwise.input == Depthwise::Input::kFloat) return float_sweep_kernel(depthwise, epilogue);
-  if (depthwise.input != Depthwise::Input::kBytes || x.size != 3) return nullptr;
-  Depthwise swept = depthwise;
-  swept.swept = true;
-  swept.period = flat_period(depthwise);
-  const DepthwiseKernel kernel = byte_sweep_kernel(swept, epilogue);
-  if (kernel != nullptr) depthwise = swept;
-  return kernel;
+  return depthwise.input == input && depthwise.y.size == x.size && (x.size == 3 || x.size == 5) &&
+         (x.stride == 1 || (x.stride == 2 && x.dilation == 1));
 }
 
-}  // namespace
+bool only_clamps(const Epilogue& epilogue) {
+  return epilogue.residual_channels == 0 && epilogue.floats.slopes == nullptr;
+}
 
-DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue) : depthwise(given) {
+// Sweeps read padding from a row in the scratch.
+size_t padding_row_bytes(const Depthwise& depthwise) {
+  const size_t size = depthwise.input == Input::kFloat ? sizeof(float) : 1;
+  return round_up(size * depthwise.x.inputs * depthwise.channels, kAlignment) + 2 * kAlignment;
+}
+
+double float_sweep_cost(const Depthwise& depthwise, const Epilogue& epilogue) {
+  if (!is_sweepable(depthwise, Input::kFloat) || depthwise.y.stride > 1 || depthwise.x.stride > 1 ||
+      !only_clamps(epilogue)) {
+    return kUnsuited;
+  }
+  // Tiles skip the padding, which is much of the work of a large window on a small image. Such a window's weights also
+  // spill, and only x86 multiplies straight from memory.
+  const bool spills = depthwise.x.size == 5 && (cpu().vector_bytes < 64 || depthwise.x.outputs <= kDepthwiseTile);
+  // Pixels this far apart fall into two of the cache's sets, which cannot hold a sweep's rows.
+  const bool collides = depthwise.channels % 512 == 0;
+  return spills || collides ? kSlower : kQuicker;
+}
+
+void plan_float_sweep(DepthwisePlan& plan) {
+  plan.kernel = float_sweep_kernel();
+  plan.row_multiple = 2 * plan.depthwise.y.dilation;
+  plan.scratch_bytes = padding_row_bytes(plan.depthwise);
+}
+
+double wide_sweep_cost(const Depthwise& depthwise, const Epilogue& epilogue) {
+  const bool suits = is_sweepable(depthwise, Input::kBytes) && depthwise.x.size == 3 && only_packs_bytes(epilogue);
+  return suits ? kQuicker : kUnsuited;
+}
+
+void plan_wide_sweep(DepthwisePlan& plan) {
+  plan.depthwise.layout = Depthwise::Layout::kSweptQuads;
+  plan.kernel = wide_sweep_kernel(plan.depthwise);
+  const int last_channels = (plan.channels - 1) % cpu().vector_bytes + 1;
+  plan.row_multiple = std::min(static_cast<int>(std::bit_floor<unsigned>(cpu().vector_bytes / last_channels)), 4);
+  plan.scratch_bytes = padding_row_bytes(plan.depthwise);
+}
+
+// The bytes after which a row's channels and its vectors both repeat.
+int flat_period(const Depthwise& depthwise) { return std::lcm(depthwise.channels, cpu().vector_bytes); }
+
+double flat_sweep_cost(const Depthwise& depthwise, const Epilogue& epilogue) {
+  const Sliding& y = depthwise.y;
+  if (wide_sweep_cost(depthwise, epilogue) == kUnsuited || depthwise.channels >= cpu().vector_bytes ||
+      depthwise.x.stride > 1 || y.stride > 1 || y.dilation > 1 || flat_period(depthwise) > kLongestPeriod) {
+    return kUnsuited;
+  }
+  const bool large = y.outputs >= 8 && int64_t{depthwise.x.outputs} * depthwise.channels >= 2 * flat_period(depthwise);
+  return large ? kQuickest : kSlower;
+}
+
+void plan_flat_sweep(DepthwisePlan& plan) {
+  plan.depthwise.layout = Depthwise::Layout::kSweptQuads;
+  plan.depthwise.period = flat_period(plan.depthwise);
+  plan.kernel = wide_sweep_kernel(plan.depthwise);
+}
+
+// A streaming model's window covers its whole input.
+double one_window_cost(const Depthwise& depthwise, const Epilogue& /*epilogue*/) {
+  const auto covers = [](const Sliding& axis) {
+    return axis.outputs == 1 && axis.dilation == 1 && axis.first(0) == 0 && axis.size <= axis.inputs;
+  };
+  const bool suits = depthwise.input == Input::kBytes && covers(depthwise.y) && covers(depthwise.x);
+  return suits && depthwise.parts == 1 ? kQuicker : kUnsuited;
+}
+
+template <Input kInput>
+double tiles_cost(const Depthwise& depthwise, const Epilogue& /*epilogue*/) {
+  return depthwise.input == kInput ? kTiled : kUnsuited;
+}
+
+template <DepthwiseKernel (*kKernel)(const Depthwise&)>
+void plan_tiles(DepthwisePlan& plan) {
   constexpr int kWidestWholePixel = 192;
   constexpr int kSliceChannels = 128;
-  const Sliding& x = depthwise.x;
-  const bool bytes = depthwise.input == Depthwise::Input::kBytes;
-  kernel = sweep_kernel(depthwise, epilogue);
-  if (kernel != nullptr) {
-    columns = x.outputs;
-    channels = depthwise.channels;
-    const int last_channels = (channels - 1) % cpu().vector_bytes + 1;
-    row_multiple = bytes ? std::min(static_cast<int>(std::bit_floor<unsigned>(cpu().vector_bytes / last_channels)), 4)
-                         : 2 * depthwise.y.dilation;
-    if (depthwise.period != 0) row_multiple = 1;
-    scratch_bytes =
-        round_up(static_cast<size_t>(x.inputs) * channels * (bytes ? 1 : sizeof(float)), kAlignment) + 2 * kAlignment;
-    return;
-  }
-  kernel = bytes                                         ? byte_depthwise_kernel(depthwise)
-           : depthwise.input == Depthwise::Input::kFloat ? float_depthwise_kernel(depthwise)
-                                                         : int16_depthwise_kernel();
-  if (bytes && depthwise.y.stride == 1) row_multiple = 2 * depthwise.y.dilation;
-  channels = depthwise.channels <= kWidestWholePixel ? depthwise.channels : kSliceChannels;
-  const int64_t lines = bytes ? QuadLayout(depthwise.y.size).count : depthwise.y.size;
+  const Sliding& y = plan.depthwise.y;
+  const Sliding& x = plan.depthwise.x;
+  const bool bytes = plan.depthwise.input == Input::kBytes;
+  plan.kernel = kKernel(plan.depthwise);
+  if (bytes && y.stride == 1) plan.row_multiple = 2 * y.dilation;
+  if (plan.channels > kWidestWholePixel) plan.channels = kSliceChannels;
+  const int64_t lines = bytes ? QuadLayout(y.size).count : y.size;
 
-  const int64_t fitting = static_cast<int64_t>(cpu().l1_bytes / 2) / (lines * channels * 4);
+  const int64_t fitting = static_cast<int64_t>(cpu().l1_bytes / 2) / (lines * plan.channels * 4);
   const int64_t unit = int64_t{kDepthwiseTile} * x.dilation;
   const int64_t most = std::max((fitting - x.extent()) / x.stride / unit, int64_t{1}) * unit;
   // A last piece of less than a tile joins the others.
   const int64_t pieces = std::max<int64_t>(divide_up(x.outputs - unit + 1, most), 1);
-  columns = static_cast<int>(std::min<int64_t>(round_up(divide_up<int64_t>(x.outputs, pieces), unit), x.outputs));
+  plan.columns = static_cast<int>(std::min<int64_t>(round_up(divide_up<int64_t>(x.outputs, pieces), unit), x.outputs));
 
   // Whole vectors of bytes are interleaved, and they may reach past the end of a line.
-  const size_t line = (x.reach({0, columns}).size() * round_up<size_t>(channels, kAlignment) + kAlignment) * 4;
-  scratch_bytes = bytes ? lines * line : 0;
+  const size_t line =
+      (x.reach({0, plan.columns}).size() * round_up<size_t>(plan.channels, kAlignment) + kAlignment) * 4;
+  plan.scratch_bytes = bytes ? lines * line : 0;
+}
+
+struct Entry {
+  KernelId id;
+  double (*cost)(const Depthwise&, const Epilogue&);
+  void (*plan)(DepthwisePlan&);  // changes a plan that takes the region in one piece
+};
+
+const KernelTable<Entry> kKernels([] {
+  std::vector<Entry> entries{
+      {{"depthwise/float_tiles"}, tiles_cost<Input::kFloat>, plan_tiles<float_tiles_kernel>},
+      {{"depthwise/int16_tiles"}, tiles_cost<Input::kInt16>, plan_tiles<int16_tiles_kernel>},
+      {{"depthwise/byte_tiles"}, tiles_cost<Input::kBytes>, plan_tiles<byte_tiles_kernel>},
+      {{"depthwise/one_window"}, one_window_cost, [](DepthwisePlan& plan) { plan.kernel = one_window_kernel(); }},
+  };
+  if (float_sweep_kernel() != nullptr)
+    entries.push_back({{"depthwise/float_sweep"}, float_sweep_cost, plan_float_sweep});
+  if (cpu().isa == Isa::kAvx512Vnni) {
+    entries.push_back({{"depthwise/wide_sweep"}, wide_sweep_cost, plan_wide_sweep});
+    entries.push_back({{"depthwise/flat_sweep"}, flat_sweep_cost, plan_flat_sweep});
+  }
+  return entries;
+});
+
+}  // namespace
+
+DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue)
+    : depthwise(given), columns(given.x.outputs), channels(given.channels) {
+  const Entry& entry = *kKernels.select([&](const Entry& each) { return each.cost(given, epilogue); });
+  id = &entry.id;
+  entry.plan(*this);
 }
 
 void DepthwisePlan::run(const DepthwiseOperands& operands, const DepthwiseRegion& region) const {
+  id->note_run();
   for (int channel = region.channels.begin; channel < region.channels.end; channel += channels) {
     for (int column = region.columns.begin; column < region.columns.end; column += columns) {
       kernel(depthwise, operands,

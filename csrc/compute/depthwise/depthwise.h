@@ -5,6 +5,7 @@
 
 #include "base/window.h"
 #include "compute/epilogue/epilogue.h"
+#include "compute/simd/kernel_table.h"
 
 // Depthwise convolution of one NHWC image, each output channel from the input channel of the same index.
 namespace fastlite::compute {
@@ -16,13 +17,12 @@ struct Depthwise {
   uint8_t flip = 0;  // kBytes: an exclusive or with this makes a stored byte a DotByte
   int parts = 1;     // kBytes: a weight is the sum of at most this many int8s
 
-  // For kBytes, DepthwisePlan sets these to say how its kernel wants the weights. A swept quad has the window's middle
-  // row again in its last byte. With a period, quads lie across columns, and the channels repeat up to that many.
-  bool swept = false;
-  int period = 0;
-
-  // Elements from one pixel to the next, in a type that holds any offset.
-  ptrdiff_t pitch() const { return channels; }
+  // DepthwisePlan sets these to say how its kernel wants the weights.
+  enum class Layout : uint8_t {
+    kPlain,
+    kSweptQuads,  // a quad has the window's middle row again in its last byte
+  } layout = Layout::kPlain;
+  int period = 0;  // if any, quads lie across columns, and the channels repeat up to that many
 };
 
 inline constexpr int kLongestPeriod = 192;
@@ -34,7 +34,7 @@ struct DepthwiseRegion {
 
 struct DepthwiseOperands {
   const std::byte* input = nullptr;    // where pixel 0 would be; only the pixels that the region reads need exist
-  const std::byte* weights = nullptr;  // packed by depthwise_weights.h
+  const std::byte* weights = nullptr;  // packed by packing.h
   uint8_t padding = 0;                 // kBytes: the stored byte of a real zero
   const Epilogue* epilogue = nullptr;
   Destination to;  // for pixel 0
@@ -47,6 +47,7 @@ using DepthwiseKernel = void (*)(const Depthwise&, const DepthwiseOperands&, con
 // first cache.
 struct DepthwisePlan {
   Depthwise depthwise;  // to pack the weights for
+  const KernelId* id = nullptr;
   DepthwiseKernel kernel = nullptr;
   int columns = 0;
   int channels = 0;
@@ -60,13 +61,18 @@ struct DepthwisePlan {
 
 // The rest is shared by the kernels and the packing.
 
-DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise);
-DepthwiseKernel byte_depthwise_kernel(const Depthwise& depthwise);
-DepthwiseKernel int16_depthwise_kernel();
-// For 3x3 windows, and 5x5 on floats, that move by one column, or by two undilated; null unless the epilogue and the
-// CPU suit them. Their scratch holds an input row and two vectors.
-DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
-DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue);
+// The table in depthwise.cc says what each can do.
+DepthwiseKernel float_tiles_kernel(const Depthwise& depthwise);
+DepthwiseKernel byte_tiles_kernel(const Depthwise& depthwise);
+DepthwiseKernel int16_tiles_kernel(const Depthwise& depthwise);
+DepthwiseKernel one_window_kernel();
+DepthwiseKernel float_sweep_kernel();  // null with fewer than 32 registers
+DepthwiseKernel wide_sweep_kernel(const Depthwise& depthwise);
+
+// Whether sums become bytes by scaling, packing and a table alone.
+inline bool only_packs_bytes(const Epilogue& epilogue) {
+  return epilogue.in_registers && epilogue.rule == Epilogue::Rule::kScale;
+}
 
 // A tile is this many pixels of a row by one vector of channels.
 inline constexpr int kDepthwiseTile = 8;

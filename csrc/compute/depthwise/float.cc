@@ -30,7 +30,7 @@ template <typename Shape>
 void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
   const Sliding& y = depthwise.y;
   const Sliding& x = depthwise.x;
-  const ptrdiff_t input_row = x.inputs * depthwise.pitch();
+  const ptrdiff_t input_row = ptrdiff_t{x.inputs} * depthwise.channels;
   const float* input = reinterpret_cast<const float*>(operands.input) + region.channels.begin;
   const float* blocks =
       reinterpret_cast<const float*>(operands.weights) + region.channels.begin * block_vectors(depthwise);
@@ -39,7 +39,7 @@ void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, con
     const Lines<float> lines{.first = input + (y.first(row) + inside.begin * y.dilation) * input_row,
                              .step = y.dilation * input_row,
                              .count = inside.size(),
-                             .pitch = depthwise.pitch(),
+                             .pitch = depthwise.channels,
                              .columns = {0, x.inputs},
                              .blocks = blocks,
                              .block_size = block_vectors(depthwise) * kLanes,
@@ -51,7 +51,7 @@ void convolve(const Depthwise& depthwise, const DepthwiseOperands& operands, con
 
 }  // namespace
 
-DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise) {
+DepthwiseKernel float_tiles_kernel(const Depthwise& depthwise) {
   return choose_tile_shape(depthwise.x, [](auto shape) -> DepthwiseKernel { return convolve<decltype(shape)>; });
 }
 
@@ -60,9 +60,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel float_depthwise_kernel(const Depthwise& depthwise) {
-  return FL_DISPATCH(float_depthwise_kernel)(depthwise);
-}
+DepthwiseKernel float_tiles_kernel(const Depthwise& depthwise) { return FL_DISPATCH(float_tiles_kernel)(depthwise); }
 
 }  // namespace fastlite::compute
 #endif

@@ -162,15 +162,8 @@ HWY_NOINLINE int sweep_rows(const Depthwise& depthwise, const DepthwiseOperands&
 
 }  // namespace
 
-DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  [[maybe_unused]] const bool only_clamps = epilogue.residual_channels == 0 && epilogue.floats.slopes == nullptr;
-  // With fewer registers or a longer stride, tiles are faster. They also skip the padding, which is much of the work of
-  // a large window on a small image. Such a window's weights also spill, and only x86 multiplies straight from memory.
-  [[maybe_unused]] const bool suits = depthwise.y.stride == 1 && depthwise.x.stride == 1 &&
-                                      (depthwise.x.size == 3 || (HWY_ARCH_X86 && depthwise.x.outputs > kDepthwiseTile));
-  // Pixels this far apart fall into two of the cache's sets, which cannot hold a sweep's rows.
-  [[maybe_unused]] const bool collides = depthwise.channels % 512 == 0;
-  if constexpr (kRegisters == 32) return only_clamps && suits && !collides ? sweep : nullptr;
+DepthwiseKernel float_sweep_kernel() {
+  if constexpr (kRegisters == 32) return sweep;
   return nullptr;
 }
 
@@ -179,9 +172,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel float_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  return FL_DISPATCH(float_sweep_kernel)(depthwise, epilogue);
-}
+DepthwiseKernel float_sweep_kernel() { return FL_DISPATCH(float_sweep_kernel)(); }
 
 }  // namespace fastlite::compute
 #endif

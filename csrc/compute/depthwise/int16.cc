@@ -48,9 +48,11 @@ void convolve_tile(const Depthwise& depthwise, const DepthwiseOperands& operands
     const uint32_t exist = existing({0, x.inputs}, first, x.stride, columns.size());
     for (ptrdiff_t line = inside.begin; line < inside.end; ++line) {
       const ptrdiff_t pixel = (y.first(row) + line * y.dilation) * x.inputs + first;
-      const auto* input = reinterpret_cast<const int16_t*>(operands.input) + pixel * depthwise.pitch() + channels.begin;
+      const auto* input =
+          reinterpret_cast<const int16_t*>(operands.input) + pixel * depthwise.channels + channels.begin;
       const std::byte* weights = block + (kInt16BlockHeader + line * x.size + k) * kVectorBytes;
-      add_line<TileShape<1, 1>, false, Int16Product>(sums, input, x.stride * depthwise.pitch(), weights, exist);
+      add_line<TileShape<1, 1>, false, Int16Product>(sums, input, ptrdiff_t{x.stride} * depthwise.channels, weights,
+                                                     exist);
       if (++products == kProductsPerSum) {
         carry(sums, wide);
         products = 0;
@@ -80,7 +82,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel int16_depthwise_kernel() { return FL_DISPATCH(convolve_int16); }
+DepthwiseKernel int16_tiles_kernel(const Depthwise& /*depthwise*/) { return FL_DISPATCH(convolve_int16); }
 
 }  // namespace fastlite::compute
 #endif

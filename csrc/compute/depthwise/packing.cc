@@ -59,7 +59,7 @@ void pack_byte_depthwise(const Depthwise& depthwise, IntegerWeight weight, const
             rest -= piece;
           };
           place(quads.byte_of(row));
-          if (depthwise.swept && row == 1) place(3);
+          if (depthwise.layout == Depthwise::Layout::kSweptQuads && row == 1) place(3);
           parts = std::max(parts, part + 1);
         }
       }

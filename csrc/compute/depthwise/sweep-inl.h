@@ -39,7 +39,7 @@ class SweptRows {
       : y_(depthwise.y),
         x_(depthwise.x),
         columns_(region.columns),
-        pitch_(depthwise.pitch() * sizeof(T)),
+        pitch_(depthwise.channels * sizeof(T)),
         output_pitch_(operands.to.pitch),
         input_(operands.input + region.channels.begin * sizeof(T)),
         padding_(operands.scratch),
@@ -78,8 +78,8 @@ HWY_INLINE void sweep_region(const Depthwise& depthwise, const DepthwiseOperands
   constexpr int kChannels = kVectorBytes / sizeof(T);
   if (const Span reach = depthwise.y.reach(region.rows); reach.begin < 0 || reach.end > depthwise.y.inputs) {
     const U8 padding = hn::Set(kU8, sizeof(T) == 1 ? operands.padding : 0);
-    const ptrdiff_t end = (depthwise.x.inputs - 1) * depthwise.pitch() + kChannels;
-    for (ptrdiff_t i = 0; i < end; i += std::max<ptrdiff_t>(depthwise.pitch(), kChannels)) {
+    const ptrdiff_t end = ptrdiff_t{depthwise.x.inputs - 1} * depthwise.channels + kChannels;
+    for (ptrdiff_t i = 0; i < end; i += std::max<ptrdiff_t>(depthwise.channels, kChannels)) {
       hn::StoreU(padding, kU8, reinterpret_cast<uint8_t*>(operands.scratch) + i * sizeof(T));
     }
   }

@@ -243,8 +243,7 @@ void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const 
 
 }  // namespace
 
-DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  if (!cpu().byte_dot || !packs_bytes_in_registers(epilogue)) return nullptr;
+DepthwiseKernel wide_sweep_kernel(const Depthwise& depthwise) {
   if (depthwise.period != 0) return depthwise.flip != 0 ? sweep_down<true> : sweep_down<false>;
   if (depthwise.flip != 0) return depthwise.x.stride == 1 ? sweep<1, true> : sweep<2, true>;
   return depthwise.x.stride == 1 ? sweep<1, false> : sweep<2, false>;
@@ -252,7 +251,7 @@ DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& ep
 
 #else
 
-DepthwiseKernel byte_sweep_kernel(const Depthwise& /*depthwise*/, const Epilogue& /*epilogue*/) { return nullptr; }
+DepthwiseKernel wide_sweep_kernel(const Depthwise& /*depthwise*/) { return nullptr; }
 
 #endif
 FL_SIMD_END
@@ -260,9 +259,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel byte_sweep_kernel(const Depthwise& depthwise, const Epilogue& epilogue) {
-  return FL_DISPATCH(byte_sweep_kernel)(depthwise, epilogue);
-}
+DepthwiseKernel wide_sweep_kernel(const Depthwise& depthwise) { return FL_DISPATCH(wide_sweep_kernel)(depthwise); }
 
 }  // namespace fastlite::compute
 #endif

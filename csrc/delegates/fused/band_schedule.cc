@@ -5,7 +5,7 @@
 namespace fastlite::fused {
 namespace {
 
-bool is_empty(Span rows) { return rows.end <= rows.begin; }
+bool is_empty(Span rows) { return rows.size() <= 0; }
 
 // Widens `wanted` by what a task reads of the others to compute `rows`.
 void add_reads(const BandGroup& group, int task, Span rows, std::vector<Span>& wanted) {

@@ -52,7 +52,7 @@ class BandedStep final : public steps::Step {
     for (const std::vector<BandWork>& schedule : schedules_) {
       for (const BandWork& work : schedule) {
         held[work.task] = std::max(held[work.task], work.rows.end - work.first_held);
-        computed[work.task] = std::max(computed[work.task], work.rows.end - work.rows.begin);
+        computed[work.task] = std::max(computed[work.task], work.rows.size());
       }
     }
     step_scratch_ = round_up((members_.size() + most_inputs_) * sizeof(void*), kAlignment);

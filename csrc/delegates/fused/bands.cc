@@ -129,9 +129,9 @@ class Grouper {
     double most = 0;
     for (const Span share : banding.shares) {
       const std::vector<Span> needed = rows_needed(group, share);
-      double time = machine_.call_ns * group.size() * divide_up(share.end - share.begin, banding.band_rows);
+      double time = machine_.call_ns * group.size() * divide_up(share.size(), banding.band_rows);
       for (int task = 0; task < group.size(); ++task) {
-        const double rows = needed[task].end - needed[task].begin;
+        const double rows = needed[task].size();
         time += times_[first + task] * (rows / group.height(task) - 1.0 / threads_);
       }
       most = std::max(most, time);

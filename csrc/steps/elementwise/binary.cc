@@ -37,7 +37,7 @@ std::optional<compute::ShiftedSum> align_by_shifts(const ir::Op& op) {
   return compute::ShiftedSum{*sum - *a, *sum - *b, kind == kSub, stored_range(clamp, op.output())};
 }
 
-compute::FixedBinary fixed_parameters(const ir::Op& op) {
+compute::FixedBinary fixed_parameters(const ir::Op& op, const std::optional<compute::ShiftedSum>& sum) {
   const ir::Binary& binary = *op.as<ir::Binary>();
   const ir::Tensor& output = op.output();
   const double a = op.input(0).scale();
@@ -51,7 +51,7 @@ compute::FixedBinary fixed_parameters(const ir::Op& op) {
     fixed.result.factor = to_multiplier(a * b / output.scale());
   } else if (binary.kind == kDiv) {
     fixed.result.factor = to_multiplier(a / (b * output.scale()));
-  } else if (const auto sum = align_by_shifts(op)) {
+  } else if (sum) {
     constexpr int32_t kOne = std::numeric_limits<int32_t>::max();
     fixed.a.factor = {kOne, -std::min(sum->a_bits, 31)};
     fixed.b.factor = {kOne, -std::min(sum->b_bits, 31)};
@@ -87,11 +87,11 @@ Map scaled_arithmetic(const ir::Op& op, Rounding rounding) {
     }
   }
   const bool centred = a.zero_point() == 0 && b.zero_point() == 0 && output.zero_point() == 0;
-  if (const auto sum = align_by_shifts(op);
-      sum && centred && std::max(sum->a_bits, sum->b_bits) <= compute::ShiftedSum::kMostBits) {
+  const auto sum = align_by_shifts(op);
+  if (sum && centred && std::max(sum->a_bits, sum->b_bits) <= compute::ShiftedSum::kMostBits) {
     return compute::shifted_sum(*sum);
   }
-  const Map map = compute::fixed_binary(kind, a.type, fixed_parameters(op));
+  const Map map = compute::fixed_binary(kind, a.type, fixed_parameters(op, sum));
   return compute::working_in(a.type, map, {a.type, b.type}, output.type);
 }
 

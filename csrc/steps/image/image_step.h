@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,14 +11,14 @@ namespace fastlite::steps {
 // The operator's window along axis 1 or 2 of its input and output.
 Sliding sliding_along(int axis, const Window& window, const ir::Op& op);
 
-// Calls body(image, lines) for the part of each image that lies in [begin, end), a range over all images' lines.
-template <typename Body>
-void for_each_image(int64_t begin, int64_t end, int lines, const Body& body) {
-  for (int64_t image = begin / lines; image * lines < end; ++image) {
-    body(image, Span{static_cast<int>(std::max<int64_t>(begin - image * lines, 0)),
-                     static_cast<int>(std::min<int64_t>(end - image * lines, lines))});
-  }
-}
+// The rows of some images, which threads take in whole multiples.
+struct ImageLines {
+  int images = 1;
+  int lines = 0;  // in each
+  int multiple = 1;
+};
+// Calls body(image, lines, thread) for parts that cover them, on the caller alone if `threads` is 1.
+void share_lines(ImageLines all, int threads, ThreadPool& pool, FunctionRef<void(int64_t, Span, int)> body);
 
 // A step from one batch of NHWC images to another, whose output rows can be computed apart. Threads share the rows.
 class ImageStep : public Step {
@@ -43,7 +42,6 @@ class ImageStep : public Step {
   size_t output_image_bytes_;
   int threads_;
   size_t thread_scratch_;
-  int64_t grain_;
 };
 
 }  // namespace fastlite::steps
