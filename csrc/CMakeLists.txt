@@ -37,8 +37,8 @@ add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
 
 target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3> -ffp-contract=fast)
 # Otherwise GCC copies a tile's sums around within its loop, or on ARM loads so early that it spills them.
-set_source_files_properties(compute/attention/few_rows.cc compute/attention/many_rows.cc compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc
-  compute/gemm/gemm_matrix.cc compute/gemm/gemm_pairs.cc
+set_source_files_properties(compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc
+  compute/gemm/gemm_matrix.cc compute/gemm/gemm_pairs.cc compute/gemm/strided_product.cc compute/gemm/widened_gemm.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
 set_source_files_properties(compute/depthwise/bytes.cc compute/depthwise/float.cc
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)

@@ -141,6 +141,8 @@ void fold(const KernelStep& step) {
     output.shape = folded->shapes[i];
     output.bytes = output.constant->size();
   }
+  if (step.node().source().name == "DEQUANTIZE")
+    step.outputs()[0]->narrow = std::make_shared<ir::Tensor>(*step.inputs()[0]);
 }
 
 }  // namespace fastlite

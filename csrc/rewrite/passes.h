@@ -46,8 +46,14 @@ void tabulate_byte_chains(Graph& graph);
 // Stores the inputs of 8-bit products signed or unsigned, whichever the CPU's dot instructions take.
 void match_dot_signedness(Graph& graph);
 
-// Takes the mean and the variance, or the mean square, of layer, instance and RMS normalization in one pass.
+// Takes the mean and the variance, or the mean square, of a normalization in one pass, and an RMS one whole.
 void fuse_moments(Graph& graph);
+
+// Makes one step of a rotary embedding and the transposes around it.
+void fuse_rotary_embeddings(Graph& graph);
+
+// Joins fully connected layers of one input, and the two of a gated MLP with their activation and product.
+void fuse_projections(Graph& graph);
 
 // Makes one ir::Attention of two products, what lies between them, and the transposes and repeats around them.
 void fuse_attention(Graph& graph);

@@ -6,6 +6,7 @@ void run_passes(Graph& graph) {
   remove_unneeded(graph);
   widen_transposed_convolutions(graph);
   simplify_layout(graph);
+  fuse_rotary_embeddings(graph);
   fuse_attention(graph);
   cancel_transposes(graph);
   merge_reshaped_transposes(graph);
@@ -13,6 +14,7 @@ void run_passes(Graph& graph) {
   defer_upsampling(graph);
   fuse_moments(graph);
   fuse_epilogues(graph);
+  fuse_projections(graph);
   tabulate_byte_chains(graph);
   match_dot_signedness(graph);
   delay_updates(graph);

@@ -117,6 +117,18 @@ std::optional<StridedView> StridedView::after(const Graph& graph) const {
   return moved(*this, stage->output(), mapping);
 }
 
+StridedView by_rows(const Tensor& tensor, const Shape& shape) {
+  const int last = shape.rank() - 1;
+  return {&tensor, {loops_over(tensor.shape, shape, 0, last), loops_over(tensor.shape, shape, last, last + 1)}, {}};
+}
+
+StridedView first_source(const Graph& graph, StridedView view) {
+  for (std::optional<StridedView> next = view.before(graph); next; next = next->before(graph)) {
+    if (next->stride(next->axes.size() - 1) == 1) view = *next;
+  }
+  return view;
+}
+
 StridedView last_destination(const Graph& graph, StridedView view) {
   for (std::optional<StridedView> next = view.after(graph); next; next = next->after(graph)) {
     if (next->stride(next->axes.size() - 1) == 1) view = *next;

@@ -35,7 +35,11 @@ struct StridedView {
   std::optional<StridedView> after(const Graph& graph) const;
 };
 
-// The farthest view after this one whose last axis is contiguous, which it must be here.
+// A tensor that is broadcast to a shape, with an axis for its rows and one along them.
+StridedView by_rows(const Tensor& tensor, const Shape& shape);
+
+// The farthest views before and after this one whose last axis is contiguous, which it must be here.
+StridedView first_source(const Graph& graph, StridedView view);
 StridedView last_destination(const Graph& graph, StridedView view);
 
 // Cuts loops until all have the same sizes. False if they cannot.

@@ -25,6 +25,23 @@ class RowMoments final : public Step {
   Moments moments_;
 };
 
+class RmsNormalization final : public Step {
+ public:
+  RmsNormalization(const Moments& moments, float epsilon) : moments_(moments), epsilon_(epsilon) {}
+
+  void run(const ir::Arguments& arguments) override {
+    const int64_t depth = moments_.length;
+    arguments.pool.split(moments_.outer, divide_up(kCheapGrain / 2, depth), [&](int64_t begin, int64_t end, int) {
+      compute::normalize_rms(arguments.input<float>() + begin * depth, end - begin, depth, moments_.factor, epsilon_,
+                             arguments.input<float>(1), arguments.output<float>() + begin * depth);
+    });
+  }
+
+ private:
+  Moments moments_;
+  float epsilon_;
+};
+
 // Measures pieces that fit in the cache, each about its own mean, and then combines them.
 class ColumnMoments final : public Step {
  public:
@@ -89,6 +106,10 @@ class ColumnMoments final : public Step {
 std::unique_ptr<Step> compile_moments(const Moments& moments) {
   if (moments.inner == 1) return std::make_unique<RowMoments>(moments);
   return std::make_unique<ColumnMoments>(moments);
+}
+
+std::unique_ptr<Step> compile_rms_normalization(const Moments& moments, float epsilon) {
+  return std::make_unique<RmsNormalization>(moments, epsilon);
 }
 
 }  // namespace fastlite::steps

@@ -18,5 +18,7 @@ struct Moments {
 
 // The step's outputs are the sum of squares and, if centred, the mean.
 std::unique_ptr<Step> compile_moments(const Moments& moments);
+// All of an RMS normalization of rows. The step's inputs are the rows, and one row of gains or null.
+std::unique_ptr<Step> compile_rms_normalization(const Moments& moments, float epsilon);
 
 }  // namespace fastlite::steps

@@ -4,18 +4,19 @@
 #include <algorithm>
 
 #include "compute/attention/attention.h"
+#include "compute/gemm/strided_product.h"
 
 #define HWY_TARGET_INCLUDE "compute/attention/many_rows.cc"
 #include "compute/simd/foreach_target.h"
 
 #include "compute/attention/logits-inl.h"
-#include "compute/attention/products-inl.h"
 
 FL_SIMD_BEGIN
 namespace {
 
 // Whole blocks of the mask and whole tiles of the product, whose logits stay in the first cache.
 constexpr int kKeysAtOnce = 96;
+constexpr int kMostTileVectors = kRegisters / 8;
 
 HWY_INLINE void transpose(F32 (&square)[kLanes]) {
   FL_UNROLL for (int round = 1; round < kLanes; round *= 2) {
@@ -150,29 +151,29 @@ bool attend(const AttentionForm& form, const AttentionTile& tile, const Visibili
   for (int first = 0; first < form.positions; first += kKeysAtOnce) {
     const Span keys = trim_hidden({first, std::min(first + kKeysAtOnce, form.positions)}, blocks);
     if (keys.size() == 0) continue;
-    multiply_columns<false, kVectors>({.left = tile.keys + keys.begin * form.keys.position,
-                                       .left_row = form.keys.position,
-                                       .left_step = form.keys.depth,
-                                       .right = lines.queries,
-                                       .right_step = kPitch,
-                                       .sums = lines.logits,
-                                       .sums_row = kPitch,
-                                       .rows = keys.size(),
-                                       .steps = form.depth},
-                                      0);
+    compute::multiply_strided({.left = tile.keys + keys.begin * form.keys.position,
+                               .left_row = form.keys.position,
+                               .left_step = form.keys.depth,
+                               .right = lines.queries,
+                               .right_step = kPitch,
+                               .sums = lines.logits,
+                               .sums_row = kPitch,
+                               .rows = keys.size(),
+                               .steps = form.depth,
+                               .columns = kPitch});
     adjust_logits(form, tile, keys, blocks, lines);
     advance_softmax<kVectors>(lines, keys.size(), seen > 0 ? form.value_depth : 0, peaks, totals);
-    multiply_columns<false, kVectors>({.left = tile.values + keys.begin * form.values.position,
-                                       .left_row = form.values.depth,
-                                       .left_step = form.values.position,
-                                       .right = lines.logits,
-                                       .right_step = kPitch,
-                                       .sums = lines.sums,
-                                       .sums_row = kPitch,
-                                       .rows = form.value_depth,
-                                       .steps = keys.size(),
-                                       .adds = seen > 0},
-                                      0);
+    compute::multiply_strided({.left = tile.values + keys.begin * form.values.position,
+                               .left_row = form.values.depth,
+                               .left_step = form.values.position,
+                               .right = lines.logits,
+                               .right_step = kPitch,
+                               .sums = lines.sums,
+                               .sums_row = kPitch,
+                               .rows = form.value_depth,
+                               .steps = keys.size(),
+                               .columns = kPitch,
+                               .adds = seen > 0});
     seen += keys.size();
   }
   const auto settles = [limit = settling_peak(form)](float peak) { return peak > limit; };

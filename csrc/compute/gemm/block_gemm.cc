@@ -6,33 +6,51 @@
 #define HWY_TARGET_INCLUDE "compute/gemm/block_gemm.cc"
 #include "compute/simd/foreach_target.h"
 
-#include "compute/gemm/gemm-inl.h"
+#include "compute/gemm/block_gemm-inl.h"
 #include "compute/simd/dot-inl.h"
 
 FL_SIMD_BEGIN
 namespace {
 
-constexpr int kPanelLanes = kBlockPanelVectors * kLanes;
-
 // One weight of each byte, moved to the byte's top, which extends its sign for nothing.
 template <int kBits>
 HWY_INLINE I32 lift_weights(I32 words, int place) {
   if constexpr (kBits == 8) return words;
+  const int shift = 8 - kBits - place * kBits;
+  if (HWY_TARGET_IS_NEON && place == 0) return hn::BitCast(kI32, hn::ShiftLeft<8 - kBits>(hn::BitCast(kU8, words)));
   const I32 top = hn::BitCast(kI32, hn::Set(kU8, static_cast<uint8_t>(0xFF << (8 - kBits))));
-  return hn::ShiftLeftSame(words, 8 - kBits - place * kBits) & top;
+  return hn::ShiftLeftSame(words, shift) & top;
 }
 
-HWY_INLINE F32 load_scales(const BlockGemm& gemm, ptrdiff_t index) {
-  if (!gemm.short_scales) return hn::LoadU(kF32, reinterpret_cast<const float*>(gemm.scales) + index);
-  const auto halves = hn::LoadU(Narrow<uint16_t>(), reinterpret_cast<const uint16_t*>(gemm.scales) + index);
-  return hn::BitCast(kF32, hn::ShiftLeft<16>(hn::PromoteTo(kU32, halves)));
+// Adds the products of one place of a word's weights, with the four inputs that belong to it.
+template <typename Dot, int kPlaces, int kVectors>
+HWY_INLINE void add_place(I32 (&sums)[kVectors], const std::byte* inputs, const I32 (&columns)[kVectors], int place) {
+#if HWY_ARCH_ARM_A64
+  // Spreading the inputs over a vector would take a multiplier's turn.
+  if constexpr (std::is_same_v<Dot, NativeDot>) {
+    const hn::CappedTag<uint8_t, 4 * kPlaces> tag;
+    const auto word = hn::LoadU(tag, reinterpret_cast<const uint8_t*>(inputs)).raw;
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+#define FL_DOT_LANE(lane) \
+  asm(FL_ALLOW_DOT "sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sums[v].raw) : "w"(columns[v].raw), "w"(word))
+      if (place == 0) FL_DOT_LANE(0);
+      if (place == 1) FL_DOT_LANE(1);
+      if (place == 2) FL_DOT_LANE(2);
+      if (place == 3) FL_DOT_LANE(3);
+#undef FL_DOT_LANE
+    }
+    return;
+  }
+#endif
+  const I32 values = broadcast_words<int32_t, 1>(inputs + 4 * place);
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Dot::quads(sums[v], values, columns[v]);
 }
 
 template <typename Dot, int kBits, int kRows, int kVectors>
 HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
   constexpr int kPlaces = 8 / kBits;
-  // One row alone would wait for its sums, so alternate places go to a second set.
-  constexpr int kSets = kRows == 1 && kPlaces > 1 ? 2 : 1;
+  // One row alone would wait for its sums, so alternate places go to a second set. ARM's dots forward them sooner.
+  constexpr int kSets = kRows == 1 && kPlaces > 1 && HWY_ARCH_X86 ? 2 : 1;
   const int words = gemm.block_words();
   const auto* weights = reinterpret_cast<const int32_t*>(gemm.weights) + lane;
   float* totals = static_cast<float*>(gemm.totals) + row * kPanelLanes + lane;
@@ -40,17 +58,16 @@ HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
     const std::byte* input = gemm.input + row * gemm.row_bytes + block * gemm.block_size;
     I32 sums[kRows * kSets][kVectors];
     FL_UNROLL for (auto& own : sums) { FL_UNROLL for (I32& sum : own) sum = hn::Zero(kI32); }
-    for (int word = 0; word < words; ++word, weights += kPanelLanes) {
+    if (row == 0) fetch_scales(gemm, block);
+    for (int word = 0; word < words; ++word, weights += kPanelLanes, input += 4 * kPlaces) {
       if (row == 0) fetch_ahead<kVectors>(weights);
-      FL_UNROLL for (int place = 0; place < kPlaces; ++place, input += 4) {
+      FL_UNROLL for (int place = 0; place < kPlaces; ++place) {
         I32 columns[kVectors];
         FL_UNROLL for (int v = 0; v < kVectors; ++v) {
           columns[v] = lift_weights<kBits>(hn::Load(kI32, weights + v * kLanes), place);
         }
         FL_UNROLL for (int r = 0; r < kRows; ++r) {
-          const I32 values = broadcast_words<int32_t, 1>(input + r * gemm.row_bytes);
-          auto& own = sums[r + place % kSets];
-          FL_UNROLL for (int v = 0; v < kVectors; ++v) own[v] = Dot::quads(own[v], values, columns[v]);
+          add_place<Dot, kPlaces>(sums[r + place % kSets], input + r * gemm.row_bytes, columns, place);
         }
       }
     }
@@ -63,8 +80,7 @@ HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
         }
         continue;
       }
-      const F32 scale =
-          load_scales(gemm, block * kPanelLanes + lane + v * kLanes) * math::splat(1.0F / (1 << (8 - kBits)));
+      const F32 scale = load_scales(gemm, block * kPanelLanes + lane + v * kLanes);
       FL_UNROLL for (int r = 0; r < kRows; ++r) {
         float* total = totals + r * kPanelLanes + v * kLanes;
         hn::Store(hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), scale, hn::Load(kF32, total)), kF32, total);
@@ -76,7 +92,8 @@ HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
 template <typename Dot, int kBits>
 void multiply_block_rows(const BlockGemm& gemm) {
   constexpr bool kHasRoom = kRegisters == 32 && !std::is_same_v<Dot, PortableDot>;
-  constexpr int kRows = kHasRoom ? 6 : 4;
+  // ARM keeps each row's inputs in a register too.
+  constexpr int kRows = kHasRoom && HWY_ARCH_X86 ? 6 : 4;
   constexpr int kVectors = kHasRoom ? kBlockPanelVectors : kBlockPanelVectors / 2;
   std::memset(gemm.totals, 0, sizeof(float) * gemm.rows * kPanelLanes);
   int row = 0;
@@ -95,25 +112,35 @@ void multiply_blocks_with(const BlockGemm& gemm) {
   gemm.bits == 4 ? multiply_block_rows<Dot, 4>(gemm) : multiply_block_rows<Dot, 8>(gemm);
 }
 
-template <int kPlaces>
-void group_places(const std::byte* from, size_t count, std::byte* to) {
-  for (size_t word = 0; word < count; word += 4 * kPlaces) {
-    std::byte values[4 * kPlaces];
-    std::memcpy(values, from + word, sizeof(values));
-    FL_UNROLL for (int i = 0; i < 4 * kPlaces; ++i) to[word + i] = values[i % 4 * kPlaces + i / 4];
-  }
+// Exchanges the bits of `mask` with those that lie kDistance above them.
+template <int kDistance>
+HWY_INLINE U32 swap_bits(U32 words, uint32_t mask) {
+  const U32 differing = (words ^ hn::ShiftRight<kDistance>(words)) & hn::Set(kU32, mask);
+  return words ^ differing ^ hn::ShiftLeft<kDistance>(differing);
 }
 
 }  // namespace
+
+void deal_weights(std::byte* words, size_t bytes, int bits) {
+  if (bits >= 8) return;
+  for (auto* at = reinterpret_cast<uint32_t*>(words); bytes > 0; at += kLanes, bytes -= kVectorBytes) {
+    const U32 stored = hn::LoadU(kU32, at);
+    hn::StoreU(bits == 4 ? swap_bits<4>(swap_bits<8>(stored, 0x0000FF00), 0x00F000F0)
+                         : swap_bits<6>(swap_bits<12>(stored, 0x0000F0F0), 0x00CC00CC),
+               kU32, at);
+  }
+}
 
 void multiply_blocks(const BlockGemm& gemm) {
   cpu().byte_dot ? multiply_blocks_with<NativeDot>(gemm) : multiply_blocks_with<PortableDot>(gemm);
 }
 
 void dequantize_totals(const BlockGemm& gemm, const DynamicQuantization* rows, const float* sums, const float* bias) {
+  // The totals and the sums are both of lifted weights.
+  const float lowering = 1.0F / static_cast<float>(1 << (8 - gemm.bits));
   for (int row = 0; row < gemm.rows; ++row) {
     const F32 zero_point = math::splat(static_cast<float>(rows[row].zero_point));
-    const F32 scale = math::splat(rows[row].scale);
+    const F32 scale = math::splat(rows[row].scale * lowering);
     for (int lane = 0; lane < kPanelLanes; lane += kLanes) {
       float* total = static_cast<float*>(gemm.totals) + row * kPanelLanes + lane;
       const F32 centred = hn::NegMulAdd(zero_point, hn::LoadU(kF32, sums + lane), hn::Load(kF32, total));
@@ -122,25 +149,17 @@ void dequantize_totals(const BlockGemm& gemm, const DynamicQuantization* rows, c
   }
 }
 
-void order_for_words(const std::byte* from, size_t count, int bits, std::byte* to) {
-  if (bits == 2) group_places<4>(from, count, to);
-  if (bits == 4) group_places<2>(from, count, to);
-  if (bits == 8) std::memmove(to, from, count);
-}
-
 FL_SIMD_END
 
 #if HWY_ONCE
 namespace fastlite::compute {
 
+void deal_weights(std::byte* words, size_t bytes, int bits) { FL_DISPATCH(deal_weights)(words, bytes, bits); }
+
 void multiply_blocks(const BlockGemm& gemm) { FL_DISPATCH(multiply_blocks)(gemm); }
 
 void dequantize_totals(const BlockGemm& gemm, const DynamicQuantization* rows, const float* sums, const float* bias) {
   FL_DISPATCH(dequantize_totals)(gemm, rows, sums, bias);
-}
-
-void order_for_words(const std::byte* from, size_t count, int bits, std::byte* to) {
-  FL_DISPATCH(order_for_words)(from, count, bits, to);
 }
 
 }  // namespace fastlite::compute

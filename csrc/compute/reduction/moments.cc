@@ -1,6 +1,7 @@
 #include "compute/reduction/moments.h"
 
 #include <algorithm>
+#include <cmath>
 
 #define HWY_TARGET_INCLUDE "compute/reduction/moments.cc"
 #include "compute/simd/foreach_target.h"
@@ -40,6 +41,23 @@ void row_moments(const float* input, size_t rows, size_t depth, float factor, fl
   }
 }
 
+void normalize_rms(const float* input, size_t rows, size_t depth, float factor, float epsilon, const float* gains,
+                   float* output) {
+  const size_t group = rows_in_cache(depth);
+  HWY_ALIGN float scales[kLanes] = {};
+  for (size_t first = 0; first < rows; first += group) {
+    const size_t count = std::min(group, rows - first);
+    HWY_NAMESPACE::row_moments(input, count, depth, factor, nullptr, scales);
+    for (size_t r = 0; r < count; ++r, input += depth, output += depth) {
+      const F32 scale = math::splat(1 / std::sqrt(scales[r] + epsilon));
+      for (size_t i = 0; i < depth; i += kLanes) {
+        const F32 normal = hn::LoadU(kF32, input + i) * scale;
+        store_as<float>(gains != nullptr ? normal * hn::LoadU(kF32, gains + i) : normal, output, i, depth);
+      }
+    }
+  }
+}
+
 void column_moments(const float* input, size_t rows, size_t columns, float* means, float* squares) {
   for (size_t column = 0; column < columns; column += kLanes) {
     const float* top = input + column;
@@ -65,6 +83,11 @@ void row_moments(const float* input, size_t rows, size_t depth, float factor, fl
 
 void column_moments(const float* input, size_t rows, size_t columns, float* means, float* squares) {
   FL_DISPATCH(column_moments)(input, rows, columns, means, squares);
+}
+
+void normalize_rms(const float* input, size_t rows, size_t depth, float factor, float epsilon, const float* gains,
+                   float* output) {
+  FL_DISPATCH(normalize_rms)(input, rows, depth, factor, epsilon, gains, output);
 }
 
 }  // namespace fastlite::compute

@@ -11,4 +11,9 @@ void row_moments(const float* input, size_t rows, size_t depth, float factor, fl
 // Of each column. The rows should fit in the cache.
 void column_moments(const float* input, size_t rows, size_t columns, float* means, float* squares);
 
+// Divides each row by the root of `epsilon` plus `factor` times its sum of squares, and multiplies it by `gains`
+// unless that is null.
+void normalize_rms(const float* input, size_t rows, size_t depth, float factor, float epsilon, const float* gains,
+                   float* output);
+
 }  // namespace fastlite::compute

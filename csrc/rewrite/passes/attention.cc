@@ -109,12 +109,6 @@ StridedView side_of(const Stage& product, size_t side) {
           {}};
 }
 
-// A tensor that is broadcast to a shape, by rows.
-StridedView by_rows(const Tensor& tensor, const Shape& shape) {
-  const int last = shape.rank() - 1;
-  return {&tensor, {loops_over(tensor.shape, shape, 0, last), loops_over(tensor.shape, shape, last, last + 1)}, {}};
-}
-
 class Matcher {
  public:
   Matcher(Graph& graph, Stage& first) : graph_(graph), stages_{&first} {}

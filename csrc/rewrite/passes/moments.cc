@@ -1,13 +1,19 @@
 #include "steps/moments.h"
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
 
-// Only a normalization's statistics are matched. However it is then applied, that is one elementwise program.
+// An RMS normalization of rows is matched whole. Of others only the statistics are: however those are then applied,
+// that is one elementwise program.
 namespace fastlite::rewrite {
 namespace {
+
+// Elementwise programs fill their vectors with several shorter rows.
+constexpr int kShortestNormalizedRow = 16;
 
 // The axes that a float32 reduction of that kind runs over, if they are adjacent.
 std::optional<steps::Moments> reduction_of(const Stage* stage, ReduceKind kind) {
@@ -72,6 +78,73 @@ void drop_correction(Graph& graph, Stage& stage) {
   graph.absorb_if_unread(mean->input(), clamped);
 }
 
+// Follows the only reader of each stage's output, through reshapes.
+class Chain {
+ public:
+  Chain(const Graph& graph, std::vector<Stage*> stages) : graph_(graph), stages_(std::move(stages)) {}
+
+  const std::vector<Stage*>& stages() const { return stages_; }
+  const Tensor& output() const { return stages_.back()->output(); }
+  Stage* next() {
+    Stage* stage = graph_.only_reader(output());
+    for (; stage != nullptr && stage->as<ir::Reshape>() != nullptr; stage = graph_.only_reader(output())) {
+      stages_.push_back(stage);
+    }
+    return stage;
+  }
+  template <typename Kind>
+  bool take(Kind kind) {
+    Stage* stage = next();
+    if (is(stage, kind)) stages_.push_back(stage);
+    return is(stage, kind);
+  }
+  std::optional<float> take_scalar(BinaryKind kind) {
+    const Stage* stage = next();
+    const auto value = is(stage, kind) ? float_scalar(other_input(*stage, output())) : std::nullopt;
+    if (value) take(kind);
+    return value;
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<Stage*> stages_;
+};
+
+// x * rsqrt(mean(x * x) + epsilon) or x / sqrt(...), and then perhaps times gains.
+void fuse_rms_normalization(Graph& graph, Stage& reduction) {
+  std::optional<steps::Moments> moments = reduction_of(&reduction, ReduceKind::kMean);
+  if (!moments) moments = reduction_of(&reduction, ReduceKind::kSum);
+  Stage* square = moments ? graph.writer(reduction.input()) : nullptr;
+  const Tensor* rows = squared_by(square);
+  if (rows == nullptr || graph.only_reader(reduction.input()) != &reduction || moments->inner != 1 ||
+      moments->length != rows->shape.from_end(0) || moments->length < kShortestNormalizedRow) {
+    return;
+  }
+  Chain chain(graph, {square, &reduction});
+  moments->factor *= chain.take_scalar(BinaryKind::kMul).value_or(1);
+  const float epsilon = chain.take_scalar(BinaryKind::kAdd).value_or(0);
+  const bool divides = chain.take(UnaryKind::kSqrt);
+  if (!divides && !chain.take(UnaryKind::kRsqrt)) return;
+  const Stage* scaling = chain.next();
+  const Tensor& root = chain.output();
+  if (!chain.take(divides ? BinaryKind::kDiv : BinaryKind::kMul) || &other_input(*scaling, root) != rows ||
+      (divides && scaling->inputs[0] != rows) || chain.output().shape != rows->shape ||
+      root.shape.padded_to(rows->shape.rank()) != kept_shape(reduction)) {
+    return;
+  }
+  const Stage* gaining = graph.only_reader(chain.output());
+  const Tensor* gains = is(gaining, BinaryKind::kMul) ? &other_input(*gaining, chain.output()) : nullptr;
+  const bool gains_by_column = gains != nullptr && gains != &chain.output() && gains->elements() == moments->length &&
+                               gains->shape.from_end(0) == moments->length;
+  if (gains_by_column) chain.take(BinaryKind::kMul);
+  const auto build = [moments = *moments, epsilon](const steps::Setup& /*setup*/) {
+    return steps::compile_rms_normalization(moments, epsilon);
+  };
+  Stage stage({rows, gains_by_column ? gains : nullptr}, {&chain.output()}, build);
+  stage.name = "RMS_NORMALIZATION";
+  graph.replace(chain.stages(), std::move(stage));
+}
+
 void fuse_squares(Graph& graph, Stage& reduction) {
   std::optional<steps::Moments> moments = reduction_of(&reduction, ReduceKind::kMean);
   if (!moments) moments = reduction_of(&reduction, ReduceKind::kSum);
@@ -100,6 +173,7 @@ void fuse_squares(Graph& graph, Stage& reduction) {
 
 void fuse_moments(Graph& graph) {
   graph.visit([&](Stage& stage) { drop_correction(graph, stage); });
+  graph.visit([&](Stage& stage) { fuse_rms_normalization(graph, stage); });
   graph.visit([&](Stage& stage) { fuse_squares(graph, stage); });
 }
 

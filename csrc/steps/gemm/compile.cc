@@ -1,8 +1,8 @@
 #include "steps/gemm/compile.h"
 
-#include "steps/gemm/blockwise_step.h"
 #include "steps/gemm/int16_step.h"
 #include "steps/gemm/product_step.h"
+#include "steps/gemm/projections.h"
 #include "steps/gemm/winograd.h"
 #include "steps/stored_weights.h"
 #include "steps/tiny_product.h"
@@ -53,7 +53,9 @@ gemm::Geometry matrix_geometry(const ir::Op& op) {
 std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup,
                                             const Fusion& fusion) {
   if (op.input().type == DType::kInt16) return make_int16_step(op, geometry, clamp, setup, fusion);
-  if (suits_blockwise_step(op)) return make_blockwise_step(op, geometry, clamp, setup, fusion);
+  if (op.input(1).shape.rank() == 2 && !geometry.depth_major_weights) {
+    if (auto step = make_matrix_step({op, clamp, fusion}, setup)) return step;
+  }
   return std::make_unique<ProductStep>(op, std::move(geometry), clamp, setup, fusion);
 }
 

@@ -43,10 +43,11 @@ struct Share {
   int index = 0;
   int count = 1;
   bool backward = false;  // its panels run last to first
+  int length = 1;         // with those that follow it
 
   template <typename T>
   std::span<T> of(std::span<T> all) const {
-    return count == 1 ? all : all.first(all.size() * (index + 1) / count).subspan(all.size() * index / count);
+    return count == 1 ? all : all.first(all.size() * (index + length) / count).subspan(all.size() * index / count);
   }
 };
 

@@ -153,7 +153,7 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   compute::Gemm gemm{.slice_offsets = slice_offsets_.data(),
                      .kc = packing_.kc(),
                      .run_slices = packing_.run_slices(),
-                     .streams_weights = streams_weights_,
+                     .streams_weights = streams_weights_ || block.streams_weights,
                      .pairs_overflow = packing_.pairs_overflow(operands.weights),
                      .channel_terms = operands.channel_terms,
                      .epilogue = &operands.epilogue,

@@ -36,6 +36,7 @@ struct Block {
   int chunk = 0;                 // pixels that meet every panel before the next ones do
   std::byte* scratch = nullptr;  // of Product::scratch_bytes, for each line
   const std::byte* stored_weights = nullptr;
+  bool streams_weights = false;  // other layers' weights drive these from the caches
 };
 
 inline constexpr int kLargestChunk = 32 * compute::kTilePixelsMultiple;
