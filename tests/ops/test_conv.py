@@ -65,7 +65,7 @@ def test_tiled_winograd(rng, dilation, padding, activation):
 
 
 @given(rngs, st.integers(3, 13), st.integers(1, 3), paddings, activations)
-def test_vertical_winograd(rng, rows, stride, padding, activation):
+def test_large_filters(rng, rows, stride, padding, activation):
     image = (rng.integers(1, 3), rng.integers(24, 40), rng.integers(64, 80), rng.integers(3, 9))
     size = (rows, rng.integers(9, 14))
     check(

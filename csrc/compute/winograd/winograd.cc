@@ -77,6 +77,43 @@ HWY_INLINE void spread_tile(const float* from, ptrdiff_t row_step, ptrdiff_t col
   }
 }
 
+// Added to a sum of squares, in place of those that underflow.
+constexpr float kLostSquares = 0x1p-120F;
+
+template <int kSize>
+HWY_INLINE void measure_tile(const float* from, ptrdiff_t row_step, ptrdiff_t column_step, const TilePlace& place,
+                             float* to, ptrdiff_t stride) {
+  constexpr int kSpan = kSize + 2;
+  F32 squares[]{hn::Set(kF32, kLostSquares), hn::Zero(kF32), hn::Zero(kF32), hn::Zero(kF32)};
+  F32 smallest[]{hn::Inf(kF32), hn::Inf(kF32)};
+  F32 least[kSize], triples[kSpan][kSize];
+  FL_UNROLL for (int y = 0; y < kSpan; ++y) {
+    F32 sizes[kSpan];
+    FL_UNROLL for (int x = 0; x < kSpan; ++x) {
+      sizes[x] = hn::Abs(hn::LoadU(kF32, from + x * column_step));
+      squares[(y * kSpan + x) % 4] = hn::MulAdd(sizes[x], sizes[x], squares[(y * kSpan + x) % 4]);
+      smallest[x % 2] = hn::Min(smallest[x % 2], sizes[x]);
+    }
+    advance(from, row_step);
+    // Two neighbouring windows share the sum of their middle pair, along both axes.
+    FL_UNROLL for (int x = 0; x < kSize; ++x) triples[y][x] = sizes[x | 1] + sizes[(x | 1) + 1] + sizes[x + x % 2 * 2];
+    if (y < 3 || y % 2 == 0) continue;
+    const int top = y - 3;
+    if (top > 0 && top >= place.output_rows) continue;
+    FL_UNROLL for (int x = 0; x < kSize; ++x) {
+      const F32 outer = y - 2 < place.output_rows ? hn::Min(triples[top][x], triples[y][x]) : triples[top][x];
+      const F32 window = triples[top + 1][x] + triples[top + 2][x] + outer;
+      least[x] = top == 0 ? window : hn::Min(least[x], window);
+    }
+  }
+  FL_UNROLL for (int x = 1; x < kSize; ++x) {
+    if (x < place.output_columns) least[0] = hn::Min(least[0], least[x]);
+  }
+  hn::Store(least[0], kF32, to + kWindowFloorPosition * stride);
+  hn::Store(hn::Min(smallest[0], smallest[1]), kF32, to + kPixelFloorPosition * stride);
+  hn::Store(squares[0] + squares[1] + (squares[2] + squares[3]), kF32, to + kEnergyPosition * stride);
+}
+
 // Positions are numbered down the columns.
 template <int kSize>
 void spread_tiles(const WinogradTiles tiles, const float* input) {
@@ -100,8 +137,13 @@ void spread_tiles(const WinogradTiles tiles, const float* input) {
           hn::Store(hn::LoadU(kF32, from + y * row_step + x * column_step), kF32, padded[y][x]);
         }
       }
-      spread_tile<kSpan>(inside ? from : padded[0][0], inside ? row_step : kSpan * kLanes,
-                         inside ? column_step : kLanes, transformed + channel, tiles.position_stride);
+      const float* corner = inside ? from : padded[0][0];
+      const ptrdiff_t down = inside ? row_step : kSpan * kLanes;
+      const ptrdiff_t across = inside ? column_step : kLanes;
+      float* to = transformed + channel;
+      spread_tile<kSpan>(corner, down, across, to, tiles.position_stride);
+      measure_tile<kSize>(corner, down, across, place, to + kSpan * kSpan * tiles.position_stride,
+                          tiles.position_stride);
     }
     transformed += tiles.tile_stride;
   }
@@ -147,23 +189,47 @@ void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epil
   (tiles.size == 4 ? gather_tiles<4> : gather_tiles<2>)(tiles, bias, epilogue, to);
 }
 
-void mix_rows(const std::array<const float*, kMaxMixedRows>& inputs, std::span<const MixingWeights> weights,
-              size_t length, float* outputs, ptrdiff_t output_stride) {
-  for (size_t i = 0; i < length; i += kLanes) {
-    F32 values[kMaxMixedRows];
-    FL_UNROLL for (int row = 0; row < kMaxMixedRows; ++row) {
-      values[row] = inputs[row] != nullptr ? hn::LoadU(kF32, inputs[row] + i) : hn::Zero(kF32);
+void find_risky_tiles(const WinogradTiles& products, const float* factors, bool* risky) {
+  const float* checks = products.transformed + (products.size + 2) * (products.size + 2) * products.position_stride;
+  for (size_t tile = 0; tile < products.places.size(); ++tile, checks += products.tile_stride) {
+    auto fails = hn::FirstN(kF32, 0);
+    for (int channel = 0; channel < products.channels; channel += kLanes) {
+      const auto at = [&](int position)
+                          HWY_ATTR { return hn::Load(kF32, checks + position * products.position_stride + channel); };
+      const F32 floor = at(kWindowFloorPosition) + at(kPixelFloorPosition);
+      // An infinite or NaN energy fails too.
+      fails = hn::Or(fails, hn::AndNot(floor * floor > at(kEnergyPosition) * hn::LoadU(kF32, factors + channel),
+                                       hn::FirstN(kF32, products.channels - channel)));
     }
-    float* to = outputs + i;
-    for (const MixingWeights& factors : weights) {
+    risky[tile] = !hn::AllFalse(kF32, fails);
+  }
+}
+
+void transform_filters(const FilterTransform& transform, const float* taps, size_t length, float* positions) {
+  for (size_t i = 0; i < length; i += kLanes) {
+    F32 values[kWinogradTaps];
+    F32 least = hn::Inf(kF32), total = hn::Zero(kF32), squares = hn::Zero(kF32);
+    FL_UNROLL for (int tap = 0; tap < kWinogradTaps; ++tap) {
+      values[tap] = hn::LoadU(kF32, taps + tap * length + i);
+      least = hn::Min(least, hn::Abs(values[tap]));
+      total += hn::Abs(values[tap]);
+      squares = hn::MulAdd(values[tap], values[tap], squares);
+    }
+    float* to = positions + i;
+    for (const auto& factors : transform.mixing) {
       // Three short chains, so that the additions need not wait for each other.
       F32 sums[3];
-      FL_UNROLL for (int row = 0; row < kMaxMixedRows; ++row) {
-        sums[row % 3] = add_scaled(row < 3 ? hn::Zero(kF32) : sums[row % 3], factors[row], values[row]);
+      FL_UNROLL for (int tap = 0; tap < kWinogradTaps; ++tap) {
+        sums[tap % 3] = add_scaled(tap < 3 ? hn::Zero(kF32) : sums[tap % 3], factors[tap], values[tap]);
       }
-      store_first(sums[0] + sums[1] + sums[2], kF32, to, length - i);
-      to += output_stride;
+      hn::StoreU(sums[0] + sums[1] + sums[2], kF32, to);
+      to += length;
     }
+    total *= hn::Set(kF32, transform.floor_cap);
+    least = hn::Min(least, total * hn::Set(kF32, 1.0F / kWinogradTaps));
+    hn::StoreU(least, kF32, to + kWindowFloorPosition * length);
+    hn::StoreU(hn::ZeroIfNegative(add_scaled(total, -kWinogradTaps, least)), kF32, to + kPixelFloorPosition * length);
+    hn::StoreU(squares + hn::Set(kF32, kLostSquares), kF32, to + kEnergyPosition * length);
   }
 }
 
@@ -178,9 +244,12 @@ void transform_outputs(const WinogradTiles& tiles, const float* bias, const Epil
   FL_DISPATCH(transform_outputs)(tiles, bias, epilogue, to);
 }
 
-void mix_rows(const std::array<const float*, kMaxMixedRows>& inputs, std::span<const MixingWeights> weights,
-              size_t length, float* outputs, ptrdiff_t output_stride) {
-  FL_DISPATCH(mix_rows)(inputs, weights, length, outputs, output_stride);
+void find_risky_tiles(const WinogradTiles& products, const float* factors, bool* risky) {
+  FL_DISPATCH(find_risky_tiles)(products, factors, risky);
+}
+
+void transform_filters(const FilterTransform& transform, const float* taps, size_t length, float* positions) {
+  FL_DISPATCH(transform_filters)(transform, taps, length, positions);
 }
 
 }  // namespace fastlite::compute

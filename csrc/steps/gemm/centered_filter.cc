@@ -49,8 +49,7 @@ CenteredFilter::LongPanel center_panel(const Packing& packing, const Panel& pane
 std::shared_ptr<const CenteredFilter> CenteredFilter::make(const Packing& packing, const Constant& weights,
                                                            int zero_point) {
   return weights.derived<CenteredFilter>(text("centered ", zero_point, packing.key()), [&] {
-    const std::vector<int64_t>& runs = packing.filter().runs;
-    if (zero_point <= INT8_MIN || zero_point >= INT8_MAX || std::ranges::count(runs, Filter::kZeros) > 0) {
+    if (zero_point <= INT8_MIN || zero_point >= INT8_MAX) {
       return std::make_shared<CenteredFilter>();
     }
     auto filter = std::make_shared<CenteredFilter>();

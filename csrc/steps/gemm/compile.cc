@@ -67,7 +67,6 @@ std::unique_ptr<Step> compile_conv(const ir::Op& op, const Setup& setup, const F
   }
   if (conv.groups == 1 && has_float_constants(op) && op.input().elements() > 0) {
     if (auto step = gemm::make_tiled_winograd(op, setup, fusion)) return step;
-    if (auto step = gemm::make_vertical_winograd(op, setup, fusion)) return step;
   }
   return gemm::compile_product(op, image_geometry<ir::Conv>(op, gemm::Axis::of_convolution, conv.groups), conv.clamp,
                                setup, fusion);

@@ -107,9 +107,7 @@ const std::byte* Packing::channel_row(const std::byte* weights, int64_t first, s
   std::byte* row = scratch;
   for (const int64_t start : filter_.runs) {
     const WeightRun run{first + start, filter_.run_length, filter_.depth_stride};
-    if (start == Filter::kZeros) {
-      std::fill_n(row, padded_length * element_size_, std::byte{0});
-    } else if (operands_ == Operands::kBytes) {
+    if (operands_ == Operands::kBytes) {
       read_weights(filter_.type, weights, run, reinterpret_cast<int8_t*>(row));
       std::fill_n(row + filter_.run_length, padding, std::byte{0});
     } else {

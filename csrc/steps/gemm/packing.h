@@ -14,8 +14,6 @@ namespace fastlite::steps::gemm {
 
 // Which stored weights a product uses. Each channel has the same runs, and a run meets consecutive inputs.
 struct Filter {
-  static constexpr int64_t kZeros = -1;  // in place of a run
-
   DType type = DType::kFloat32;
   int groups = 1;
   int channels = 0;  // in each group

@@ -4,13 +4,10 @@
 
 #include "steps/fusion.h"
 
-// Float convolutions with fewer multiplications. Both take an ungrouped Conv with constant weights and bias, and
-// return null unless they are faster than the plain product.
 namespace fastlite::steps::gemm {
 
-// For 3x3 filters with stride 1, on square tiles.
+// A float 3x3 convolution with fewer multiplications, for an ungrouped Conv with constant weights and bias. Null unless
+// it is faster than the plain product, and the setup allows other rounding than the reference's.
 std::unique_ptr<Step> make_tiled_winograd(const ir::Op& op, const Setup& setup, const Fusion& fusion);
-// For filters of 3 to 13 rows with a vertical stride of 1, along that axis alone.
-std::unique_ptr<Step> make_vertical_winograd(const ir::Op& op, const Setup& setup, const Fusion& fusion);
 
 }  // namespace fastlite::steps::gemm
