@@ -1,15 +1,13 @@
 #include "base/buffer.h"
 
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <new>
 #include <utility>
 
-#include "base/limits.h"
 #include "base/shape.h"
+#include "platform/platform.h"
 
 namespace fastlite {
 namespace {
@@ -26,16 +24,20 @@ constexpr size_t kPopulatedBytes = size_t{4} << 20;
 
 }  // namespace
 
-Buffer::Buffer(size_t bytes) : size_(bytes) {
+Buffer::Buffer(size_t bytes) { allocate(bytes, bytes <= kPopulatedBytes); }
+
+Buffer Buffer::untouched(size_t bytes) {
+  Buffer buffer;
+  buffer.allocate(bytes, false);
+  return buffer;
+}
+
+void Buffer::allocate(size_t bytes, bool present) {
   if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
-  if (bytes >= kMappedBytes) {
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (bytes <= kPopulatedBytes ? MAP_POPULATE : 0);
-    block_ = mmap(nullptr, bytes + kReadSlack, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (block_ == MAP_FAILED) throw std::bad_alloc();
-  } else {
-    block_ = std::calloc(bytes + kAlignment + kReadSlack, 1);
-    if (block_ == nullptr) throw std::bad_alloc();
-  }
+  block_ = bytes >= kMappedBytes ? platform::map_pages(bytes + kReadSlack, present)
+                                 : std::calloc(bytes + kAlignment + kReadSlack, 1);
+  if (block_ == nullptr) throw std::bad_alloc();
+  size_ = bytes;
   const auto address = reinterpret_cast<uintptr_t>(block_);
   data_ = static_cast<std::byte*>(block_) + (round_up(address, kAlignment) - address);
 }
@@ -55,7 +57,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 
 Buffer::~Buffer() {
   if (size_ >= kMappedBytes) {
-    munmap(block_, size_ + kReadSlack);
+    platform::unmap_pages(block_, size_ + kReadSlack);
   } else {
     std::free(block_);
   }

@@ -18,6 +18,9 @@ class Buffer {
   Buffer& operator=(Buffer&& other) noexcept;
   ~Buffer();
 
+  // For memory that may never be used: a large buffer costs nothing until it is touched.
+  static Buffer untouched(size_t bytes);
+
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
   template <typename T>
@@ -26,6 +29,8 @@ class Buffer {
   }
 
  private:
+  void allocate(size_t bytes, bool present);
+
   void* block_ = nullptr;
   std::byte* data_ = nullptr;
   size_t size_ = 0;

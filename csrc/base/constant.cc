@@ -1,43 +1,34 @@
 #include "base/constant.h"
 
-#include <pthread.h>
-
 #include <atomic>
-#include <map>
 #include <mutex>
-#include <new>
 #include <utility>
+
+#include "base/fork_safe_mutex.h"
 
 namespace fastlite {
 namespace {
 
 std::atomic<uint64_t> next_id{1};
 
-// One lock for all constants: it is taken only while planning, and a single lock can be held across fork.
-std::recursive_mutex& planning_mutex() {
-  static std::recursive_mutex mutex;
-  static const int registered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { new (&mutex) std::recursive_mutex; });
-  static_cast<void>(registered);
-  return mutex;
-}
-
 }  // namespace
 
 struct Constant::State {
+  ForkSafeMutex mutex;
   Bytes resident;
   std::weak_ptr<const std::byte> borrowed;
   std::unique_ptr<Source> source;
+  std::shared_ptr<WeightStore> store;
   bool released = false;
-  std::map<std::string, std::weak_ptr<const void>> derived;
 };
 
 Constant::Constant(Buffer bytes) : Constant(bytes.size(), nullptr) { state_->resident = share(std::move(bytes)); }
 
-Constant::Constant(size_t size, Bytes resident, std::unique_ptr<Source> source)
+Constant::Constant(size_t size, Bytes resident, std::unique_ptr<Source> source, std::shared_ptr<WeightStore> store)
     : size_(size), id_(next_id++), state_(std::make_unique<State>()) {
   state_->resident = std::move(resident);
   state_->source = std::move(source);
+  state_->store = std::move(store);
 }
 
 Constant::~Constant() = default;
@@ -49,7 +40,7 @@ Constant::Bytes Constant::share(Buffer bytes) {
 
 Constant::Bytes Constant::bytes() const {
   if (!state_->source) return state_->resident;
-  const std::scoped_lock lock(planning_mutex());
+  const std::scoped_lock lock(state_->mutex);
   if (state_->resident) return state_->resident;
   Bytes found = state_->borrowed.lock();
   if (!found) state_->borrowed = found = state_->source->read();
@@ -59,26 +50,20 @@ Constant::Bytes Constant::bytes() const {
 
 void Constant::release() const {
   if (!state_->source) return;
-  const std::scoped_lock lock(planning_mutex());
+  const std::scoped_lock lock(state_->mutex);
   if (state_->released || !state_->source->retire(state_->resident.get())) return;
   state_->released = true;
   state_->borrowed = std::exchange(state_->resident, nullptr);
 }
 
-std::shared_ptr<const void> Constant::derive(const std::string& key,
-                                             FunctionRef<std::shared_ptr<const void>()> make) const {
-  const std::scoped_lock lock(planning_mutex());
-  auto& cache = state_->derived;
-  if (const auto entry = cache.find(key); entry != cache.end()) {
-    if (auto found = entry->second.lock()) return found;
-  }
-  auto made = make();
-  // Sweeping at powers of two keeps insertion cheap where many nodes derive from one constant.
-  if ((cache.size() & (cache.size() - 1)) == 0) {
-    std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
-  }
-  cache[key] = made;
-  return made;
+bool Constant::is_read_in_parts() const { return state_->source && state_->source->is_read_in_parts(); }
+
+void Constant::read_part(size_t offset, std::span<std::byte> part) const { state_->source->read_part(offset, part); }
+
+std::shared_ptr<WeightStore> Constant::store() const {
+  const std::scoped_lock lock(state_->mutex);
+  if (!state_->store) state_->store = std::make_shared<WeightStore>();
+  return state_->store;
 }
 
 }  // namespace fastlite

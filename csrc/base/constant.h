@@ -3,10 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
+#include <span>
+#include <typeinfo>
 
 #include "base/buffer.h"
-#include "base/function_ref.h"
+#include "base/weight_store.h"
 
 namespace fastlite {
 
@@ -23,11 +24,15 @@ class Constant {
     virtual Bytes read() = 0;
     // Called once, before the bytes in memory (null if never read) are dropped; false keeps them.
     virtual bool retire(const std::byte* bytes) = 0;
+    // As the Constant's methods of these names.
+    virtual bool is_read_in_parts() const { return false; }
+    virtual void read_part(size_t /*offset*/, std::span<std::byte> /*part*/) const {}
   };
 
   explicit Constant(Buffer bytes);
-  // `resident` may be null where there is a source.
-  Constant(size_t size, Bytes resident, std::unique_ptr<Source> source = nullptr);
+  // `resident` may be null where there is a source. Without the model's store, it starts one of its own.
+  Constant(size_t size, Bytes resident, std::unique_ptr<Source> source = nullptr,
+           std::shared_ptr<WeightStore> store = nullptr);
   ~Constant();
 
   static Bytes share(Buffer bytes);
@@ -39,16 +44,23 @@ class Constant {
   // Says that the bytes are packed elsewhere. They go once nobody holds them.
   void release() const;
 
-  // Something computed from this constant, such as packed weights: made once for each key, and kept while anyone holds
-  // it. The key must cover the type and all else that `make` reads.
+  // Whether it is a large table that stays in the model's file. Lookups then use `read_part` and not `bytes`.
+  bool is_read_in_parts() const;
+  // Throws if the file has changed.
+  void read_part(size_t offset, std::span<std::byte> part) const;
+
+  std::shared_ptr<WeightStore> store() const;
+  // Something computed from this constant, such as packed weights: made once, and kept while anyone holds it. The
+  // lambda `make` returns a std::shared_ptr<T>. Its place in the source names the format, and `key` must cover all that
+  // it reads beside this constant.
   template <typename T, typename Make>
-  std::shared_ptr<const T> derived(const std::string& key, const Make& make) const {
-    return std::static_pointer_cast<const T>(derive(key, [&]() -> std::shared_ptr<const void> { return make(); }));
+  std::shared_ptr<const T> derived(const Key& key, const Make& make) const {
+    const auto erased = [&]() -> std::shared_ptr<const void> { return make(); };
+    return std::static_pointer_cast<const T>(store()->find_or_make({&typeid(Make), id_, key}, erased));
   }
 
  private:
   struct State;
-  std::shared_ptr<const void> derive(const std::string& key, FunctionRef<std::shared_ptr<const void>()> make) const;
 
   size_t size_;
   uint64_t id_;

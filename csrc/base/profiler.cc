@@ -1,7 +1,8 @@
 #include "base/profiler.h"
 
-#include <chrono>
 #include <utility>
+
+#include "platform/platform.h"
 
 namespace fastlite {
 
@@ -19,9 +20,7 @@ Profiler::Scope::~Scope() {
   --profiler_.depth_;
 }
 
-int64_t Profiler::now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
+int64_t Profiler::now_ns() { return platform::now_ns(); }
 
 void Profiler::add(Event event) {
   event.depth = depth_;

@@ -4,13 +4,12 @@
 
 #include "base/function_ref.h"
 
-struct pthreadpool;
-
 namespace fastlite {
 
 class Team;
 
-// An interpreter's threads, shared by its kernels and delegates. They start on first use, and again after fork.
+// An interpreter's threads, shared by its kernels and delegates. They start on first use, and again after fork. If
+// the system will not start them all, the tasks run on fewer.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads = 1) : threads_(threads) {}
@@ -19,8 +18,6 @@ class ThreadPool {
   ~ThreadPool();
 
   int threads() const { return threads_; }
-  // Null for one thread. It changes after fork.
-  pthreadpool* handle();
 
   // Calls body(task, thread) for each task in [0, tasks), with `thread` below threads(). Each thread starts on a
   // contiguous share of the tasks and then steals. The body must not throw or use the pool.
@@ -36,22 +33,20 @@ class ThreadPool {
     }
   }
 
-  // Calls `work` on this thread with the others standing by, which makes each `run` and `split` inside it cheaper. It
-  // must not use `handle`.
+  // Calls `work`, which is one invoke, on this thread. The others stay awake between its calls of `run` and `split`,
+  // and go to sleep soon after it.
   void with_threads_ready(FunctionRef<void()> work);
-  // How many calls have been spread over threads.
-  int64_t spread_calls() const { return spread_calls_; }
 
  private:
+  Team* live_team();
   void split_among_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body);
 
   int threads_;
-  pthreadpool* pool_ = nullptr;
   int fork_generation_ = 0;
   Team* team_ = nullptr;  // owned; a plain pointer keeps pools of one thread free to make
-  bool team_ready_ = false;
+  bool invoking_ = false;
+  bool invoke_has_spread_ = false;
   bool last_was_spread_ = false;
-  int64_t spread_calls_ = 0;
 };
 
 }  // namespace fastlite

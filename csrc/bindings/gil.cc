@@ -1,19 +1,17 @@
 #include "bindings/gil.h"
 
-#include <unistd.h>
-
 #include <cfenv>
 #include <cstdint>
-#include <ctime>
 #include <utility>
 
 #include "bindings/errors.h"
+#include "platform/platform.h"
 
 namespace fastlite::bindings {
 namespace {
 
 // Each poll may wait 5 ms for the GIL.
-constexpr int64_t kPollMilliseconds = 200;
+constexpr int64_t kPollNanoseconds = 200'000'000;
 
 struct Released {
   PyThreadState* thread;
@@ -22,24 +20,13 @@ struct Released {
 
 thread_local Released* released = nullptr;
 
-int64_t milliseconds() {
-#ifdef CLOCK_MONOTONIC_COARSE
-  constexpr clockid_t kClock = CLOCK_MONOTONIC_COARSE;  // several times cheaper to read
-#else
-  constexpr clockid_t kClock = CLOCK_MONOTONIC;
-#endif
-  timespec now{};
-  clock_gettime(kClock, &now);
-  return (int64_t{now.tv_sec} * 1000) + (now.tv_nsec / 1'000'000);
-}
-
 // When Python is exiting, it ends a daemon thread that asks for the GIL by unwinding its stack. That would run our
 // destructors without the GIL, so the thread sleeps instead.
 void sleep_if_ended(FunctionRef<void()> c_call) {
   try {
     c_call();
   } catch (...) {
-    while (true) pause();
+    platform::sleep_forever();
   }
 }
 
@@ -94,9 +81,9 @@ py::object call_python(py::handle function, const py::tuple& arguments) {
 void poll_signals() {
   Released* const current = released;
   if (current == nullptr) return;
-  const int64_t now = milliseconds();
+  const int64_t now = platform::coarse_now_ns();
   if (now < current->next_poll) return;
-  if (std::exchange(current->next_poll, now + kPollMilliseconds) == 0) return;
+  if (std::exchange(current->next_poll, now + kPollNanoseconds) == 0) return;
   with_gil([] {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   });

@@ -2,16 +2,13 @@
 #include <mutex>
 #include <utility>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "base/interrupt.h"
 #include "bindings/custom_ops.h"
 #include "bindings/default_delegates.h"
 #include "bindings/engine.h"
 #include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "platform/platform.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -60,12 +57,6 @@ void open(py::handle interpreter, const LoadedModel& loaded, py::handle keeper, 
   }
 }
 
-void release_free_memory() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 }  // namespace
 
 void bind_lifetime(py::module_& module) {
@@ -80,7 +71,7 @@ void bind_lifetime(py::module_& module) {
              [](py::handle interpreter) { return LoadedModel{Access(interpreter)->core().context().model}; });
   module.def("close", [](py::handle interpreter) {
     replace_engine(interpreter, nullptr);
-    release_free_memory();
+    platform::trim_heap();
   });
   py::module_::import("os").attr("register_at_fork")(
       py::arg("before") = py::cpp_function(CallLock::before_fork),

@@ -75,6 +75,7 @@ class PythonDelegate final : public ir::Delegate {
       : name_(std::move(name)), refusal_(keeper, refusal), compile_(keeper, compile), shapes_(keeper, shapes) {}
 
   std::string name() const override { return name_; }
+  bool is_plugin() const override { return true; }
 
   std::vector<std::string> claim(const ir::Site& site, std::span<const int> candidates) override {
     std::vector<std::string> reasons;

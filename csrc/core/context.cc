@@ -1,10 +1,15 @@
 #include "core/context.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/subgraph.h"
 
 namespace fastlite {
+
+bool Settings::has_plugins() const {
+  return !custom_kernels.empty() || std::ranges::any_of(delegates, &ir::Delegate::is_plugin);
+}
 
 Context::Context(std::shared_ptr<const model::Model> loaded, Settings chosen)
     : model(std::move(loaded)), settings(std::move(chosen)), pool(settings.threads) {}

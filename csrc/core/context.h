@@ -27,6 +27,9 @@ struct Settings {
   bool keep_node_order = false;  // partitions are runs of consecutive nodes
   bool single_node_partitions = false;
   std::map<std::string, Registration, std::less<>> custom_kernels;  // by name; they go ahead of the registry's
+
+  // Whether the user's code may run.
+  bool has_plugins() const;
 };
 
 // What one interpreter's subgraphs and kernels share.
@@ -46,7 +49,8 @@ struct Context {
   ThreadPool pool;
   State state;
   Profiler* profiler = nullptr;
-  int nesting = 0;  // subgraphs being allocated or invoked
+  bool keeps_variables = false;  // an allocation then resets only those that change shape
+  int nesting = 0;               // subgraphs being allocated or invoked
   std::vector<std::unique_ptr<Subgraph>> subgraphs;
 };
 

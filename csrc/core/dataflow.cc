@@ -17,8 +17,8 @@ void make_writable(Tensor& tensor, Storage storage) {
   tensor.bytes = byte_size(tensor.type, tensor.shape);
 }
 
-// Returns which tensors have a value once the graph has run.
-std::vector<bool> trace_values(Plan& plan) {
+// Checks that each tensor is written once, before it is read.
+void trace_values(Plan& plan) {
   const model::Subgraph& source = plan.graph.source();
   std::vector<bool> has_value(plan.tensors.size());
   for (const Tensor& tensor : plan.tensors) has_value[tensor.index] = tensor.storage == Storage::kPersistent;
@@ -48,12 +48,11 @@ std::vector<bool> trace_values(Plan& plan) {
       has_value[index] = true;
     }
   }
-  return has_value;
 }
 
 }  // namespace
 
-void classify_tensors(Plan& plan, const PlanRequest& request, bool preserve_all) {
+void classify_tensors(Plan& plan, const PlanRequest& request) {
   const model::Subgraph& source = plan.graph.source();
   for (size_t position = 0; position < source.inputs.size(); ++position) {
     Tensor& input = plan.tensors[source.inputs[position]];
@@ -63,16 +62,13 @@ void classify_tensors(Plan& plan, const PlanRequest& request, bool preserve_all)
   for (Tensor& tensor : plan.tensors) {
     if (tensor.source->is_variable) make_writable(tensor, Storage::kPersistent);
   }
-  const std::vector<bool> has_value = trace_values(plan);
+  trace_values(plan);
   for (const int index : request.dynamic) plan.tensors[index].storage = Storage::kDynamic;
   const auto keep = [&](int index) {
     if (plan.tensors[index].storage == Storage::kNone) plan.tensors[index].storage = Storage::kPersistent;
   };
   for (const int index : source.outputs) keep(index);
   for (const int index : request.kept) keep(index);
-  for (const Tensor& tensor : plan.tensors) {
-    if (preserve_all && has_value[tensor.index]) keep(tensor.index);
-  }
 }
 
 }  // namespace fastlite

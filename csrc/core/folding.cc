@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/context.h"
+#include "model/schema.h"
 
 namespace fastlite {
 namespace {
@@ -73,6 +74,13 @@ class Recomputation final : public Constant::Source {
   DetachedNode node_;
 };
 
+std::shared_ptr<WeightStore> store_of(const KernelStep& step) {
+  for (const Tensor* input : step.inputs()) {
+    if (input != nullptr && input->constant) return input->constant->store();
+  }
+  return nullptr;
+}
+
 struct FoldedOutputs {
   std::deque<Constant> values;
   std::vector<Shape> shapes;
@@ -86,28 +94,38 @@ std::shared_ptr<const FoldedOutputs> compute_outputs(const KernelStep& step) {
   const auto stored = [](const Tensor* input) { return input == nullptr || input->storage == Storage::kConstant; };
   if (step.outputs().size() == 1 && first.storage != Storage::kDynamic && first.bytes >= kLazyBytes &&
       std::ranges::all_of(step.inputs(), stored)) {
-    folded->values.emplace_back(first.bytes, nullptr, std::make_unique<Recomputation>(std::move(node)));
+    folded->values.emplace_back(first.bytes, nullptr, std::make_unique<Recomputation>(std::move(node)), store_of(step));
     folded->shapes.push_back(first.shape);
     return folded;
   }
   for (const Tensor& output : node.evaluate()) {
-    folded->values.emplace_back(output.bytes, bytes_of(output));
+    folded->values.emplace_back(output.bytes, bytes_of(output), nullptr, store_of(step));
     folded->shapes.push_back(output.shape);
   }
   return folded;
 }
 
+// Equal for nodes that compute the same, as the DEQUANTIZE nodes of one matrix in two signatures do.
+Key work_of(const KernelStep& step) {
+  const model::Operator& op = step.node().source();
+  const auto inputs = step.inputs();
+  const auto outputs = step.outputs();
+  Key key{op.name, op.version, op.custom_options,
+          ir::weights_key({{}, {inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}})};
+  for (const Tensor* output : outputs) key.add(output->shape);
+  const bool has_options = op.options.present() && !op.options.schema()->fields.empty();
+  if (has_options) key.add({step.node().subgraph_index(), outputs[0]->index});
+  return key;
+}
+
 std::shared_ptr<const FoldedOutputs> shared_outputs(const KernelStep& step) {
   const Constant* anchor = nullptr;
-  std::string key = text("folded ", step.node().subgraph_index(), " ", step.node().index());
   for (const Tensor* input : step.inputs()) {
-    if (input == nullptr) continue;
-    if (!input->constant) return compute_outputs(step);
-    anchor = input->constant.get();
-    key += text(" ", anchor->id());
+    if (input != nullptr && !input->constant) return compute_outputs(step);
+    if (input != nullptr) anchor = input->constant.get();
   }
   const auto compute = [&] { return compute_outputs(step); };
-  return anchor != nullptr ? anchor->derived<FoldedOutputs>(key, compute) : compute();
+  return anchor != nullptr ? anchor->derived<FoldedOutputs>(work_of(step), compute) : compute();
 }
 
 // A few bytes can ask FILL or TILE for gigabytes. Such work waits for invoke, so that planning stays quick.

@@ -39,7 +39,7 @@ void Interpreter::invoke(int subgraph_index) {
   // Without delegates the interpreter is a reference, which keeps denormals however slow they are.
   std::optional<FlushDenormals> flush;
   if (!context_.settings.delegates.empty() || !context_.settings.default_delegates.empty()) flush.emplace();
-  subgraph(subgraph_index).invoke();
+  context_.pool.with_threads_ready([&] { subgraph(subgraph_index).invoke(); });
 }
 
 }  // namespace fastlite

@@ -11,6 +11,7 @@ class LimitedDelegate final : public ir::Delegate {
       : delegate_(std::move(delegate)), filter_(std::move(filter)) {}
 
   std::string name() const override { return delegate_->name(); }
+  bool is_plugin() const override { return delegate_->is_plugin(); }
 
   std::vector<std::string> claim(const ir::Site& site, std::span<const int> candidates) override {
     std::vector<std::string> reasons(candidates.size(), "only() leaves it out");

@@ -91,10 +91,21 @@ class Planner {
     for (const Unit& unit : units_) plan_.order.push_back(unit.node);
   }
 
+  // What a plug-in gives is kept, so that reading an intermediate never calls it again. So is what a node with effects
+  // gives, since it may be a plug-in or call a subgraph that has one.
+  void keep_readable_tensors() {
+    const Settings& settings = context_.settings;
+    if (!settings.preserve_all_tensors && !settings.has_plugins()) return;
+    for (const Unit& unit : units_) {
+      const bool has_effects = unit.node < node_count() && kernels_[unit.node]->registration().traits.stateful;
+      if (settings.preserve_all_tensors || has_effects) keep(unit.outputs);
+    }
+  }
+
   void prepare_steps() {
     for (const int node : plan_.order) {
       if (node >= node_count()) {
-        plan_.steps.push_back(std::move(partitions_[node - node_count()]));
+        for (auto& step : partitions_[node - node_count()]) plan_.steps.push_back(std::move(step));
         continue;
       }
       at(*kernels_[node], [&] { kernels_[node]->prepare(); });
@@ -105,6 +116,12 @@ class Planner {
  private:
   int node_count() const { return static_cast<int>(plan_.graph.nodes.size()); }
   ir::Site site(const ir::Delegate& delegate) { return {plan_.graph, context_.pool, states_[&delegate]}; }
+
+  void keep(const std::vector<int>& tensors) {
+    for (const int index : tensors) {
+      if (plan_.tensors[index].storage == Storage::kNone) plan_.tensors[index].storage = Storage::kPersistent;
+    }
+  }
 
   void at(const PlanStep& step, FunctionRef<void()> work) const {
     try {
@@ -175,14 +192,32 @@ class Planner {
     return claimed;
   }
 
+  ir::Partition with_every_output(ir::Partition partition) const {
+    partition.outputs.clear();
+    for (const int node : partition.nodes) {
+      const std::vector<int>& outputs = plan_.graph.nodes[node].source->outputs;
+      partition.outputs.insert(partition.outputs.end(), outputs.begin(), outputs.end());
+    }
+    std::ranges::sort(partition.outputs);
+    return partition;
+  }
+
   // The DELEGATE node for a subset, or nothing if the delegate fails to compile it.
   std::optional<Unit> replace(ir::Delegate& delegate, const Subset& subset) {
-    ir::Partition partition = partition_of(units_, subset, reads_);
+    const ir::Partition plain = partition_of(units_, subset, reads_);
+    ir::Partition partition = context_.settings.preserve_all_tensors ? with_every_output(plain) : plain;
     const int index = node_count() + static_cast<int>(plan_.delegate_nodes.size());
     if (plan_.stage == PlanStage::kRunnable) {
       try {
-        partitions_.push_back(std::make_unique<DelegateStep>(context_, index, delegate.name(), partition, plan_.tensors,
-                                                             delegate.compile(site(delegate), partition)));
+        std::vector<std::unique_ptr<DelegateStep>> steps;
+        const auto add_step = [&](const ir::Partition& part) {
+          steps.push_back(std::make_unique<DelegateStep>(context_, index, delegate.name(), part, plan_.tensors,
+                                                         delegate.compile(site(delegate), part)));
+        };
+        add_step(partition);
+        // Preserved tensors prevent fusions, which round differently. The usual form runs last, and gives the answer.
+        if (partition.outputs != plain.outputs && !delegate.is_plugin()) add_step(plain);
+        partitions_.push_back(std::move(steps));
       } catch (const Error& error) {
         for (const int node : partition.nodes) {
           plan_.refusals[node].push_back({delegate.name(), text("its partition failed to compile: ", error.what())});
@@ -192,6 +227,7 @@ class Planner {
     }
     for (const int node : partition.nodes) plan_.replaced_by_node[node] = index;
     Unit unit = merged_unit(index, units_, subset, partition);
+    if (delegate.is_plugin()) keep(partition.outputs);
     plan_.delegate_nodes.push_back({delegate.name(), std::move(partition)});
     return unit;
   }
@@ -199,11 +235,11 @@ class Planner {
   Context& context_;
   Plan& plan_;
   DelegateStates& states_;
-  std::vector<std::unique_ptr<KernelStep>> kernels_;  // by node
-  std::vector<bool> delegable_;                       // by node
-  std::vector<std::unique_ptr<DelegateStep>> partitions_;
-  std::vector<Unit> units_;  // in running order
-  std::vector<int> reads_;   // by tensor
+  std::vector<std::unique_ptr<KernelStep>> kernels_;                    // by node
+  std::vector<bool> delegable_;                                         // by node
+  std::vector<std::vector<std::unique_ptr<DelegateStep>>> partitions_;  // the steps of each
+  std::vector<Unit> units_;                                             // in running order
+  std::vector<int> reads_;                                              // by tensor
 };
 
 }  // namespace
@@ -220,7 +256,7 @@ std::unique_ptr<Plan> build_plan(Context& context, int subgraph, const PlanReque
 
   Planner planner(context, *plan, states);
   try {
-    classify_tensors(*plan, request, settings.preserve_all_tensors);
+    classify_tensors(*plan, request);
     planner.infer_shapes(request.handed_over);
   } catch (const Error&) {
     // The stored shapes may be invalid, and the user may still resize.
@@ -234,6 +270,7 @@ std::unique_ptr<Plan> build_plan(Context& context, int subgraph, const PlanReque
   }
   planner.record_order();
   if (stage == PlanStage::kRunnable) {
+    planner.keep_readable_tensors();
     planner.prepare_steps();
     assign_memory(*plan);
   }

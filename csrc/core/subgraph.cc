@@ -34,6 +34,10 @@ class Entered {
   bool& busy_;
 };
 
+void reset_variable(const Tensor& variable) {
+  std::memset(variable.data, variable.type == DType::kInt8 ? variable.zero_point() : 0, variable.bytes);
+}
+
 void inherit_memory(Tensor& heir, const Tensor& previous) {
   heir.owner = previous.owner;
   const bool keeps_strings = heir.type == DType::kString && previous.owner && heir.shape == previous.shape;
@@ -42,6 +46,7 @@ void inherit_memory(Tensor& heir, const Tensor& previous) {
   if (const auto& initial = heir.source->constant; initial && !previous.owner && initial->size() == heir.bytes) {
     std::memcpy(heir.data, initial->bytes().get(), heir.bytes);
   }
+  if (heir.source->is_variable && (!previous.owner || heir.shape != previous.shape)) reset_variable(heir);
 }
 
 }  // namespace
@@ -140,7 +145,7 @@ void Subgraph::allocate() {
     keep_spare_plan(activate(plan ? std::move(plan) : make_plan(PlanStage::kRunnable)));
   }
   allocated_ = true;
-  reset_variables();
+  if (!context_.keeps_variables) reset_variables();
 }
 
 void Subgraph::keep(int index) {
@@ -164,9 +169,7 @@ void Subgraph::replan() {
 
 void Subgraph::reset_variables() {
   for (const int index : plan_->persistent) {
-    const Tensor& variable = tensor(index);
-    if (!variable.source->is_variable) continue;
-    std::memset(variable.data, variable.type == DType::kInt8 ? variable.zero_point() : 0, variable.bytes);
+    if (tensor(index).source->is_variable) reset_variable(tensor(index));
   }
 }
 

@@ -70,7 +70,8 @@ void Tensor::resize(const Shape& new_shape, size_t new_bytes) {
     if (!owner || owner->size() < new_bytes) {
       // A tensor that grows step by step, as a loop's list does, would otherwise be allocated each time.
       const bool growing = owner && storage == Storage::kDynamic;
-      owner = std::make_shared<Buffer>(growing ? new_bytes + new_bytes / 2 : new_bytes);
+      // An input or an output may never use its own memory, if the caller always lends some.
+      owner = std::make_shared<Buffer>(growing ? Buffer(new_bytes + new_bytes / 2) : Buffer::untouched(new_bytes));
     }
     data = owner->data();
   }

@@ -41,8 +41,8 @@ void refuse_unsupported(const Context& context, const Plan& plan) {
     if (context.find_kernel(op) != nullptr) return;
     missing[remedy_for(op)].insert(op.obstacle.empty() ? text(op.name) : text(op.name, " (", op.obstacle, ")"));
   };
-  for (const ir::Node& node : plan.graph.nodes) {
-    if (plan.replaced_by_node[node.index] < 0) note(*node.source);
+  for (const int node : plan.graph.source().order) {
+    if (plan.replaced_by_node[node] < 0) note(*plan.graph.nodes[node].source);
   }
   if (missing.empty()) return;
   for (const model::Subgraph& other : context.model->subgraphs) {

@@ -26,6 +26,8 @@ class Delegate {
  public:
   virtual ~Delegate() = default;
   virtual std::string name() const = 0;
+  // Whether it runs the user's code, which may have effects and so is never asked to repeat its work.
+  virtual bool is_plugin() const { return false; }
 
   // For each candidate node, why it is declined, or an empty string to claim it. Candidates have known shapes, and are
   // neither folded nor taken by an earlier delegate.

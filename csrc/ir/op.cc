@@ -2,8 +2,6 @@
 
 #include <string_view>
 
-#include "base/error.h"
-
 namespace fastlite::ir {
 namespace {
 
@@ -12,14 +10,12 @@ size_t hash_of(const std::vector<T>& values) {
   return std::hash<std::string_view>{}({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
 }
 
-void append_key(std::string& key, const Tensor* tensor) {
-  key += '|';
+void add_tensor(Key& key, const Tensor* tensor) {
+  key.add(tensor != nullptr);
   if (tensor == nullptr) return;
-  key += dtype_name(tensor->type);
-  if (const Quantization& quantization = *tensor->quantization; !quantization.empty()) {
-    key += text(":", hash_of(quantization.scales), ":", hash_of(quantization.zero_points), ":", quantization.axis);
-  }
-  if (tensor->constant) key += text("#", tensor->constant->id(), tensor->shape);
+  const Quantization& quantization = *tensor->quantization;
+  key.add({tensor->type, hash_of(quantization.scales), hash_of(quantization.zero_points), quantization.axis});
+  key.add(tensor->constant ? Key{tensor->constant->id(), tensor->shape} : Key{uint64_t{0}});
 }
 
 }  // namespace
@@ -36,10 +32,10 @@ int64_t multiply_adds(const Op& op) {
   return 0;
 }
 
-std::string weights_key(const Op& op) {
-  std::string key = text(op.attributes.index());
-  for (const Tensor* tensor : op.inputs) append_key(key, tensor);
-  for (const Tensor* tensor : op.outputs) append_key(key, tensor);
+Key weights_key(const Op& op) {
+  Key key{op.attributes.index(), op.inputs.size()};
+  for (const Tensor* tensor : op.inputs) add_tensor(key, tensor);
+  for (const Tensor* tensor : op.outputs) add_tensor(key, tensor);
   return key;
 }
 

@@ -194,6 +194,6 @@ int64_t multiply_adds(const Op& op);
 
 // A key for Constant::derived that covers the operator's kind, its tensors' types and quantization, and its constants'
 // identities and shapes. It leaves out attributes and the other shapes, so packed weights outlive a resize.
-std::string weights_key(const Op& op);
+Key weights_key(const Op& op);
 
 }  // namespace fastlite::ir

@@ -39,18 +39,19 @@ class Rearranger final : public Constant::Source {
 
 }  // namespace
 
-std::shared_ptr<const Constant> rearranged(std::span<const Tensor* const> sources, std::string key, size_t bytes,
+std::shared_ptr<const Constant> rearranged(std::span<const Tensor* const> sources, Key key, size_t bytes,
                                            Rearrangement rearrangement) {
   Constants constants;
   const Constant* anchor = nullptr;
   for (const Tensor* source : sources) {
     constants.push_back(source != nullptr ? source->constant : nullptr);
-    key += source != nullptr ? text(" ", source->constant->id(), source->type, source->shape) : " absent";
+    key.add(source != nullptr ? Key{source->constant->id(), source->type, source->shape} : Key{uint64_t{0}});
     if (source != nullptr) anchor = source->constant.get();
   }
   FL_CHECK(anchor != nullptr, "its weights are missing");
-  return anchor->derived<Constant>(key, [&] {
-    return std::make_shared<Constant>(bytes, nullptr, std::make_unique<Rearranger>(constants, bytes, rearrangement));
+  return anchor->derived<Constant>({&rearrangement.target_type(), key}, [&] {
+    return std::make_shared<Constant>(bytes, nullptr, std::make_unique<Rearranger>(constants, bytes, rearrangement),
+                                      anchor->store());
   });
 }
 

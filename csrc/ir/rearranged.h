@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
 
 #include "ir/tensor.h"
 
@@ -16,7 +15,7 @@ using Rearrangement = std::function<void(std::span<const std::byte* const> sourc
 
 // A constant computed from others, of which at least one is present. It is shared between plans and clones, and like
 // its sources it leaves memory once packed. `key` covers whatever the rearrangement captures.
-std::shared_ptr<const Constant> rearranged(std::span<const Tensor* const> sources, std::string key, size_t bytes,
+std::shared_ptr<const Constant> rearranged(std::span<const Tensor* const> sources, Key key, size_t bytes,
                                            Rearrangement rearrangement);
 
 }  // namespace fastlite::ir

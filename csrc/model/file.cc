@@ -13,10 +13,7 @@ File::File(std::shared_ptr<Storage> storage) : storage_(std::move(storage)), roo
   for (const Record& buffer : root_.records("buffers")) buffers_.push_back(locate(buffer, "data", "offset", "size"));
 
   std::vector<Extent> extents = buffers_;
-  std::ranges::sort(extents);
-  extents.erase(std::unique(extents.begin(), extents.end()), extents.end());
-  const auto overlap = [](Extent first, Extent second) { return first.offset + first.size > second.offset; };
-  const bool disjoint = std::ranges::adjacent_find(extents, overlap) == extents.end();
+  const bool disjoint = sort_disjoint(extents);
 
   bool reads_again = false;
   blocks_.reserve(extents.size());

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "model/file.h"
+#include "model/large_buffers.h"
 #include "model/model.h"
 #include "model/quantization.h"
 #include "model/sparsity.h"
@@ -73,6 +74,7 @@ class Reader {
     model_.signatures = read_all("signature", root.records("signature_defs"), &Reader::read_signature);
     model_.metadata = read_all("metadata", root.records("metadata"), &Reader::read_metadata);
     model_.file = file_;
+    read_large_weights(model_);
     return std::move(model_);
   }
 

@@ -1,19 +1,16 @@
 #include "model/storage.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
-#include <cerrno>
 #include <cstring>
-#include <system_error>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "model/large_buffers.h"
 
 namespace fastlite::model {
 namespace {
@@ -21,38 +18,17 @@ namespace {
 constexpr size_t kMinReleasedBytes = size_t{32} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 
-std::string last_error() { return std::generic_category().message(errno); }
-
-timespec modified(const struct stat& status) {
-#ifdef __APPLE__
-  return status.st_mtimespec;
-#else
-  return status.st_mtim;
-#endif
-}
-
-// Applies to the pages that lie wholly inside the bytes. Advice may be declined without harm.
-void advise(std::span<const std::byte> bytes, int advice) {
-  static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const auto address = reinterpret_cast<uintptr_t>(bytes.data());
-  const uintptr_t first = round_up(address, page);
-  const uintptr_t last = (address + bytes.size()) / page * page;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, advice);
-}
-
-// Room for a file with its pages present: taking them one fault at a time costs more than reading the file.
+// Room for a file or a part of one, placed so that it can take huge pages.
 std::span<std::byte> reserve(size_t size, Buffer& memory) {
   const size_t alignment = size >= kHugePage ? kHugePage : 1;
-  memory = Buffer(size + alignment - 1);
+  memory = Buffer::untouched(size + alignment - 1);
   const auto address = reinterpret_cast<uintptr_t>(memory.data());
-  const std::span bytes(memory.data() + (round_up(address, alignment) - address), size);
-#ifdef MADV_POPULATE_WRITE
-  advise(bytes, MADV_HUGEPAGE);
-  advise(bytes, MADV_POPULATE_WRITE);
-  // Or the system would fill released pages again, to make huge ones of them.
-  advise(bytes, MADV_NOHUGEPAGE);
-#endif
-  return bytes;
+  return {memory.data() + (round_up(address, alignment) - address), size};
+}
+
+bool read_into(const platform::File& file, size_t offset, std::span<std::byte> untouched) {
+  platform::populate_pages(untouched);
+  return file.read(offset, untouched);
 }
 
 // Notices a rewritten file. Independent lanes let it run at the speed of memory.
@@ -78,7 +54,7 @@ uint64_t fingerprint(const std::byte* bytes, size_t size) {
 // A constant's place in the storage, held by all who read it there.
 struct Lease {
   ~Lease() {
-    if (retired) advise(bytes, MADV_DONTNEED);
+    if (retired) platform::discard_pages(bytes);
   }
   std::shared_ptr<const Storage> storage;
   std::span<const std::byte> bytes;
@@ -87,83 +63,95 @@ struct Lease {
 
 }  // namespace
 
+bool sort_disjoint(std::vector<Extent>& extents) {
+  std::ranges::sort(extents);
+  extents.erase(std::unique(extents.begin(), extents.end()), extents.end());
+  const auto overlap = [](Extent first, Extent second) { return first.offset + first.size > second.offset; };
+  return std::ranges::adjacent_find(extents, overlap) == extents.end();
+}
+
 class Storage::Source final : public Constant::Source {
  public:
-  Source(const std::shared_ptr<Lease>& lease, Extent extent)
-      : storage_(lease->storage), lease_(lease), extent_(extent) {}
+  // `lease` is null for a buffer that the storage left out.
+  Source(std::shared_ptr<const Storage> storage, const std::shared_ptr<Lease>& lease, Extent extent)
+      : storage_(std::move(storage)), lease_(lease), extent_(extent) {}
 
   Constant::Bytes read() override {
-    Buffer bytes(extent_.size);
-    FL_CHECK(storage_->read(extent_, bytes.data()) && fingerprint(bytes.data(), extent_.size) == fingerprint_, "'",
-             storage_->path_, "' has changed since it was loaded, and this call needs weights from it; load it again");
-    return Constant::share(std::move(bytes));
+    const auto memory = std::make_shared<Buffer>();
+    const std::span<std::byte> bytes = reserve(extent_.size, *memory);
+    expect_same(read_into(file(), extent_.offset, bytes) &&
+                (fingerprint_ ? fingerprint(bytes.data(), bytes.size()) == *fingerprint_ : file().unchanged()));
+    return {memory, bytes.data()};
   }
 
   bool retire(const std::byte* bytes) override {
-    if (!storage_->unchanged()) return false;
-    fingerprint_ = fingerprint(bytes, extent_.size);
-    lease_.lock()->retired = true;
+    if (!file().unchanged()) return false;
+    is_read_in_parts_ = bytes == nullptr;
+    if (bytes != nullptr) fingerprint_ = fingerprint(bytes, extent_.size);
+    if (const auto lease = lease_.lock()) lease->retired = true;
     return true;
   }
 
+  bool is_read_in_parts() const override { return is_read_in_parts_; }
+  void read_part(size_t offset, std::span<std::byte> part) const override {
+    expect_same(file().read(extent_.offset + offset, part) && file().unchanged());
+  }
+
  private:
+  const platform::File& file() const { return *storage_->file_; }
+  void expect_same(bool same) const {
+    FL_CHECK(same, "'", storage_->path_,
+             "' has changed since it was loaded, and this call needs weights from it; load it again");
+  }
+
   std::shared_ptr<const Storage> storage_;
   std::weak_ptr<Lease> lease_;
   Extent extent_;
-  uint64_t fingerprint_ = 0;
+  std::optional<uint64_t> fingerprint_;
+  std::atomic<bool> is_read_in_parts_ = false;
 };
 
-void Storage::Descriptor::close() {
-  if (number >= 0) ::close(std::exchange(number, -1));
-}
-
 Storage::Storage(const std::string& path) : path_(path) {
-  // Opening a pipe would otherwise wait for its writer.
-  descriptor_.number = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor_.number < 0 || fstat(descriptor_.number, &status_) != 0) {
-    reject("Could not open '", path, "': ", last_error());
+  try {
+    file_ = std::make_unique<platform::File>(path);
+  } catch (const std::runtime_error& error) {
+    reject("Could not open '", path, "': ", error.what());
   }
-  if (!S_ISREG(status_.st_mode)) {
-    reject("Could not open '", path, "': it is ", S_ISDIR(status_.st_mode) ? "a directory" : "not a regular file");
-  }
-  bytes_ = reserve(static_cast<size_t>(status_.st_size), memory_);
-  if (!read({0, bytes_.size()}, bytes_.data())) reject("Could not read all ", bytes_.size(), " bytes of '", path, "'");
+  if (file_->size() > SIZE_MAX / 2) throw std::bad_alloc();
+  bytes_ = reserve(static_cast<size_t>(file_->size()), memory_);
+  left_out_ = find_large_buffers(*file_);
+  size_t start = 0;
+  const auto read_up_to = [&](Extent gap) {
+    if (!read_into(*file_, start, bytes_.subspan(start, gap.offset - start))) {
+      reject("Could not read all ", bytes_.size(), " bytes of '", path, "'");
+    }
+    start = gap.offset + gap.size;
+  };
+  std::ranges::for_each(left_out_, read_up_to);
+  read_up_to({bytes_.size(), 0});
 }
 
 Storage::Storage(std::span<const std::byte> content) {
   bytes_ = reserve(content.size(), memory_);
+  platform::populate_pages(bytes_);
   std::ranges::copy(content, bytes_.begin());
 }
 
-bool Storage::read(Extent extent, std::byte* out) const {
-  // Some systems refuse a read of 2 GiB.
-  constexpr size_t kMaxRead = size_t{1} << 30;
-  for (size_t done = 0; done < extent.size;) {
-    const ssize_t count = pread(descriptor_.number, out + done, std::min(extent.size - done, kMaxRead),
-                                static_cast<off_t>(extent.offset + done));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return false;
-    done += static_cast<size_t>(count);
-  }
-  return true;
-}
-
-bool Storage::unchanged() const {
-  struct stat now{};
-  return fstat(descriptor_.number, &now) == 0 && now.st_size == status_.st_size &&
-         modified(now).tv_sec == modified(status_).tv_sec && modified(now).tv_nsec == modified(status_).tv_nsec;
-}
-
-bool Storage::can_release(Extent extent) const { return descriptor_.number >= 0 && extent.size >= kMinReleasedBytes; }
+bool Storage::can_release(Extent extent) const { return file_ && extent.size >= kMinReleasedBytes; }
 
 std::shared_ptr<const Constant> Storage::constant(Extent extent, bool releasable) {
   const auto bytes = bytes_.subspan(extent.offset, extent.size);
-  if (!releasable) return std::make_shared<Constant>(extent.size, Constant::Bytes(shared_from_this(), bytes.data()));
+  const auto make = [&](Constant::Bytes resident, std::unique_ptr<Source> source) {
+    return std::make_shared<Constant>(extent.size, std::move(resident), std::move(source), weights_);
+  };
+  if (!releasable) return make({shared_from_this(), bytes.data()}, nullptr);
+  if (std::ranges::binary_search(left_out_, extent)) {
+    return make(nullptr, std::make_unique<Source>(shared_from_this(), nullptr, extent));
+  }
   const auto lease = std::make_shared<Lease>();
   lease->storage = shared_from_this();
   lease->bytes = bytes;
-  return std::make_shared<Constant>(extent.size, Constant::Bytes(lease, bytes.data()),
-                                    std::make_unique<Source>(lease, extent));
+  return make({lease, bytes.data()}, std::make_unique<Source>(shared_from_this(), lease, extent));
 }
 
 }  // namespace fastlite::model

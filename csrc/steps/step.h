@@ -53,12 +53,12 @@ bool register_step(Compiler compiler) {
 }
 
 // The packed form of the constant `op.inputs[weights]`, shared with other plans and clones; its source is then
-// released. `make` returns a std::shared_ptr<T>. `layout` names T, and covers whatever `make` reads beyond the tensors'
+// released. `make` returns a std::shared_ptr<T>. `layout` covers whatever `make` reads beyond the tensors'
 // types, quantization and constants.
 template <typename T, typename Make>
-std::shared_ptr<const T> packed(const ir::Op& op, size_t weights, const std::string& layout, const Make& make) {
+std::shared_ptr<const T> packed(const ir::Op& op, size_t weights, const Key& layout, const Make& make) {
   const Constant& source = *op.input(weights).constant;
-  auto result = source.derived<T>(layout + ir::weights_key(op), make);
+  auto result = source.derived<T>({layout, ir::weights_key(op)}, make);
   source.release();
   return result;
 }

@@ -1,6 +1,9 @@
 #include "delegates/xnnpack/program.h"
 
+#include <pthreadpool_backend.h>
+
 #include <algorithm>
+#include <new>
 
 #include "base/buffer.h"
 
@@ -24,14 +27,22 @@ void* resolve(const Place& place, const ir::Arguments& arguments) {
   }
 }
 
+std::shared_ptr<pthreadpool> share_threads(const ir::Op& op, ThreadPool& pool) {
+  const int64_t work = op.input().elements() + op.output().elements() + ir::multiply_adds(op) / kMultiplyAddsPerElement;
+  if (pool.threads() == 1 || work < kParallelWork) return nullptr;
+  const auto run = [](void* context, pthreadpool_t shared, void (*share)(pthreadpool_t, size_t)) {
+    ThreadPool& threads = *static_cast<ThreadPool*>(context);
+    threads.run(threads.threads(), [=](int64_t task, int /*thread*/) { share(shared, task); });
+  };
+  pthreadpool_t shared = pthreadpool_create_with_runner(pool.threads(), run, &pool);
+  if (shared == nullptr) throw std::bad_alloc();
+  return {shared, pthreadpool_destroy};
+}
+
 }  // namespace
 
 Program::Program(const ir::Op& op, ThreadPool& pool)
-    : op_(&op),
-      pool_(pool),
-      parallel_(op.input().elements() + op.output().elements() + ir::multiply_adds(op) / kMultiplyAddsPerElement >=
-                kParallelWork),
-      reads_(op.inputs.size()) {}
+    : op_(&op), threads_(share_threads(op, pool)), reads_(op.inputs.size()) {}
 
 Place Program::place(const ir::Tensor& tensor) {
   const size_t output = std::ranges::find(op_->outputs, &tensor) - op_->outputs.begin();
@@ -55,7 +66,7 @@ void Program::run(const ir::Arguments& arguments) {
       std::ranges::transform(places, addresses.begin(), address_of);
       check(setup(op, addresses.data()));
     }
-    check(xnn_run_operator(op, parallel_ ? arguments.pool.handle() : nullptr));
+    check(xnn_run_operator(op, threads()));
   }
 }
 

@@ -29,7 +29,7 @@ class Program final : public ir::Executable {
   Program(const ir::Op& op, ThreadPool& pool);
 
   // The threads that it will run on, for the xnn_reshape_* functions.
-  pthreadpool_t threads() const { return parallel_ ? pool_.handle() : nullptr; }
+  pthreadpool_t threads() const { return threads_.get(); }
   // Of one of the lowered operator's tensors.
   Place place(const ir::Tensor& tensor);
   Place temporary(size_t bytes);
@@ -59,8 +59,7 @@ class Program final : public ir::Executable {
   };
 
   const ir::Op* op_;
-  ThreadPool& pool_;
-  bool parallel_;
+  std::shared_ptr<pthreadpool> threads_;  // XNNPACK's view of the interpreter's pool; null for one thread
   std::vector<bool> reads_;
   std::vector<Member> members_;
   size_t scratch_bytes_ = 0;

@@ -114,7 +114,7 @@ Operator create_packed(const ir::Op& op, const Packing& packing, CreatePacked fu
   Operator result;
   result.backing = entry;
 
-  const std::string key = text(kBackend, packing.layout, ":", packing.flags, ":", ir::weights_key(op));
+  const Key key{packing.layout, packing.flags, ir::weights_key(op)};
   entry->packed = source.derived<Buffer>(key, [&] {
     check(function(source.bytes().get(), entry->provider(), result.out()));
     return entry->packed;

@@ -18,7 +18,7 @@ const ir::Tensor* bias(const ir::Op& op);
 std::string decline_product(const ir::Op& op, int channel_axis, const FloatRange& clamp);
 
 struct Packing {
-  std::string layout;  // whatever decides the packed form, beyond the tensors
+  Key layout;  // whatever decides the packed form, beyond the tensors
   uint32_t flags = 0;
   // XNNPACK packs depthwise and transposed filters anew before it asks its cache, so their source must stay.
   bool rereads_source = false;

@@ -73,7 +73,7 @@ class Conv3dBase : public WeightedKernel {
     compute::CopyAxes axes;
     for (const int axis : order) axes.push_back({filter->shape[axis], strides[axis]});
     ir::Tensor result = made_up(DType::kFloat32, shape);
-    result.constant = permuted_ = rearranged({&filter, 1}, text(node.source().name), byte_size(result.type, shape),
+    result.constant = permuted_ = rearranged({&filter, 1}, node.source().name, byte_size(result.type, shape),
                                              [copy = compute::StridedCopy::into_dense(axes, sizeof(float))](
                                                  auto sources, std::byte* to) { copy.run(sources[0], to); });
     return result;

@@ -20,7 +20,7 @@ ir::Tensor stacked(WeightList parts, const ir::Tensor& like) {
   const size_t part_bytes = byte_size(like.type, like.shape);
   result.constant = parts.size() == 1
                         ? like.constant
-                        : rearranged(parts, "stacked", part_bytes * parts.size(), [=](auto sources, std::byte* to) {
+                        : rearranged(parts, {}, part_bytes * parts.size(), [=](auto sources, std::byte* to) {
                             for (size_t i = 0; i < sources.size(); ++i) {
                               if (sources[i] != nullptr) std::memcpy(to + i * part_bytes, sources[i], part_bytes);
                             }

@@ -41,7 +41,7 @@ const Tensor* for_each_place(Graph& graph, const Tensor* source, const Shape& sh
       quantization.zero_points.push_back(quantization.zero_points[i - count]);
     }
   }
-  auto constant = ir::rearranged({&source, 1}, text("places ", shape, source->shape), shape.elements() * size, gather);
+  auto constant = ir::rearranged({&source, 1}, {shape, source->shape}, shape.elements() * size, gather);
   return graph.make_tensor({-1, source->type, shape, graph.make_quantization(std::move(quantization)), constant});
 }
 

@@ -82,8 +82,8 @@ const Tensor* select_weights(Graph& graph, const Tensor& weights, int first, int
   selected.index = -1;
   selected.shape.set(3, others ? weights.shape[3] - count : count);
   const Tensor* source = &weights;
-  selected.constant = ir::rearranged({&source, 1}, text(others ? "but " : "only ", first, " ", count),
-                                     byte_size(selected.type, selected.shape), select);
+  selected.constant =
+      ir::rearranged({&source, 1}, {others, first, count}, byte_size(selected.type, selected.shape), select);
   return graph.make_tensor(std::move(selected));
 }
 

@@ -117,7 +117,7 @@ std::shared_ptr<const Constant> recode(const ir::Op& op, const ir::Tensor& weigh
     }
   };
   const ir::Tensor* const source = &weights;
-  return ir::rearranged({&source, 1}, "signed " + ir::weights_key(op), byte_size(form.type, weights.shape), rewrite);
+  return ir::rearranged({&source, 1}, ir::weights_key(op), byte_size(form.type, weights.shape), rewrite);
 }
 
 Quantization short_blocks(const ir::Tensor& weights, float factor) {

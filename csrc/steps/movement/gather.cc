@@ -3,6 +3,7 @@
 #include "compute/movement/copy.h"
 #include "steps/movement/indices.h"
 #include "steps/movement/movement.h"
+#include "steps/movement/table_rows.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {
@@ -37,13 +38,16 @@ class GatherStep final : public Step {
               .choices = values[axis],
               .picks = op.input(1).elements() / batches_,
               .run = values.elements(axis + 1, values.rank()) * element_bits(op.input().type) / 8};
+    if (batches_ * sizes_.rows == 1) table_ = TableRows::make(op.input(), sizes_.run, sizes_.picks);
   }
 
+  bool reads(size_t input) const override { return input != 0 || !table_; }
   size_t scratch_bytes() const override { return batches_ * sizes_.picks * sizeof(int64_t); }
 
   void run(const ir::Arguments& arguments) override {
     auto* indices = reinterpret_cast<int64_t*>(arguments.scratch);
     Indices(index_type_, arguments.inputs[1], batches_ * sizes_.picks).widen_below(sizes_.choices, indices);
+    if (table_) return table_->gather(indices, sizes_.picks, arguments.output<std::byte>());
     const int64_t slab = sizes_.rows * sizes_.run;
     for (int64_t batch = 0; batch < batches_; ++batch) {
       gather(arguments.input<std::byte>() + batch * sizes_.choices * slab, indices + batch * sizes_.picks,
@@ -55,6 +59,7 @@ class GatherStep final : public Step {
   GatherSizes sizes_;
   int64_t batches_ = 0;
   DType index_type_;
+  std::unique_ptr<TableRows> table_;
 };
 
 const bool kRegistered = register_step<ir::Gather>(
