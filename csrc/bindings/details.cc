@@ -121,13 +121,11 @@ py::list signatures(py::handle interpreter) {
 
 py::dict placement(const Plan& plan, const Tensor& tensor) {
   constexpr std::array kStorageNames{"none", "constant", "folded", "arena", "persistent", "dynamic"};
-  const bool in_arena = tensor.storage == Storage::kArena && tensor.data >= plan.arena.data() &&
-                        tensor.data < plan.arena.data() + plan.arena.size();
   const size_t planned = tensor.constant ? tensor.constant->size() : byte_size(tensor.type, tensor.shape);
   return py::dict("name"_a = decode(tensor.source->name), "type"_a = dtype_name(tensor.type),
                   "storage"_a = kStorageNames.at(static_cast<size_t>(tensor.storage)),
                   "bytes"_a = tensor.storage == Storage::kDynamic ? tensor.bytes : planned,
-                  "shape"_a = shape_array(tensor.shape), "offset"_a = in_arena ? tensor.data - plan.arena.data() : -1);
+                  "shape"_a = shape_array(tensor.shape), "offset"_a = plan.arena_offset(tensor));
 }
 
 // All that fastlite.debug shows of a subgraph, taken at one moment.
@@ -155,7 +153,7 @@ py::dict plan_details(py::handle interpreter, int64_t subgraph) {
   return py::dict("name"_a = decode(graph.source().name), "allocated"_a = graph.allocated(), "nodes"_a = nodes,
                   "tensors"_a = tensors, "inputs"_a = int32_array(graph.source().inputs),
                   "outputs"_a = int32_array(graph.source().outputs), "order"_a = int32_array(plan.order),
-                  "arena_bytes"_a = plan.arena.size());
+                  "arena_bytes"_a = plan.arena_bytes(), "updated_inputs"_a = int32_array(plan.updated_inputs));
 }
 
 }  // namespace

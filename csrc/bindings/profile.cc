@@ -34,11 +34,11 @@ py::list profile(py::handle interpreter, const py::function& call) {
 py::list multiply_adds(py::handle interpreter, int64_t subgraph) {
   const Access engine(interpreter);
   const Subgraph& graph = engine->subgraph(subgraph);
-  const std::vector<ir::Node>& nodes = graph.plan().graph.nodes;
   py::list counts;
-  for (size_t i = 0; i < graph.source().operators.size(); ++i) {
-    const bool counted = i < nodes.size() && nodes[i].lowered && !nodes[i].folded;
-    counts.append(counted ? ir::multiply_adds(*nodes[i].lowered) : 0);
+  for (const ir::Node& node : graph.plan().graph.nodes) {
+    int64_t count = 0;
+    for (const ir::Op& op : node.ops()) count += ir::multiply_adds(op);
+    counts.append(count);
   }
   return counts;
 }

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <vector>
+
 #include "core/plan.h"
+#include "core/variables.h"
+#include "schedule/call.h"
 
 namespace fastlite {
 
-// Gives memory to the steps' scratch and to every tensor but the persistent ones, which the subgraph supplies. Tensors
-// share the arena where their lifetimes allow, and a view that can share its input's memory is dropped from the steps.
-void assign_memory(Plan& plan);
+// Gives the plan its schedule, and decides where each tensor lies. The subgraph supplies the persistent tensors' memory
+// and the arena. `nodes` has the node of each call.
+void assign_memory(Plan& plan, std::vector<schedule::Call> calls, std::vector<int> nodes,
+                   std::vector<Resident> residents);
 
 }  // namespace fastlite

@@ -39,8 +39,7 @@ class DetachedNode {
     for (Tensor* output : step.outputs()) output->resize(output->shape);
     step.prepare();
     const Buffer scratch(step.scratch_bytes());
-    step.set_scratch(scratch.data());
-    step.run();
+    step.run({{}, {}, scratch.data(), context.pool});
     return {tensors.end() - std::ssize(op_.outputs), tensors.end()};
   }
 

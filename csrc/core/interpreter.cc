@@ -35,11 +35,11 @@ void Interpreter::add_delegate(std::shared_ptr<ir::Delegate> delegate) {
   }
 }
 
-void Interpreter::invoke(int subgraph_index) {
+void Interpreter::invoke(int subgraph_index, const Loan& loan) {
   // Without delegates the interpreter is a reference, which keeps denormals however slow they are.
   std::optional<FlushDenormals> flush;
   if (!context_.settings.delegates.empty() || !context_.settings.default_delegates.empty()) flush.emplace();
-  context_.pool.with_threads_ready([&] { subgraph(subgraph_index).invoke(); });
+  context_.pool.with_threads_ready([&] { subgraph(subgraph_index).invoke(loan); });
 }
 
 }  // namespace fastlite

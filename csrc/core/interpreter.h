@@ -19,7 +19,7 @@ class Interpreter {
   // Puts a delegate after the user's others and ahead of the default ones, before or after allocation. If that throws,
   // the interpreter stays as it was.
   void add_delegate(std::shared_ptr<ir::Delegate> delegate);
-  void invoke(int subgraph_index = 0);
+  void invoke(int subgraph_index = 0, const Loan& loan = {});
 
  private:
   void replan();

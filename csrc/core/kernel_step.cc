@@ -11,12 +11,6 @@ namespace fastlite {
 KernelStep::KernelStep(Node node, const Registration& registration)
     : node_(std::move(node)), registration_(registration) {}
 
-std::string KernelStep::describe() const {
-  const model::Operator& op = node_.source();
-  if (op.origin == nullptr || op.origin->name == op.name) return text("node ", node_.index(), " (", name(), ")");
-  return text("node ", op.origin_index, " (", op.origin->name, ", as ", name(), ")");
-}
-
 void KernelStep::call_infer() {
   node_.deferred_ = false;
   node_.dynamic_outputs_ = std::ranges::any_of(outputs(), [](const Tensor* t) { return t->type == DType::kString; });
@@ -38,7 +32,7 @@ void KernelStep::call_prepare() {
   }
 }
 
-bool KernelStep::infer() {
+void KernelStep::infer() {
   kernel_ = registration_.create(node_);
   late_ =
       std::ranges::any_of(inputs(), [](const Tensor* t) { return t != nullptr && t->storage == Storage::kDynamic; });
@@ -46,12 +40,10 @@ bool KernelStep::infer() {
     call_infer();
     late_ = node_.deferred_;
   }
-  const bool known = !late_ && !node_.dynamic_outputs_;
   for (Tensor* output : outputs()) {
     output->bytes = byte_size(output->type, output->shape);
-    if (!known) output->storage = Storage::kDynamic;
+    if (!knows_shapes()) output->storage = Storage::kDynamic;
   }
-  return known;
 }
 
 void KernelStep::prepare() {
@@ -100,8 +92,22 @@ void KernelStep::infer_during_invoke() {
   inferred_ = true;
 }
 
-void KernelStep::run() {
-  if (late_ && !inference_holds()) infer_during_invoke();
+std::optional<size_t> KernelStep::updated_input(size_t output) const {
+  return knows_shapes() ? kernel_->updated_input(node_, output) : std::nullopt;
+}
+
+void KernelStep::run(const ir::Arguments& arguments) {
+  const auto place = [](Tensor* tensor, const void* data) {
+    if (tensor != nullptr && tensor->storage == Storage::kArena)
+      tensor->data = static_cast<std::byte*>(const_cast<void*>(data));
+  };
+  for (size_t i = 0; i < arguments.inputs.size(); ++i) place(inputs()[i], arguments.inputs[i]);
+  for (size_t i = 0; i < arguments.outputs.size(); ++i) place(outputs()[i], arguments.outputs[i]);
+  if (!late_) {
+    node_.scratch_ = arguments.scratch;
+  } else if (!inference_holds()) {
+    infer_during_invoke();
+  }
   kernel_->eval(node_);
 }
 

@@ -5,34 +5,31 @@
 #include <vector>
 
 #include "core/kernel.h"
-#include "core/plan_step.h"
 #include "core/registry.h"
+#include "ir/executable.h"
 
 namespace fastlite {
 
-// A node on its builtin kernel.
-class KernelStep final : public PlanStep {
+// A node on its builtin kernel. Its arguments follow the node's, and only those in the arena are used.
+class KernelStep final : public ir::Executable {
  public:
   KernelStep(Node node, const Registration& registration);
 
   const Node& node() const { return node_; }
   const Registration& registration() const { return registration_; }
+  const Kernel& kernel() const { return *kernel_; }
+  std::span<Tensor* const> inputs() const { return node_.inputs(); }  // null where absent
+  std::span<Tensor* const> outputs() const { return node_.outputs(); }
 
-  // Sets the outputs' shapes. Where they cannot be known yet it marks the outputs dynamic and returns false.
-  bool infer();
-  std::optional<ir::Op> lower() const { return kernel_->lower(node_); }
+  // Sets the outputs' shapes. Where they cannot be known yet it marks the outputs dynamic.
+  void infer();
+  bool knows_shapes() const { return !late_ && !node_.dynamic_outputs_; }
   void prepare();
-  void run() override;
 
-  std::string_view name() const override { return node_.source().name; }
-  std::string_view backend() const override { return "builtin"; }
-  std::vector<int> nodes() const override { return {node_.index()}; }
-  std::string describe() const override;
-  std::span<Tensor* const> inputs() const override { return node_.inputs(); }
-  std::span<Tensor* const> outputs() const override { return node_.outputs(); }
-  bool is_view() const override { return registration_.traits.view; }
   size_t scratch_bytes() const override { return node_.scratch_bytes_; }
-  void set_scratch(std::byte* scratch) override { node_.scratch_ = scratch; }
+  bool reads(size_t /*input*/) const override { return false; }
+  std::optional<size_t> updated_input(size_t output) const override;
+  void run(const ir::Arguments& arguments) override;
 
  private:
   void call_infer();

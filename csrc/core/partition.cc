@@ -4,7 +4,9 @@
 #include <array>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <queue>
+#include <utility>
 
 namespace fastlite {
 namespace {
@@ -18,6 +20,7 @@ Dependencies find_dependencies(std::span<const Unit> units, size_t tensor_count)
   Dependencies found{std::vector<std::vector<int>>(units.size()), std::vector<int>(units.size())};
   std::vector<int> writer(tensor_count, -1);
   int last_ordered = -1;
+  std::map<int32_t, int> last_access;  // by variable, since the last ordered unit
   for (int unit = 0; unit < std::ssize(units); ++unit) {
     const auto follow = [&](int earlier) {
       if (earlier < 0) return;
@@ -27,8 +30,10 @@ Dependencies find_dependencies(std::span<const Unit> units, size_t tensor_count)
     for (const int tensor : units[unit].inputs) follow(writer[tensor]);
     for (const int tensor : units[unit].outputs) writer[tensor] = unit;
     if (units[unit].ordered) {
-      follow(last_ordered);
-      last_ordered = unit;
+      follow(std::exchange(last_ordered, unit));
+      for (const auto& [variable, access] : std::exchange(last_access, {})) follow(access);
+    } else if (units[unit].variable) {
+      follow(std::exchange(last_access.try_emplace(*units[unit].variable, last_ordered).first->second, unit));
     }
   }
   return found;
@@ -94,7 +99,8 @@ ir::Partition partition_of(std::span<const Unit> units, const Subset& subset, st
 }
 
 Unit merged_unit(int node, std::span<const Unit> units, const Subset& subset, const ir::Partition& partition) {
-  const bool ordered = std::ranges::any_of(subset.units, [&](int position) { return units[position].ordered; });
+  const bool ordered = std::ranges::any_of(
+      subset.units, [&](int position) { return units[position].ordered || units[position].variable; });
   return {node, partition.inputs, partition.outputs, ordered};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,6 +16,8 @@ struct Unit {
   std::vector<int> inputs;  // tensors
   std::vector<int> outputs;
   bool ordered = false;  // it touches state, and keeps its order among its like
+  // In place of `ordered`: the one resource variable that it reads or assigns. It may pass the units of others.
+  std::optional<int32_t> variable{};
 };
 
 // One of the file's nodes. It keeps its order if it has effects or reads a variable.

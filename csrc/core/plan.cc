@@ -1,39 +1,21 @@
 #include "core/plan.h"
 
 #include <algorithm>
-#include <numeric>
+#include <iterator>
+#include <map>
 #include <utility>
 
 #include "core/allocator.h"
 #include "core/dataflow.h"
-#include "core/delegate_step.h"
-#include "core/folding.h"
-#include "core/kernel_step.h"
+#include "core/errors.h"
+#include "core/inference.h"
 #include "core/partition.h"
+#include "core/subgraph.h"
 #include "core/unsupported.h"
+#include "rewrite/passes.h"
 
 namespace fastlite {
 namespace {
-
-std::unique_ptr<Plan> stored_plan(const Context& context, int subgraph) {
-  auto plan = std::make_unique<Plan>();
-  plan->graph.model = context.model;
-  plan->graph.index = subgraph;
-  const model::Subgraph& source = plan->graph.source();
-  plan->tensors.reserve(source.tensors.size());
-  for (const model::Tensor& tensor : source.tensors) {
-    plan->graph.tensors.push_back(&plan->tensors.emplace_back(static_cast<int>(plan->tensors.size()), tensor));
-  }
-  plan->graph.nodes.reserve(source.operators.size());
-  for (const model::Operator& op : source.operators) {
-    const int index = static_cast<int>(plan->graph.nodes.size());
-    plan->graph.nodes.push_back({index, &op, std::nullopt});
-  }
-  plan->order = source.order;
-  plan->replaced_by_node.assign(source.operators.size(), -1);
-  plan->refusals.resize(source.operators.size());
-  return plan;
-}
 
 // Takes a stored plan through inference, delegation and preparation.
 class Planner {
@@ -46,24 +28,20 @@ class Planner {
         delegable_(plan.graph.nodes.size()),
         reads_(plan.tensors.size()) {}
 
-  void infer_shapes(const std::vector<int>& handed_over) {
+  void infer_shapes() {
     for (const int index : plan_.graph.source().order) {
       ir::Node& node = plan_.graph.nodes[index];
-      const Registration* registration = context_.find_kernel(*node.source);
-      if (registration != nullptr) {
-        infer_with_kernel(node, *registration);
+      if (const Registration* registration = context_.find_kernel(*node.source)) {
+        kernels_[index] = infer_node(context_, plan_, node, *registration);
+        delegable_[index] = kernels_[index]->knows_shapes();
       } else {
         infer_unknown(node);
       }
-      if (node.folded) continue;
-      if (std::ranges::find(handed_over, node.index) != handed_over.end()) {
-        plan_.refusals[node.index].push_back({"loop", "the loop that calls this subgraph does its work"});
-        continue;
-      }
-      const bool ordered =
-          context_.settings.keep_node_order || registration == nullptr || registration->traits.stateful;
-      for (const int input : units_.emplace_back(unit_of(plan_.graph.source(), node.index, ordered)).inputs)
-        ++reads_[input];
+      if (!node.folded) add_unit(node);
+    }
+    update_lists_in_place();
+    for (const Unit& unit : units_) {
+      for (const int input : unit.inputs) ++reads_[input];
     }
     for (const Tensor& tensor : plan_.tensors) {
       if (tensor.storage == Storage::kPersistent) ++reads_[tensor.index];
@@ -72,6 +50,7 @@ class Planner {
 
   void apply(ir::Delegate& delegate) {
     const std::vector<bool> claimed = ask(delegate);
+    leave_decompositions_to(delegate, claimed);
     if (std::ranges::find(claimed, true) == claimed.end()) return;
     std::vector<Unit> merged;
     std::vector<Subset> subsets = split_into_subsets(units_, claimed, plan_.tensors.size());
@@ -97,20 +76,24 @@ class Planner {
     const Settings& settings = context_.settings;
     if (!settings.preserve_all_tensors && !settings.has_plugins()) return;
     for (const Unit& unit : units_) {
-      const bool has_effects = unit.node < node_count() && kernels_[unit.node]->registration().traits.stateful;
+      const KernelStep* step = unit.node < node_count() ? kernels_[unit.node].get() : nullptr;
+      const bool has_effects = step != nullptr && step->registration().traits.stateful;
       if (settings.preserve_all_tensors || has_effects) keep(unit.outputs);
     }
   }
 
-  void prepare_steps() {
-    for (const int node : plan_.order) {
-      if (node >= node_count()) {
-        for (auto& step : partitions_[node - node_count()]) plan_.steps.push_back(std::move(step));
-        continue;
+  void make_schedule() {
+    std::vector<schedule::Call> calls;
+    std::vector<int> nodes;
+    for (const Unit& unit : units_) {
+      if (unit.node < node_count()) {
+        calls.push_back(builtin_call(unit.node));
+      } else {
+        std::ranges::move(partitions_[unit.node - node_count()], std::back_inserter(calls));
       }
-      at(*kernels_[node], [&] { kernels_[node]->prepare(); });
-      plan_.steps.push_back(std::move(kernels_[node]));
+      nodes.resize(calls.size(), unit.node);
     }
+    assign_memory(plan_, std::move(calls), std::move(nodes), find_residents(units_));
   }
 
  private:
@@ -123,28 +106,125 @@ class Planner {
     }
   }
 
-  void at(const PlanStep& step, FunctionRef<void()> work) const {
-    try {
-      work();
-    } catch (const Error&) {
-      rethrow_at(step, plan_.graph.index);
+  ir::Tensors tensors_at(const std::vector<int>& indices) const {
+    ir::Tensors tensors;
+    for (const int index : indices) tensors.push_back(&plan_.tensors[index]);
+    return tensors;
+  }
+
+  void add_unit(const ir::Node& node) {
+    const KernelStep* step = kernels_[node.index].get();
+    std::optional<int32_t> variable;
+    bool has_effects = step == nullptr || (step->registration().traits.stateful && !node.expansion);
+    if (step != nullptr && step->knows_shapes()) {
+      if (const std::optional<int32_t> handle = step->kernel().handle()) {
+        handles_[step->outputs()[0]] = *handle;
+        has_effects = false;
+      } else if (step->registration().traits.accesses_variable && handles_.contains(step->inputs()[0])) {
+        variable = handles_[step->inputs()[0]];
+        has_effects = false;
+      }
+    }
+    units_.push_back(unit_of(plan_.graph.source(), node.index, has_effects || context_.settings.keep_node_order));
+    units_.back().variable = variable;
+  }
+
+  // This rewrite comes before delegation, because no delegate is offered the dynamic nodes that it removes.
+  void update_lists_in_place() {
+    const auto is_dynamic = [this](int index) { return plan_.tensors[index].storage == Storage::kDynamic; };
+    ir::Partition whole{{}, {}, plan_.graph.source().outputs};
+    if (context_.settings.preserve_all_tensors || std::ranges::none_of(whole.outputs, is_dynamic)) return;
+    for (const Unit& unit : units_) whole.nodes.push_back(unit.node);
+    rewrite::Graph graph(plan_.graph, whole);
+    for (const rewrite::Stage* update : rewrite::update_lists_in_place(graph)) {
+      const auto is_static = [&](const ir::Tensor* input) { return input->index >= 0 && !is_dynamic(input->index); };
+      if (std::ranges::all_of(update->inputs, is_static)) adopt(*update);
     }
   }
 
-  void infer_with_kernel(ir::Node& node, const Registration& registration) {
-    auto step = std::make_unique<KernelStep>(Node(context_, plan_.graph.index, node.index, *node.source, plan_.tensors),
-                                             registration);
-    at(*step, [&] {
-      const bool known = step->infer();
-      node.folded = is_foldable(*step);
-      if (node.folded) {
-        fold(*step);
-      } else if (known) {
-        delegable_[node.index] = true;
-        node.lowered = step->lower();
+  // The node that writes the update's result takes it as its lowered form, and the others no longer run.
+  void adopt(const rewrite::Stage& update) {
+    for (const int node : update.nodes) {
+      const auto unit = std::ranges::find(units_, node, &Unit::node);
+      Tensor& output = plan_.tensors[unit->outputs[0]];
+      kernels_[node] = nullptr;
+      if (&output != &update.output()) {
+        output.storage = Storage::kNone;
+        plan_.refusals[node].push_back({"", "it does not run, since its list is updated in place"});
+        units_.erase(unit);
+        continue;
       }
-    });
-    if (!node.folded) kernels_[node.index] = std::move(step);
+      output.storage = Storage::kPersistent;
+      output.shape = update.input().shape;
+      output.bytes = bytes_of(output);
+      plan_.graph.nodes[node].lowered = update.op();
+      unit->inputs.clear();
+      for (const ir::Tensor* input : update.inputs) unit->inputs.push_back(input->index);
+    }
+  }
+
+  // A composite is not expanded once a delegate that declined it has taken part of its decomposition.
+  void leave_decompositions_to(const ir::Delegate& delegate, const std::vector<bool>& claimed) {
+    const auto has_its_nodes = [&](int subgraph) {
+      const std::vector<DelegateNode>& nodes = context_.subgraph(subgraph).plan().delegate_nodes;
+      return std::ranges::find(nodes, delegate.name(), &DelegateNode::delegate) != nodes.end();
+    };
+    for (size_t i = 0; i < units_.size(); ++i) {
+      if (claimed[i] || units_[i].node >= node_count()) continue;
+      std::shared_ptr<const ir::Expansion>& expansion = plan_.graph.nodes[units_[i].node].expansion;
+      if (expansion && std::ranges::any_of(expansion->subgraphs, has_its_nodes)) expansion = nullptr;
+    }
+  }
+
+  schedule::Call builtin_call(int index) {
+    const ir::Node& node = plan_.graph.nodes[index];
+    schedule::Call call{{}, {}, nullptr, {}, std::string(node.source->name), "builtin", {index}};
+    std::unique_ptr<KernelStep> step = std::move(kernels_[index]);
+    if (!step) {
+      const ir::Op& update = node.ops()[0];
+      call.inputs = update.inputs;
+      call.outputs = update.outputs;
+      call.step = steps::compile(update, {});
+      return call;
+    }
+    try {
+      step->prepare();
+    } catch (const Error&) {
+      rethrow_at(plan_, index);
+    }
+    // A variable tensor may change while a view of it lives.
+    if (step->registration().traits.view && step->knows_shapes() && !step->inputs()[0]->source->is_variable &&
+        step->inputs()[0]->bytes == step->outputs()[0]->bytes) {
+      call.copy = {schedule::Copy::Kind::kCut, {0}};
+    }
+    call.inputs.assign(step->inputs().begin(), step->inputs().end());
+    call.outputs.assign(step->outputs().begin(), step->outputs().end());
+    call.step = std::move(step);
+    return call;
+  }
+
+  // Preserved tensors prevent fusions, which round differently. The usual form then runs last, and gives the answer.
+  std::vector<schedule::Call> delegate_calls(ir::Delegate& delegate, const ir::Partition& shown,
+                                             const ir::Partition& plain) {
+    const auto compile = [&](const ir::Partition& partition) {
+      return schedule::Call{tensors_at(partition.inputs),
+                            tensors_at(partition.outputs),
+                            delegate.compile(site(delegate), partition),
+                            {},
+                            "DELEGATE",
+                            delegate.name(),
+                            partition.nodes};
+    };
+    std::vector<schedule::Call> calls;
+    calls.push_back(compile(shown));
+    if (!context_.settings.preserve_all_tensors || delegate.is_plugin()) return calls;
+    schedule::Call usual = compile(plain);
+    // Only a composite's kernel fills the tensors of its decomposition.
+    for (const int node : plain.nodes) {
+      if (plan_.graph.nodes[node].expansion) calls.push_back(builtin_call(node));
+    }
+    if (calls.size() > 1 || shown.outputs != plain.outputs) calls.push_back(std::move(usual));
+    return calls;
   }
 
   void infer_unknown(const ir::Node& node) {
@@ -171,7 +251,8 @@ class Planner {
     std::vector<int> candidates;
     for (const Unit& unit : units_) {
       if (unit.node >= node_count()) continue;
-      if (delegable_[unit.node]) {
+      // A plug-in goes by the file's operator, whose shapes a list's update leaves unknown.
+      if (delegable_[unit.node] || (plan_.graph.nodes[unit.node].lowered && !delegate.is_plugin())) {
         candidates.push_back(unit.node);
       } else {
         plan_.refusals[unit.node].push_back({delegate.name(), "its shapes are known only during invoke"});
@@ -209,15 +290,7 @@ class Planner {
     const int index = node_count() + static_cast<int>(plan_.delegate_nodes.size());
     if (plan_.stage == PlanStage::kRunnable) {
       try {
-        std::vector<std::unique_ptr<DelegateStep>> steps;
-        const auto add_step = [&](const ir::Partition& part) {
-          steps.push_back(std::make_unique<DelegateStep>(context_, index, delegate.name(), part, plan_.tensors,
-                                                         delegate.compile(site(delegate), part)));
-        };
-        add_step(partition);
-        // Preserved tensors prevent fusions, which round differently. The usual form runs last, and gives the answer.
-        if (partition.outputs != plain.outputs && !delegate.is_plugin()) add_step(plain);
-        partitions_.push_back(std::move(steps));
+        partitions_.push_back(delegate_calls(delegate, partition, plain));
       } catch (const Error& error) {
         for (const int node : partition.nodes) {
           plan_.refusals[node].push_back({delegate.name(), text("its partition failed to compile: ", error.what())});
@@ -235,11 +308,12 @@ class Planner {
   Context& context_;
   Plan& plan_;
   DelegateStates& states_;
-  std::vector<std::unique_ptr<KernelStep>> kernels_;                    // by node
-  std::vector<bool> delegable_;                                         // by node
-  std::vector<std::vector<std::unique_ptr<DelegateStep>>> partitions_;  // the steps of each
-  std::vector<Unit> units_;                                             // in running order
-  std::vector<int> reads_;                                              // by tensor
+  std::vector<std::unique_ptr<KernelStep>> kernels_;     // by node
+  std::vector<bool> delegable_;                          // by node
+  std::map<const Tensor*, int32_t> handles_;             // of resource variables
+  std::vector<std::vector<schedule::Call>> partitions_;  // the calls of each
+  std::vector<Unit> units_;                              // in running order
+  std::vector<int> reads_;                               // by tensor
 };
 
 }  // namespace
@@ -257,7 +331,7 @@ std::unique_ptr<Plan> build_plan(Context& context, int subgraph, const PlanReque
   Planner planner(context, *plan, states);
   try {
     classify_tensors(*plan, request);
-    planner.infer_shapes(request.handed_over);
+    planner.infer_shapes();
   } catch (const Error&) {
     // The stored shapes may be invalid, and the user may still resize.
     if (stage == PlanStage::kClaimed) return stored_plan(context, subgraph);
@@ -271,8 +345,7 @@ std::unique_ptr<Plan> build_plan(Context& context, int subgraph, const PlanReque
   planner.record_order();
   if (stage == PlanStage::kRunnable) {
     planner.keep_readable_tensors();
-    planner.prepare_steps();
-    assign_memory(*plan);
+    planner.make_schedule();
   }
   return plan;
 }

@@ -4,20 +4,19 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "base/buffer.h"
 #include "core/context.h"
-#include "core/plan_step.h"
 #include "core/tensor.h"
 #include "ir/graph.h"
+#include "schedule/schedule.h"
 
 namespace fastlite {
 
 struct PlanRequest {
   std::vector<Shape> input_shapes;  // by position
   std::vector<int> dynamic;         // inputs whose shapes are known only during invoke
-  std::vector<int> handed_over;     // nodes whose work the caller does
   std::vector<int> kept;            // tensors to treat as outputs
 };
 
@@ -37,7 +36,7 @@ struct DelegateNode {
 };
 
 struct Refusal {
-  std::string delegate;
+  std::string delegate;  // empty if none was offered the node
   std::string reason;
 };
 
@@ -55,9 +54,18 @@ struct Plan {
 
   // Whether some tensor's size is known only during invoke.
   bool dynamic = false;
-  std::vector<int> persistent;  // the tensors whose memory passes from plan to plan
-  Buffer arena;
-  std::vector<std::unique_ptr<PlanStep>> steps;  // as `order`, less the views that share their input's memory
+  std::vector<int> persistent;                         // the tensors whose memory passes from plan to plan
+  std::vector<int> updated_inputs;                     // for each output, the input tensor that it can overwrite, or -1
+  std::vector<int64_t> arena_offsets;                  // by tensor; -1 outside the arena
+  std::vector<std::pair<Tensor*, int32_t>> residents;  // tensors that lie in a resource variable, with its handle
+
+  std::unique_ptr<schedule::Schedule> schedule;  // runs `order`
+  std::vector<Tensor*> read;                     // its inputs
+  std::vector<Tensor*> written;                  // its outputs
+  std::vector<void*> arguments;                  // room for the addresses of both
+
+  size_t arena_bytes() const { return schedule ? schedule->scratch_bytes() : 0; }
+  int64_t arena_offset(const Tensor& tensor) const { return schedule ? arena_offsets[tensor.index] : -1; }
 };
 
 std::unique_ptr<Plan> build_plan(Context& context, int subgraph, const PlanRequest& request, PlanStage stage,

@@ -4,14 +4,18 @@
 #include <cstring>
 #include <utility>
 
-#include "base/interrupt.h"
+#include "core/inference.h"
+#include "core/variables.h"
 
 namespace fastlite {
 namespace {
 
 // Programs alternate between a few shapes; more than this would only hoard memory.
 constexpr size_t kMostSparePlans = 8;
-constexpr size_t kMostSpareArenaBytes = size_t{128} << 20;
+// An arena up to this size is kept, even if no plan in use needs it all.
+constexpr size_t kLargestIdleArena = size_t{128} << 20;
+
+constexpr const char* kNotReady = "Invoke called on a model that is not ready: call allocate_tensors() first";
 
 // Refuses recursion and runaway nesting while a subgraph is planned or run.
 class Entered {
@@ -85,25 +89,10 @@ void Subgraph::cancel_resize() {
 void Subgraph::make_dynamic(size_t position) {
   const int index = source().inputs[position];
   if (std::ranges::find(request_.dynamic, index) != request_.dynamic.end()) return;
-  outdate_plans();
-  request_.dynamic.push_back(index);
-}
-
-void Subgraph::hand_over(const std::vector<int>& nodes) {
-  if (taken_back_ || nodes == request_.handed_over) return;
-  outdate_plans();
-  request_.handed_over = nodes;
-}
-
-void Subgraph::take_back() {
-  hand_over({});
-  taken_back_ = true;
-}
-
-void Subgraph::outdate_plans() {
   FL_CHECK(!busy_, "subgraph ", index_, " cannot be changed while it is running");
   allocated_ = false;
   replan();
+  request_.dynamic.push_back(index);
 }
 
 std::unique_ptr<Plan> Subgraph::make_plan(PlanStage stage) {
@@ -122,13 +111,26 @@ std::unique_ptr<Plan> Subgraph::take_spare_plan() {
 
 void Subgraph::keep_spare_plan(std::unique_ptr<Plan> plan) {
   if (plan->stage != PlanStage::kRunnable) return;
-  size_t arena_bytes = plan->arena.size();
-  for (const auto& spare : spare_plans_) arena_bytes += spare->arena.size();
   spare_plans_.push_back(std::move(plan));
-  while (spare_plans_.size() > kMostSparePlans || arena_bytes > kMostSpareArenaBytes) {
-    arena_bytes -= spare_plans_.front()->arena.size();
-    spare_plans_.erase(spare_plans_.begin());
+  if (spare_plans_.size() > kMostSparePlans) spare_plans_.erase(spare_plans_.begin());
+}
+
+// Only one subgraph runs at each depth of nesting, so all their plans share one arena.
+std::byte* Subgraph::reserve_arena() {
+  if (context_.nesting >= std::ssize(context_.arenas)) context_.arenas.resize(context_.nesting + 1);
+  Buffer& arena = context_.arenas[context_.nesting];
+  if (arena.data() == nullptr || arena.size() < plan_->arena_bytes()) {
+    arena = Buffer();  // first, so that the two never take memory at once
+    arena = Buffer(plan_->arena_bytes());
   }
+  return arena.data();
+}
+
+void Subgraph::trim_arena() {
+  if (context_.nesting >= std::ssize(context_.arenas)) return;
+  Buffer& arena = context_.arenas[context_.nesting];
+  const auto needs_it = [&](const auto& graph) { return graph->plan().arena_bytes() >= arena.size(); };
+  if (arena.size() > kLargestIdleArena && std::ranges::none_of(context_.subgraphs, needs_it)) arena = Buffer();
 }
 
 // Returns the plan that was in use.
@@ -143,7 +145,9 @@ void Subgraph::allocate() {
   if (plan_->stage != PlanStage::kRunnable || plan_->input_shapes != request_.input_shapes) {
     std::unique_ptr<Plan> plan = take_spare_plan();
     keep_spare_plan(activate(plan ? std::move(plan) : make_plan(PlanStage::kRunnable)));
+    trim_arena();
   }
+  reserve_arena();
   allocated_ = true;
   if (!context_.keeps_variables) reset_variables();
 }
@@ -159,7 +163,7 @@ void Subgraph::replan() {
     for (const int output : source().outputs) {
       if (tensor(output).storage == Storage::kDynamic) tensor(output).assign(previous->tensors[output]);
     }
-  } else if (!plan_->persistent.empty() || !plan_->steps.empty()) {
+  } else if (!plan_->persistent.empty() || plan_->schedule) {
     // A resize is pending: the plan still holds the inputs, but must not run again.
     plan_->stage = PlanStage::kClaimed;
   } else {
@@ -174,25 +178,30 @@ void Subgraph::reset_variables() {
 }
 
 void Subgraph::invoke() {
-  FL_CHECK(allocated_, "Invoke called on a model that is not ready: call allocate_tensors() first");
+  FL_CHECK(allocated_, kNotReady);
+  std::byte* const arena = reserve_arena();
   const Entered entered(context_, index_, busy_);
-  // A graph with a smaller arena for each thread ends too soon to need checks between its operators.
-  constexpr size_t kSmallestInterruptibleBytes = 16 << 10;
-  const bool interruptible =
-      plan_->dynamic || plan_->arena.size() >= kSmallestInterruptibleBytes * context_.pool.threads();
-  for (const std::unique_ptr<PlanStep>& step : plan_->steps) {
-    if (interruptible) check_interrupt();
-    try {
-      if (context_.profiler == nullptr) [[likely]] {
-        step->run();
-      } else {
-        const Profiler::Scope scope(*context_.profiler, step->name(), step->backend(), index_, step->nodes());
-        step->run();
-      }
-    } catch (const Error&) {
-      rethrow_at(*step, index_);
-    }
-  }
+  for (const auto& [tensor, variable] : plan_->residents) reside(*tensor, context_.state.slot(variable));
+  const std::span<void*> arguments = plan_->arguments;
+  const auto outputs = std::ranges::transform(plan_->read, arguments.begin(), &Tensor::data).out;
+  std::ranges::transform(plan_->written, outputs, &Tensor::data);
+  plan_->schedule->run(
+      {{arguments.begin(), outputs}, {outputs, arguments.end()}, arena, context_.pool, context_.profiler});
+}
+
+void Subgraph::invoke(const Loan& loan) {
+  FL_CHECK(allocated_, kNotReady);
+  FL_CHECK(!busy_, "subgraph ", index_, " is entered again while it is running");
+  Borrower borrower(*this);
+  borrower.take(loan);
+  invoke();
+  borrower.repay(loan);
+}
+
+std::shared_ptr<const ir::Expansion> Subgraph::expand(std::span<Tensor* const> arguments,
+                                                      std::span<Tensor* const> results) {
+  const Entered entered(context_, index_, busy_);
+  return expand_call(context_, index_, arguments, results);
 }
 
 }  // namespace fastlite

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/context.h"
+#include "core/loan.h"
 #include "core/plan.h"
 #include "core/tensor.h"
 
@@ -35,17 +37,16 @@ class Subgraph {
   void cancel_resize();
   // From the next `allocate` on, that input is a dynamic tensor: it changes shape without a new plan.
   void make_dynamic(size_t position);
-  // From the next `allocate` on, those nodes have their shapes inferred but do not run: the subgraph's one caller does
-  // their work, on tensors that it keeps. `take_back` undoes this for good.
-  void hand_over(const std::vector<int>& nodes);
-  void take_back();
-  bool has_handed_over() const { return !request_.handed_over.empty(); }
   bool allocated() const { return allocated_; }
   // Does nothing if allocated. Otherwise resets the variable tensors; inputs that kept their shapes keep their values.
   // After an error it can be resized and allocated again.
   void allocate();
   void invoke();
+  // Runs on the caller's memory. Afterwards the tensors that were lent some are back in their own, without its values.
+  void invoke(const Loan& loan);
   void reset_variables();
+  // As `expand_call` (core/inference.h). It leaves this subgraph's own plan alone.
+  std::shared_ptr<const ir::Expansion> expand(std::span<Tensor* const> arguments, std::span<Tensor* const> results);
 
   // Gives a tensor memory of its own, outside any delegate, from the next `replan` on.
   void keep(int index);
@@ -54,7 +55,8 @@ class Subgraph {
   void replan();
 
  private:
-  void outdate_plans();
+  std::byte* reserve_arena();
+  void trim_arena();
   std::unique_ptr<Plan> make_plan(PlanStage stage);
   std::unique_ptr<Plan> take_spare_plan();
   std::unique_ptr<Plan> activate(std::unique_ptr<Plan> plan);
@@ -69,7 +71,6 @@ class Subgraph {
   std::vector<std::unique_ptr<Plan>> spare_plans_;  // the most recent last
   bool allocated_ = false;
   bool busy_ = false;
-  bool taken_back_ = false;
 };
 
 }  // namespace fastlite

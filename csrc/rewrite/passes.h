@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "rewrite/graph.h"
 
 // Rewrites that keep the partition's outputs, each in a file of its own under passes/. pipeline.cc has their order.
@@ -7,6 +9,13 @@ namespace fastlite::rewrite {
 
 // Whether a back end can run an operator.
 using Supports = FunctionRef<bool(const ir::Op&)>;
+
+// Turns a list that a loop rebuilds around a new item, by two slices and a concatenation, into an update of the list.
+// Returns the updates. It is for a whole subgraph, since the nodes that it replaces have no lowered form.
+std::vector<const Stage*> update_lists_in_place(Graph& graph);
+
+// Multiplies many steps of a loop's input sequence at once.
+void multiply_sequences_ahead(Graph& graph);
 
 // Drops the stages whose results nothing needs, such as a composite's unread arguments.
 void remove_unneeded(Graph& graph);

@@ -10,6 +10,7 @@ void run_passes(Graph& graph) {
   fuse_attention(graph);
   cancel_transposes(graph);
   merge_reshaped_transposes(graph);
+  multiply_sequences_ahead(graph);
   fold_into_windows(graph);
   defer_upsampling(graph);
   fuse_moments(graph);

@@ -36,7 +36,7 @@ def fallback_reasons(interpreter: Interpreter, subgraph_index: int = 0) -> dict[
     plan = _core.plan_details(interpreter, subgraph_index)
     unasked = "no delegate was offered it" if plan["allocated"] else "the subgraph is not allocated yet"
     return {
-        node["index"]: "; ".join(f"{delegate}: {reason}" for delegate, reason in node["refusals"]) or unasked
+        node["index"]: "; ".join(": ".join(filter(None, refusal)) for refusal in node["refusals"]) or unasked
         for node in plan["nodes"]
         if node["replaced_by"] == -1 and not node["folded"] and not node["delegate"]
     }

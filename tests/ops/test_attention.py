@@ -1,12 +1,10 @@
 """odml.scaled_dot_product_attention, which LiteRT runs only in XNNPACK."""
 
 import numpy as np
-from flatbuffers import flexbuffers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastlite.builder import ModelBuilder
-from support import Case, Output, assert_close, check, noise, one_op, run
+from support import Output, assert_close, check, noise, one_op, run
 from support.strategies import rngs
 
 NAME = "odml.scaled_dot_product_attention"
@@ -40,24 +38,3 @@ def test_attention(rng, key_heads, options):
     shapes = [(1, 1, 8, 4), (1, 16, key_heads, 4), (1, 16, key_heads, 4), (1, 1, 1, 16)]
     inputs = [noise(rng, shape) for shape in shapes]
     check(one_op(NAME, inputs, Output(shape=shapes[0]), custom_options=options), resolvers=["AUTO"])
-
-
-def composite(inputs):
-    """Its decomposition only negates the query, which shows whether it ran."""
-    model = ModelBuilder()
-    decomposition = model.subgraph()
-    for graph in (model, decomposition):
-        for each in inputs:
-            graph.input(each.shape, each.dtype)
-    decomposition.outputs = [decomposition.op("NEG", decomposition.inputs[:1], decomposition.tensor(inputs[0].shape))]
-    options = {"decomposition_subgraph_index": 1, "composite_attributes": list(flexbuffers.Dumps({"scale": 0.25}))}
-    output = model.op("STABLEHLO_COMPOSITE", model.inputs, model.tensor(inputs[0].shape), name=NAME, **options)
-    return Case(model.build(output), inputs)
-
-
-def test_the_composite_skips_its_decomposition_only_with_the_default_delegates():
-    rng = np.random.default_rng(0)
-    inputs = [noise(rng, shape) for shape in [(1, 2, 4, 8), (1, 5, 2, 8), (1, 5, 2, 8), (1, 1, 2, 5)]]
-    assert_close(run(composite(inputs)), [attention(*inputs, scale=0.25)])
-    assert_close(run(composite(inputs), "builtin"), [-inputs[0]])
-    assert_close(run(composite([*inputs[:3], inputs[3] > 0])), [-inputs[0]])

@@ -6,48 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlite
+from fastlite import _core
 from fastlite.builder import ModelBuilder
 from support import BACKENDS, Case, assert_close, check, interpreter, litert, noise, run
+from support.control import apply, callee, composite, like, repeat
 from support.invocation import outputs_of
+from support.plugins import Runs
 from support.strategies import rngs
 
 # Small values are copied between subgraphs, and large ones change hands.
 sizes = st.sampled_from([1, 5, 700])
-
-
-def like(graph, tensor, source=None):
-    table = (source or graph).tensors[tensor]
-    return graph.tensor(table["shape"], table["type"])
-
-
-def apply(graph, name, *inputs, **options):
-    return graph.op(name, inputs, like(graph, inputs[0]), **options)
-
-
-def callee(model, caller, arguments, function):
-    graph = model.subgraph()
-    graph.inputs = [like(graph, tensor, caller) for tensor in arguments]
-    graph.outputs = list(function(graph, *graph.inputs))
-    return graph.index
-
-
-def repeat(model, graph, turns, values, step):
-    """Loops `turns` times, a tensor, over `step(body, counter, *values)`."""
-
-    def condition(graph, counter, limit, *_):
-        return [graph.op("LESS", [counter, limit], graph.tensor((), "bool"))]
-
-    def body(graph, counter, limit, *values):
-        following = apply(graph, "ADD", counter, graph.constant(1))
-        graph.following = following
-        return [following, limit, *step(graph, counter, *values)]
-
-    arguments = [graph.constant(0), turns, *values]
-    subgraphs = {
-        "cond_subgraph_index": callee(model, graph, arguments, condition),
-        "body_subgraph_index": callee(model, graph, arguments, body),
-    }
-    return graph.op("WHILE", arguments, [like(graph, tensor) for tensor in arguments], **subgraphs)[2:]
 
 
 def loop_case(turns, values, step):
@@ -141,14 +109,36 @@ def test_a_list_that_takes_two_rows_at_a_time(spelling):
     check(recurrence(np.random.default_rng(0), 4, 5, 2, spelling, rows_per_step=2))
 
 
-def test_a_recurrent_layer_leaves_its_list_and_input_product_to_the_loop():
-    case = recurrence(np.random.default_rng(0), 5, 5, 1)
-    loaded = interpreter(case.model)
+@pytest.mark.parametrize("spelling", ["slices", "update"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_recurrent_layer_updates_its_list_in_place(spelling, backend):
+    case = recurrence(np.random.default_rng(0), 5, 5, 1, spelling)
+    loaded = interpreter(case.model, backend)
+    assert_close(outputs_of(loaded, case.inputs, case.calls), litert(case))
+    body = _core.plan_details(loaded, 2)
+    assert body["updated_inputs"][2] == body["inputs"][2]
+    skipped = [reason for reason in fastlite.debug.fallback_reasons(loaded, 2).values() if "in place" in reason]
+    assert len(skipped) == (2 if spelling == "slices" else 0)
+
+
+@pytest.mark.parametrize("delegates", [[], [fastlite.FusedDelegate()], [Runs()]])
+def test_a_recurrent_layer_multiplies_its_sequence_ahead(delegates):
+    case = recurrence(np.random.default_rng(0), 3, 5, 1)
+    loaded = fastlite.Interpreter(model_content=case.model, experimental_delegates=delegates)
     outputs_of(loaded, case.inputs)
-    reasons = fastlite.debug.fallback_reasons(loaded, 2)
-    # The product and its GATHER; the join, its two slices, and two nodes for the bounds of each.
-    assert sum("loop" in reason for reason in reasons.values()) == 9
-    assert any(fastlite.debug.delegation_metadata(loaded, 2).is_node_delegated)
+    assert "FULLY_CONNECTED ahead" in [name for name, *_ in _core.profile(loaded, loaded.invoke)]
+
+
+def test_a_product_ahead_follows_a_sequence_that_changes_between_calls():
+    rng, model = np.random.default_rng(0), ModelBuilder()
+    counter, sequence, weights = model.input((), "int32"), model.input((4, 1, 3)), noise(rng, (5, 3))
+    item = model.op("GATHER", [sequence, counter], model.tensor((1, 3)))
+    product = model.op("FULLY_CONNECTED", [item, model.constant(weights), None], model.tensor((1, 5)))
+    loaded = interpreter(model.build(apply(model, "ADD", counter, model.constant(1)), sequence, product))
+    for index in range(4):
+        values = noise(rng, (4, 1, 3))
+        assert_close(loaded.run(np.int32(index), values)[2:], [values[index] @ weights.T])
+    assert "FULLY_CONNECTED ahead" in [name for name, *_ in _core.profile(loaded, loaded.invoke)]
 
 
 def test_a_recurrent_layer_follows_resizing():
@@ -161,7 +151,7 @@ def test_a_recurrent_layer_follows_resizing():
 
 
 def test_a_counter_past_its_sequence():
-    with pytest.raises(RuntimeError, match=r"WHILE.*counter is 5.*shape \[5, 1, 7\]"):
+    with pytest.raises(RuntimeError, match=r"WHILE.*index 5"):
         run(recurrence(np.random.default_rng(0), 6, 5, 1))
 
 
@@ -192,11 +182,6 @@ def test_case(index):
     assert_close(run(Case(model.build(*outputs), [np.int32(index), a, b])), [expected, b])
 
 
-def composite(model, decomposition, *arguments):
-    output = like(model, arguments[0])
-    return model.op("STABLEHLO_COMPOSITE", arguments, output, name="mine", decomposition_subgraph_index=decomposition)
-
-
 @given(rngs, sizes, sizes)
 def test_composites_share_a_decomposition_at_different_shapes(rng, first, second):
     model = ModelBuilder()
@@ -205,6 +190,52 @@ def test_composites_share_a_decomposition_at_different_shapes(rng, first, second
     outputs = [composite(model, square, composite(model, square, a)), composite(model, square, b)]
     x, y = noise(rng, (first,)), noise(rng, (second, 2))
     assert_close(run(Case(model.build(*outputs), [x, y], calls=2)), [x**4, y**2] * 2)
+
+
+def nested_composites():
+    """abs(2 * x) + 1, with the doubling two composites deep, in subgraph 1, and a constant for an argument."""
+    model = ModelBuilder()
+    x, one = model.input((300,)), model.constant(np.ones(300, "float32"))
+    inner = callee(model, model, [x], lambda graph, x: [apply(graph, "ADD", x, x)])
+    outer = callee(
+        model, model, [x, one], lambda g, x, y: [apply(g, "MUL", composite(g, inner, x), apply(g, "ABS", y))]
+    )
+    result = apply(model, "ADD", composite(model, outer, apply(model, "ABS", x), one), one)
+    values = noise(np.random.default_rng(0), (300,))
+    return Case(model.build(result), [values]), [2 * abs(values) + 1]
+
+
+@pytest.mark.parametrize("backend", ["xnnpack", "fused", "default"])
+def test_a_composite_joins_the_partition_around_it(backend):
+    case, expected = nested_composites()
+    loaded = interpreter(case.model, backend)
+    assert_close(outputs_of(loaded, case.inputs), expected)
+    assert fastlite.debug.delegation_metadata(loaded).replaced_by_node == [3, 3, 3, -1]
+    assert not _core.plan_details(loaded, 1)["allocated"]
+
+
+def test_a_delegate_gets_the_nodes_that_it_claims_inside_a_composite():
+    case, expected = nested_composites()
+    delegate = fastlite.XNNPackDelegate().only(nodes=[0], subgraph=1)
+    loaded = fastlite.Interpreter(model_content=case.model, experimental_delegates=[delegate])
+    assert_close(outputs_of(loaded, case.inputs), expected)
+    assert ("ADD", "xnnpack", 1) in [event[:3] for event in _core.profile(loaded, loaded.invoke)]
+
+
+def test_preserving_all_tensors_fills_a_decomposition():
+    case, expected = nested_composites()
+    loaded = interpreter(case.model, experimental_preserve_all_tensors=True)
+    assert_close(outputs_of(loaded, case.inputs), expected)
+    assert_close([loaded.get_tensor(1, subgraph_index=1)], [2 * abs(case.inputs[0])])
+
+
+def test_composites_that_double_at_each_depth_are_planned_quickly():
+    model = ModelBuilder()
+    x = model.input((1,))
+    inner = callee(model, model, [x], lambda graph, x: [apply(graph, "NEG", x)])
+    for _ in range(16):
+        inner = callee(model, model, [x], lambda g, x, i=inner: [composite(g, i, composite(g, i, x))])
+    assert interpreter(model.build(composite(model, inner, x))).run(np.float32([3]))[0] == 3
 
 
 def test_a_subgraph_that_calls_itself():

@@ -8,20 +8,8 @@ import pytest
 import fastlite
 from fastlite.builder import ModelBuilder
 from support import Case, assert_close, check, interpreter, noise, run
+from support.control import handle, with_initializer
 from support.invocation import outputs_of
-
-
-def handle(graph, name="total"):
-    return graph.op("VAR_HANDLE", [], graph.tensor((), "resource"), shared_name=name)
-
-
-def with_initializer(**values):
-    model = ModelBuilder()
-    setup = model.subgraph()
-    for name, value in values.items():
-        setup.op("ASSIGN_VARIABLE", [handle(setup, name), setup.constant(value)], [])
-    model.op("CALL_ONCE", [], [], init_subgraph_index=setup.index)
-    return model
 
 
 def accumulator(dtype="float32", combine="ADD", stored_shape=(3,)):

@@ -43,7 +43,9 @@ std::vector<Span> share_rows(const BandGroup& group, int threads) {
 
 double estimate_time(const ir::Graph& source, const Task& task) {
   double time = static_cast<double>(bytes_of(*task.outputs[0])) / compute::machine().cache_bytes_per_ns;
-  for (const int node : task.nodes) time += steps::product_time(*source.nodes[node].lowered);
+  for (const int node : task.nodes) {
+    for (const ir::Op& op : source.nodes[node].ops()) time += steps::product_time(op);
+  }
   return time;
 }
 

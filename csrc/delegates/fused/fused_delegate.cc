@@ -48,16 +48,8 @@ class FusedDelegate final : public ir::Delegate {
 
   std::vector<std::string> claim(const ir::Site& site, std::span<const int> candidates) override {
     std::vector<std::string> reasons;
-    for (const int node : candidates) {
-      const std::optional<ir::Op>& op = site.graph.nodes[node].lowered;
-      if (!op) {
-        reasons.emplace_back("it has no lowered form");
-      } else if (steps::runs_widened(*op)) {
-        reasons.emplace_back("nothing can be fused with it in float16");
-      } else {
-        reasons.push_back(options_.only_where_faster ? why_xnnpack_may_win(*op) : "");
-      }
-    }
+    reasons.reserve(candidates.size());
+    for (const int node : candidates) reasons.push_back(decline(site.graph.nodes[node]));
     return reasons;
   }
 
@@ -75,6 +67,15 @@ class FusedDelegate final : public ir::Delegate {
   }
 
  private:
+  std::string decline(const ir::Node& node) const {
+    for (const ir::Op& op : node.ops()) {
+      if (steps::runs_widened(op)) return "nothing can be fused with it in float16";
+      if (std::string reason = options_.only_where_faster ? why_xnnpack_may_win(op) : ""; !reason.empty())
+        return reason;
+    }
+    return node.ops().empty() ? "it has no lowered form" : "";
+  }
+
   FusedOptions options_;
 };
 

@@ -47,6 +47,7 @@ bool keeps_samples_apart(const ir::Op& op) {
 
 // How many samples to run apart; 1 to leave the batch whole.
 int count_samples(const ir::Graph& graph, const ir::Partition& partition) {
+  if (std::ranges::any_of(partition.nodes, [&](int node) { return !graph.nodes[node].lowered; })) return 1;
   const Shape& first = graph.nodes[partition.nodes[0]].lowered->output().shape;
   const int samples = first.rank() > 0 ? first[0] : 1;
   if (samples <= 1) return 1;

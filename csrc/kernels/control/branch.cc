@@ -1,8 +1,9 @@
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernels/control/callee.h"
-#include "kernels/products/attention.h"
 #include "kernels/support/checks.h"
 
 namespace fastlite::kernels {
@@ -11,7 +12,7 @@ namespace {
 enum class Kind { kIf, kCase, kComposite };
 
 // Calls one of its subgraphs. A composite has just one, its decomposition; the others choose by their first input.
-class Branch final : public Kernel {
+class Branch : public Kernel {
  public:
   Branch(const Node& node, Kind kind) : kind_(kind) {
     for (const int64_t index : called_subgraphs(node.source())) branches_.emplace_back(node.context().subgraph(index));
@@ -38,12 +39,23 @@ class Branch final : public Kernel {
     }
   }
 
+  std::optional<size_t> updated_input(const Node& /*node*/, size_t output) const override {
+    for (const Callee& branch : branches_) {
+      if (const std::optional<size_t> argument = branch.updated_argument(output)) return *argument + selectors();
+    }
+    return std::nullopt;
+  }
+
   void eval(Node& node) override { chosen(node).call(arguments(node), node.outputs()); }
 
- private:
-  Tensors arguments(const Node& node) const { return node.inputs().subspan(kind_ == Kind::kComposite ? 0 : 1); }
+ protected:
+  const Callee& first_branch() const { return branches_.front(); }
 
-  const Callee& chosen(const Node& node) const {
+ private:
+  size_t selectors() const { return kind_ == Kind::kComposite ? 0 : 1; }
+  Tensors arguments(const Node& node) const { return node.inputs().subspan(selectors()); }
+
+  Callee& chosen(const Node& node) {
     if (kind_ == Kind::kComposite) return branches_.front();
     if (kind_ == Kind::kIf) return branches_[*node.input(0).as<uint8_t>() != 0 ? 1 : 0];
     const int32_t index = *node.input(0).as<int32_t>();
@@ -54,35 +66,23 @@ class Branch final : public Kernel {
   std::vector<Callee> branches_;
 };
 
-// Where LiteRT leaves attention to its default delegate, this skips the decomposition too, which copies shared keys.
-class Composite final : public Kernel {
+// Offers delegates its decomposition's operators, and plans that subgraph only if none takes them.
+class Composite final : public Branch {
  public:
+  explicit Composite(const Node& node) : Branch(node, Kind::kComposite) {}
+
   void infer(Node& node) override {
-    if (infer_attention(node)) return;
-    chosen_ = std::make_unique<Branch>(node, Kind::kComposite);
-    chosen_->infer(node);
+    first_branch().expect_arguments(node.inputs());
+    first_branch().expect_results(node.outputs());
+    const bool late = std::ranges::count(node.inputs(), Storage::kDynamic, &Tensor::storage) > 0;
+    if (!late) expansion_ = first_branch().subgraph().expand(node.inputs(), node.outputs());
+    if (!expansion_) Branch::infer(node);
   }
-  void prepare(Node& node) override { chosen_->prepare(node); }
-  void eval(Node& node) override { chosen_->eval(node); }
+  std::shared_ptr<const ir::Expansion> expansion() const override { return expansion_; }
+  void prepare(Node& node) override { first_branch().fit(node.inputs()); }
 
  private:
-  bool infer_attention(Node& node) {
-    const Settings& settings = node.context().settings;
-    if (node.options().string("name") != kAttentionName || settings.default_delegates.empty() ||
-        !settings.delegates.empty() || settings.preserve_all_tensors) {
-      return false;
-    }
-    try {
-      chosen_ = make_attention(node.options().bytes("composite_attributes"));
-      chosen_->infer(node);
-      return true;
-    } catch (const Error&) {
-      // The decomposition covers other types and layouts.
-      return false;
-    }
-  }
-
-  std::unique_ptr<Kernel> chosen_;
+  std::shared_ptr<const ir::Expansion> expansion_;
 };
 
 // Runs the subgraph that initializes a model's variables and tables, the first time that any node asks.

@@ -3,8 +3,10 @@
 namespace fastlite::kernels {
 namespace {
 
-// Below this a copy costs less than a delegate's setting up for a new address.
-constexpr size_t kSmallestLoan = 1024;
+// Whether its value is a fixed number of bytes.
+bool is_plain(const Tensor& tensor) {
+  return tensor.storage != Storage::kDynamic && tensor.type != DType::kString && tensor.type != DType::kVariant;
+}
 
 void expect_types(const Subgraph& subgraph, const std::vector<int>& indices, Tensors tensors, const char* role) {
   FL_CHECK(indices.size() == tensors.size(), "subgraph ", subgraph.index(), " has ", indices.size(), " ", role,
@@ -60,46 +62,33 @@ void Callee::fit(Tensors arguments) const {
   subgraph_->allocate();
 }
 
-void Callee::call(Tensors arguments, Tensors results) const {
+std::optional<size_t> Callee::updated_argument(size_t result) const {
+  const int input = subgraph_->plan().updated_inputs[result];
+  return input >= 0 ? std::optional<size_t>(subgraph_->input_position(input)) : std::nullopt;
+}
+
+void Callee::call(Tensors arguments, Tensors results) {
   fit(arguments);
-  Loans loans(*subgraph_);
+  lent_inputs_.assign(arguments.size(), nullptr);
+  lent_outputs_.assign(results.size(), nullptr);
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (read_[i]) loans.pass(*arguments[i], subgraph_->input(i));
+    if (!read_[i]) continue;
+    Tensor& input = subgraph_->input(i);
+    if (is_plain(input) && input.bytes == arguments[i]->bytes) {
+      lent_inputs_[i] = arguments[i]->data;
+    } else {
+      input.assign(*arguments[i]);
+    }
   }
-  for (size_t i = 0; i < results.size(); ++i) loans.receive(subgraph_->output(i), *results[i]);
-  subgraph_->invoke();
-  for (size_t i = 0; i < results.size(); ++i) results[i]->assign(subgraph_->output(i));
-}
-
-bool Loans::can_borrow(const Tensor& tensor) const {
-  return allowed_ && tensor.bytes >= kSmallestLoan && tensor.storage == Storage::kPersistent &&
-         tensor.type != DType::kString && !tensor.source->is_variable && tensor.data == tensor.owner->data();
-}
-
-void Loans::pass(const Tensor& argument, Tensor& input) {
-  if (can_borrow(input) && input.bytes == argument.bytes) {
-    input.data = argument.data;
-    outstanding_ = true;
-  } else {
-    if (input.owner) input.data = input.owner->data();
-    input.assign(argument);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor& output = subgraph_->output(i);
+    if (!is_plain(output)) continue;
+    if (results[i]->storage == Storage::kDynamic) results[i]->resize(output.shape);
+    if (results[i]->bytes == output.bytes) lent_outputs_[i] = results[i]->data;
   }
-}
-
-void Loans::receive(Tensor& output, Tensor& result) {
-  if (!can_borrow(output)) return;
-  if (result.storage == Storage::kDynamic) result.resize(output.shape);
-  if (result.bytes != output.bytes) return;
-  output.data = result.data;
-  outstanding_ = true;
-}
-
-void Loans::settle() {
-  if (!outstanding_) return;
-  outstanding_ = false;
-  for (const int index : subgraph_.plan().persistent) {
-    Tensor& tensor = subgraph_.tensor(index);
-    tensor.data = tensor.owner->data();
+  subgraph_->invoke({lent_inputs_, lent_outputs_});
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (lent_outputs_[i] == nullptr) results[i]->assign(subgraph_->output(i));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,35 +30,16 @@ class Callee {
 
   // Allocates the subgraph for the shapes of the arguments that it reads.
   void fit(Tensors arguments) const;
-  void call(Tensors arguments, Tensors results) const;
+  // The argument that a result may overwrite, as the subgraph is now planned.
+  std::optional<size_t> updated_argument(size_t result) const;
+  // The tensors may overlap. Without results, the outputs stay in the subgraph.
+  void call(Tensors arguments, Tensors results);
 
  private:
   Subgraph* subgraph_;
   std::vector<bool> read_;  // by input
-};
-
-// While it lives, a subgraph's inputs and outputs may lie in their caller's tensors, which spares copying them.
-class Loans {
- public:
-  explicit Loans(Subgraph& subgraph)
-      : subgraph_(subgraph), allowed_(!subgraph.context().settings.preserve_all_tensors) {}
-  Loans(const Loans&) = delete;
-  Loans& operator=(const Loans&) = delete;
-  ~Loans() { settle(); }
-
-  // Gives an input that the subgraph will not change the argument's value.
-  void pass(const Tensor& argument, Tensor& input);
-  // Has the subgraph write an output straight into the result, where it can.
-  void receive(Tensor& output, Tensor& result);
-  // Returns the tensors to their own memory. Call it before the subgraph's plan changes.
-  void settle();
-
- private:
-  bool can_borrow(const Tensor& tensor) const;
-
-  Subgraph& subgraph_;
-  bool allowed_;
-  bool outstanding_ = false;
+  std::vector<std::byte*> lent_inputs_;
+  std::vector<std::byte*> lent_outputs_;
 };
 
 }  // namespace fastlite::kernels

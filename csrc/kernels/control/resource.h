@@ -25,8 +25,10 @@ class HandleKernel : public Kernel {
   }
   void eval(Node& node) override { *node.output().as<int32_t>() = handle_; }
 
- private:
+ protected:
   int32_t handle_;
+
+ private:
   Shape shape_;
 };
 

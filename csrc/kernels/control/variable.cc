@@ -24,6 +24,7 @@ class VarHandle final : public HandleKernel {
     HandleKernel::infer(node);
     node.output().type = DType::kResource;
   }
+  std::optional<int32_t> handle() const override { return handle_; }
 };
 
 class ReadVariable final : public Kernel {
@@ -56,9 +57,10 @@ class AssignVariable final : public Kernel {
 };
 
 constexpr KernelTraits kTraits{.types = "any", .stateful = true};
+constexpr KernelTraits kAccess{.types = "any", .stateful = true, .accesses_variable = true};
 const bool kRegistered = register_kernel<VarHandle>("VAR_HANDLE", kTraits) &&
-                         register_kernel<ReadVariable>("READ_VARIABLE", kTraits) &&
-                         register_kernel<AssignVariable>("ASSIGN_VARIABLE", kTraits);
+                         register_kernel<ReadVariable>("READ_VARIABLE", kAccess) &&
+                         register_kernel<AssignVariable>("ASSIGN_VARIABLE", kAccess);
 
 }  // namespace
 }  // namespace fastlite::kernels

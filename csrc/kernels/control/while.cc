@@ -5,7 +5,6 @@
 
 #include "base/interrupt.h"
 #include "kernels/control/callee.h"
-#include "kernels/control/loop_shortcuts.h"
 #include "kernels/support/checks.h"
 
 namespace fastlite::kernels {
@@ -14,8 +13,9 @@ namespace {
 // From this size up, a value passes to the next iteration by exchanging memory rather than by a copy.
 constexpr size_t kSmallestExchange = 1024;
 
-// The loop's values live in the body's inputs. The body is planned for their first shapes; a value that then changes
-// its shape becomes a dynamic input, so that only the nodes that depend on it are inferred again.
+// The loop's values live in the body's inputs, or in the node's outputs where the body updates them in place. The body
+// is planned for their first shapes; a value that then changes its shape becomes a dynamic input, so that only the
+// nodes that depend on it are inferred again.
 class While final : public Kernel {
  public:
   explicit While(const Node& node)
@@ -34,18 +34,16 @@ class While final : public Kernel {
     expect_type(condition_.subgraph().output(0), {DType::kBool}, "the condition");
 
     condition_.fit(node.inputs());
-    if (!shortcuts_) shortcuts_.emplace(body());
-    fit_body(node.inputs());
+    body_.fit(node.inputs());
     for (int i = 0; i < node.output_count(); ++i) {
       const Shape& shape = node.output(i).shape = node.input(i).shape;
-      const Tensor& next = next_value(i);
+      const Tensor& next = body().output(i);
       if (next.storage == Storage::kDynamic || next.shape != shape) node.set_outputs_dynamic();
     }
   }
 
   void prepare(Node& node) override {
     const model::Subgraph& source = body().source();
-    node.request_scratch(shortcuts_->prepare());
     carried_.clear();
     shuffles_ = false;
     next_.resize(source.outputs.size());
@@ -59,6 +57,9 @@ class While final : public Kernel {
       shuffles_ = shuffles_ || std::ranges::count(source.inputs, next) > 0;
     }
   }
+
+  // The loop has read all its inputs before it writes any output but those that it updates in place.
+  std::optional<size_t> updated_input(const Node& /*node*/, size_t output) const override { return output; }
 
   void eval(Node& node) override {
     if (!holds(node.inputs())) {
@@ -85,29 +86,14 @@ class While final : public Kernel {
 
   Subgraph& body() const { return body_.subgraph(); }
 
-  void fit_body(Tensors values) {
-    body_.fit(values);
-    shortcuts_->review();
-  }
-
-  Tensor& next_value(int position) const {
-    return shortcuts_->updates_in_place(position) ? body().input(position) : body().output(position);
-  }
-
   bool outgrows(int position, const Tensor& value) const {
     const Tensor& input = body().input(position);
     return input.shape != value.shape && input.storage != Storage::kDynamic && body_.reads(position);
   }
 
-  bool holds(Tensors values) const {
-    Subgraph& condition = condition_.subgraph();
-    condition_.fit(values);
-    Loans loans(condition);
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (condition_.reads(i)) loans.pass(*values[i], condition.input(i));
-    }
-    condition.invoke();
-    const Tensor& answer = condition.output(0);
+  bool holds(Tensors values) {
+    condition_.call(values, {});
+    const Tensor& answer = condition_.subgraph().output(0);
     FL_CHECK(answer.elements() == 1, "the condition has shape ", answer.shape, "; expected a single value");
     return *answer.as<uint8_t>() != 0;
   }
@@ -115,24 +101,27 @@ class While final : public Kernel {
   // Runs the body at least once, and leaves the values in the node's outputs. Returns true if the loop is over, and
   // false if a value no longer fits the body's plan.
   bool iterate(Node& node, Tensors values) {
-    fit_body(values);
-    shortcuts_->start_loop();
-    Loans loans(body());
+    body_.fit(values);
+    Borrower borrower(body());
     for (int i = 0; i < std::ssize(values); ++i) {
-      next_[i] = &next_value(i);
-      if (&body().output(i) == &body().input(i)) {
-        loans.pass(*values[i], body().input(i));
+      Tensor& input = body().input(i);
+      next_[i] = &body().output(i);
+      const bool borrows = borrower.can_borrow(input) && input.bytes == values[i]->bytes;
+      if (borrows && next_[i] == &input) {
+        borrower.borrow(input, values[i]->data);
+      } else if (borrows && body_.updated_argument(i) == static_cast<size_t>(i)) {
+        node.output(i).assign(*values[i]);
+        borrower.borrow(input, node.output(i).data);
+        borrower.borrow(*next_[i], node.output(i).data);
       } else if (body_.reads(i)) {
-        body().input(i).assign(*values[i]);
+        input.assign(*values[i]);
       }
     }
     const auto outgrown = [this](const Carried& value) { return outgrows(value.position, *next_[value.position]); };
     bool over = false;
     do {
       check_interrupt();
-      shortcuts_->before_iteration(node.scratch());
       body().invoke();
-      shortcuts_->after_iteration();
       if (std::ranges::any_of(carried_, outgrown)) break;
       over = !holds(next_);
       if (!over) carry();
@@ -143,12 +132,15 @@ class While final : public Kernel {
 
   // Moves the body's outputs to its inputs.
   void carry() {
-    if (shuffles_) {
-      for (const Carried& value : carried_) staged_[value.position].assign(*next_[value.position]);
+    const auto moves = [this](int position) {
+      return body_.reads(position) && next_[position]->data != body().input(position).data;
+    };
+    for (const Carried& value : carried_) {
+      if (shuffles_ && moves(value.position)) staged_[value.position].assign(*next_[value.position]);
     }
     for (const auto& [position, exchangeable] : carried_) {
+      if (!moves(position)) continue;
       Tensor& input = body().input(position);
-      if (!body_.reads(position) || next_[position] == &input) continue;
       Tensor& next = shuffles_ ? staged_[position] : *next_[position];
       if (exchangeable && next.bytes >= kSmallestExchange && next.bytes == input.bytes && next.shape == input.shape &&
           next.owner) {
@@ -162,7 +154,6 @@ class While final : public Kernel {
 
   Callee condition_;
   Callee body_;
-  std::optional<LoopShortcuts> shortcuts_;
   std::vector<Carried> carried_;  // the values that the body changes
   bool shuffles_ = false;         // one of them is another's previous value, so they pass through `staged_`
   std::vector<Tensor> staged_;

@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_chain.h"
+#include "kernels/support/inner_step.h"
 #include "model/custom_options.h"
+#include "schedule/schedule.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -16,6 +19,10 @@ constexpr int kMostBands = 1 << 12;
 
 double mel(double hertz) { return 1127 * std::log1p(hertz / 700); }
 double hertz_per_bin(int bins, int64_t rate) { return 0.5 * static_cast<double>(rate) / (bins - 1); }
+
+ir::Tensor constant(const Shape& shape, const std::vector<float>& values) {
+  return {.shape = shape, .constant = std::make_shared<Constant>(Buffer(values.data(), values.size() * sizeof(float)))};
+}
 
 // From a power spectrogram to the cosine transform of the logarithms of its mel bands' magnitudes.
 class Mfcc final : public Kernel {
@@ -46,7 +53,7 @@ class Mfcc final : public Kernel {
 
   void prepare(Node& node) override {
     build(node, 0);
-    node.request_scratch(chain_.scratch_bytes());
+    node.request_scratch(schedule_->scratch_bytes());
   }
 
   void eval(Node& node) override {
@@ -58,7 +65,9 @@ class Mfcc final : public Kernel {
       return;
     }
     if (rate != rate_) build(node, rate);
-    chain_.run(node);
+    const void* const power = node.input(kPower).data;
+    void* const output = node.output().data;
+    schedule_->run({{&power, 1}, {&output, 1}, node.scratch(), node.pool()});
   }
 
  private:
@@ -93,16 +102,23 @@ class Mfcc final : public Kernel {
 
   void build(const Node& node, int64_t rate) {
     const Shape& shape = node.input(kPower).shape;
-    InnerChain chain(node.pool().threads());
-    if (shape.elements() > 0) {
-      const auto power = InnerChain::input(node.input(kPower)).reshaped({shape.elements(0, 2), shape[2]});
-      const auto bands =
-          chain.product(chain.unary(ir::Unary{ir::Unary::Kind::kSqrt}, power),
-                        InnerChain::constant({bands_, shape[2]}, filterbank(shape[2], rate)), {.min = 1e-12F});
-      chain.product(chain.unary(ir::Unary{ir::Unary::Kind::kLog}, bands),
-                    InnerChain::constant({coefficients_, bands_}, cosines()));
+    const auto matrix = [](int64_t rows, int64_t columns) { return made_up(DType::kFloat32, {rows, columns}); };
+    const int64_t frames = shape.elements(0, 2);
+    const ir::Tensor power = matrix(frames, shape[2]);
+    const ir::Tensor magnitudes = power;
+    const ir::Tensor bands = matrix(frames, bands_);
+    const ir::Tensor logarithms = bands;
+    const ir::Tensor output = matrix(frames, coefficients_);
+    const ir::Tensor triangles = constant({bands_, shape[2]}, filterbank(shape[2], rate));
+    const ir::Tensor transform = constant({coefficients_, bands_}, cosines());
+    std::vector<schedule::Call> calls;
+    for (const ir::Op& op : {ir::Op{ir::Unary{ir::Unary::Kind::kSqrt}, {&power}, {&magnitudes}},
+                             ir::Op{ir::FullyConnected{{.min = 1e-12F}}, {&magnitudes, &triangles, nullptr}, {&bands}},
+                             ir::Op{ir::Unary{ir::Unary::Kind::kLog}, {&bands}, {&logarithms}},
+                             ir::Op{ir::FullyConnected{}, {&logarithms, &transform, nullptr}, {&output}}}) {
+      calls.push_back({op.inputs, op.outputs, steps::compile(op, {.threads = node.pool().threads()})});
     }
-    chain_ = std::move(chain);
+    schedule_ = std::make_unique<schedule::Schedule>(ir::Tensors{&power}, ir::Tensors{&output}, std::move(calls));
     rate_ = rate;
   }
 
@@ -110,8 +126,8 @@ class Mfcc final : public Kernel {
   double highest_;
   int64_t bands_;
   int64_t coefficients_;
-  int64_t rate_ = 0;  // that the chain is built for
-  InnerChain chain_;
+  int64_t rate_ = 0;  // that the schedule is built for
+  std::unique_ptr<schedule::Schedule> schedule_;
 };
 
 const bool kRegistered = register_kernel<Mfcc>("Mfcc", {.types = "float32", .custom = true});
