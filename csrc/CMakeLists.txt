@@ -34,6 +34,10 @@ add_layer(kernels kernels PUBLIC fastlite_core fastlite_steps)
 add_layer(xnnpack delegates/xnnpack PUBLIC fastlite_rewrite fastlite_schedule PRIVATE third_party::xnnpack)
 add_layer(fused delegates/fused PUBLIC fastlite_rewrite fastlite_schedule)
 add_layer(external delegates/external PUBLIC fastlite_core)
+add_layer(flex flex PUBLIC fastlite_kernels)
+# Their loops over channels are plain C++, which GCC vectorizes only at this level.
+set_source_files_properties(flex/kernels/windowed.cc flex/kernels/boxes.cc
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3>)
 add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
 
 target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3> -ffp-contract=fast)

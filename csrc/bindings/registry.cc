@@ -1,6 +1,7 @@
 #include "core/registry.h"
 
 #include "bindings/bindings.h"
+#include "flex/rule.h"
 
 namespace fastlite::bindings {
 
@@ -11,6 +12,11 @@ void bind_registry(py::module_& module) {
       operators[py::cast(name)] = py::make_tuple(registration.traits.types, registration.traits.custom);
     }
     return operators;
+  });
+  module.def("flex_operators", [] {
+    py::dict families;
+    for (const auto& [name, rule] : flex::rules()) families[py::cast(name)] = rule.family;
+    return families;
   });
 }
 

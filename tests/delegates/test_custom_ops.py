@@ -11,6 +11,7 @@ import fastlite
 from fastlite import CustomOp
 from fastlite.builder import ModelBuilder
 from fastlite.debug import fallback_reasons
+from support.flex import field, flex_options
 from support.plugins import X, loop, same_shape, sandwich, twice
 from support.strategies import rngs
 
@@ -26,18 +27,6 @@ def options_given(name, stored):
     load(sandwich(name, custom_options=stored), **{name: op}).run(X)
     assert repr(seen[0]) == repr(seen[1])
     return seen[0]
-
-
-def field(number, payload):
-    return bytes([number << 3 | 2, len(payload)]) + payload
-
-
-def flex_options(**attributes):
-    entries = (field(5, field(1, name.encode()) + field(2, value)) for name, value in attributes.items())
-    node_def = field(2, b"Op") + b"".join(entries)
-    # The file has the message as a FlexBuffers string, though it is not text.
-    placeholder = "?" * len(node_def)
-    return bytes(flexbuffers.Dumps(["Op", placeholder])).replace(placeholder.encode(), node_def)
 
 
 MINUS_ONE = b"\xff" * 9 + b"\1"

@@ -1,4 +1,4 @@
-"""Loads, allocates and invokes damaged copies of models, and saves those that crash or hang."""
+"""Loads, allocates and invokes damaged copies of models, restores damaged checkpoints, and saves those that crash or hang."""
 
 import argparse
 import faulthandler
@@ -13,20 +13,24 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from fuzz.checkpoints import damaged_checkpoint, restore
 from fuzz.corpus import LARGEST_SEED
 from fuzz.mutations import exercise, mutate
 
-STAGES = ["refused", "loaded", "allocated", "invoked", "looped", "out of memory"]
+STAGES = ["refused", "loaded", "allocated", "invoked", "restored", "looped", "out of memory"]
 # AddressSanitizer's `new` ends the process where the real one throws, and the caller would see MemoryError.
 OUT_OF_MEMORY = re.compile("SUMMARY: AddressSanitizer: (out-of-memory|allocation-size-too-big)")
 # A damaged loop may be endless, and Ctrl-C must stop it. Only what cannot be stopped is a hang.
 SECONDS_TO_INTERRUPT = 1
 SECONDS_TO_HANG = 10
+CASES_PER_CHECKPOINT = 10
 
 
 def draw(groups, case):
-    """A case's seed file, damaged model, and generator. Each folder is as likely as any other."""
+    """A case's seed file (None for a checkpoint), damaged bytes, and generator. All folders are equally likely."""
     rng = random.Random(case)
+    if case % CASES_PER_CHECKPOINT == CASES_PER_CHECKPOINT - 1:
+        return None, damaged_checkpoint(rng), rng
     path = rng.choice(rng.choice(groups))
     return path, mutate(path.read_bytes(), rng), rng
 
@@ -38,12 +42,12 @@ def interrupt(*_):
 def work(groups, case, counts, deadline, log):
     os.dup2(log.fileno(), sys.stderr.fileno())
     while True:
-        _, content, rng = draw(groups, case.value)
+        path, content, rng = draw(groups, case.value)
         faulthandler.dump_traceback_later(SECONDS_TO_HANG, exit=True)
         try:
             signal.signal(signal.SIGALRM, interrupt)
             signal.alarm(SECONDS_TO_INTERRUPT)
-            stage = exercise(content, rng)
+            stage = exercise(content, rng) if path else restore(content)
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
         except KeyboardInterrupt:
             stage = "looped"
@@ -86,7 +90,8 @@ def main():
             failures += 1
             path, content, _ = draw(groups, case.value)
             arguments.findings.mkdir(parents=True, exist_ok=True)
-            (arguments.findings / f"{case.value}.tflite").write_bytes(content)
+            (arguments.findings / f"{case.value}.{'tflite' if path else 'ckpt'}").write_bytes(content)
+            path = path or "a checkpoint"
             print(f"{report}Case {case.value}, from {path}, failed with status {worker.exitcode}", file=sys.stderr)
         case.value += 1
         if time.monotonic() > deadline:

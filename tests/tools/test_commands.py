@@ -133,11 +133,11 @@ def test_inspect(saved, command):
 
 def test_inspect_lists_what_cannot_run(saved, command):
     model = network()
-    for name in ("FlexErf", "Mystery"):
+    for name in ("FlexLgamma", "Mystery"):
         model.op(name, [0], model.tensor())
     report = inspect(saved(model))
-    assert (report["unsupported_operators"], report["macs"]) == (["FlexErf", "Mystery"], None)
-    assert "Unsupported operators  FlexErf, Mystery" in command("inspect", saved(model))
+    assert (report["unsupported_operators"], report["macs"]) == (["FlexLgamma", "Mystery"], None)
+    assert "Unsupported operators  FlexLgamma, Mystery" in command("inspect", saved(model))
 
 
 def test_inspect_shows_the_signatures_that_can_run(saved, command):

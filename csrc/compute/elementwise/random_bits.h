@@ -12,4 +12,7 @@ uint64_t philox_bits(uint64_t key, uint64_t stream, uint64_t counter, uint32_t* 
 // Threefry2x32-20.
 uint64_t threefry_bits(uint64_t key, uint64_t counter, uint32_t* words, size_t count);
 
+// In [0, 1), from the low bits.
+inline float unit_float(uint32_t word) { return static_cast<float>(static_cast<int32_t>(word & 0x7FFFFF)) * 0x1p-23F; }
+
 }  // namespace fastlite::compute

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <functional>
 #include <type_traits>
 
 #include "compute/conversion/convert.h"
@@ -14,7 +15,8 @@ Map each(Operation operation) {
   return Map::from([operation](Map::Inputs inputs, void* output, size_t count) {
     const auto* a = static_cast<const T*>(inputs[0]);
     const auto* b = static_cast<const T*>(inputs[1]);
-    for (size_t i = 0; i < count; ++i) static_cast<T*>(output)[i] = operation(a[i], b[i]);
+    using Result = std::conditional_t<std::is_same_v<decltype(operation(*a, *b)), bool>, uint8_t, T>;
+    for (size_t i = 0; i < count; ++i) static_cast<Result*>(output)[i] = operation(a[i], b[i]);
   });
 }
 
@@ -76,23 +78,61 @@ Map on_floats(BinaryKind kind) {
   return {};
 }
 
-Map on_doubles(BinaryKind kind) {
+Map on_doubles(BinaryKind kind, FloatRange range) {
   using enum BinaryKind;
-  if (kind == kAdd) return each<double>([](double a, double b) { return a + b; });
-  if (kind == kMul) return each<double>([](double a, double b) { return a * b; });
+  const auto clamped = [range](auto operation) {
+    return each<double>([=](double a, double b) { return std::clamp<double>(operation(a, b), range.min, range.max); });
+  };
+  if (kind == kAdd) return clamped(std::plus());
+  if (kind == kSub) return clamped(std::minus());
+  if (kind == kMul) return clamped(std::multiplies());
+  if (kind == kDiv) return clamped(std::divides());
   if (kind == kMaximum) return each<double>([](double a, double b) { return std::max(a, b); });
   if (kind == kMinimum) return each<double>([](double a, double b) { return std::min(a, b); });
+  if (kind == kSquaredDifference) return each<double>([](double a, double b) { return (a - b) * (a - b); });
+  if (kind == kPow) return each<double>([](double a, double b) { return std::pow(a, b); });
+  if (kind == kFloorDiv) return each<double>([](double a, double b) { return std::floor(a / b); });
+  if (kind == kFloorMod) return each<double>([](double a, double b) { return floor_mod(a, b); });
   if (kind == kAtan2) return each<double>([](double a, double b) { return std::atan2(a, b); });
+  if (kind == kEqual) return each<double>(std::equal_to());
+  if (kind == kNotEqual) return each<double>(std::not_equal_to());
+  if (kind == kLess) return each<double>(std::less());
+  if (kind == kLessEqual) return each<double>(std::less_equal());
+  if (kind == kGreater) return each<double>(std::greater());
+  if (kind == kGreaterEqual) return each<double>(std::greater_equal());
   return {};
+}
+
+using DoubleFunction = double (*)(double);
+
+DoubleFunction double_function(UnaryKind kind) {
+  using enum UnaryKind;
+  if (kind == kAbs) return [](double x) { return std::abs(x); };
+  if (kind == kCeil) return [](double x) { return std::ceil(x); };
+  if (kind == kCos) return [](double x) { return std::cos(x); };
+  if (kind == kExp) return [](double x) { return std::exp(x); };
+  if (kind == kFloor) return [](double x) { return std::floor(x); };
+  if (kind == kLog) return [](double x) { return std::log(x); };
+  if (kind == kLogistic) return [](double x) { return 1 / (1 + std::exp(-x)); };
+  if (kind == kNeg) return [](double x) { return -x; };
+  if (kind == kRound) return [](double x) { return std::nearbyint(x); };
+  if (kind == kRsqrt) return [](double x) { return 1 / std::sqrt(x); };
+  if (kind == kSign) return [](double x) { return x > 0 ? 1 : x < 0 ? -1 : x; };
+  if (kind == kSin) return [](double x) { return std::sin(x); };
+  if (kind == kSqrt) return [](double x) { return std::sqrt(x); };
+  if (kind == kSquare) return [](double x) { return x * x; };
+  if (kind == kTanh) return [](double x) { return std::tanh(x); };
+  return nullptr;
 }
 
 }  // namespace
 
 Map double_unary(UnaryKind kind) {
-  if (kind != UnaryKind::kSign) return {};
-  return Map::from([](Map::Inputs inputs, void* output, size_t count) {
+  const DoubleFunction function = double_function(kind);
+  if (function == nullptr) return {};
+  return Map::from([function](Map::Inputs inputs, void* output, size_t count) {
     const auto* x = static_cast<const double*>(inputs[0]);
-    std::transform(x, x + count, static_cast<double*>(output), [](double v) { return v > 0 ? 1 : v < 0 ? -1 : v; });
+    std::transform(x, x + count, static_cast<double*>(output), function);
   });
 }
 
@@ -101,7 +141,7 @@ Map scalar_binary(BinaryKind kind, DType type, FloatRange range) {
   if (type == DType::kInt32) return on_integers<int32_t>(kind, range);
   if (type == DType::kInt64) return on_integers<int64_t>(kind, range);
   if (type == DType::kFloat32) return on_floats(kind);
-  if (type == DType::kFloat64) return on_doubles(kind);
+  if (type == DType::kFloat64) return on_doubles(kind, range);
   if (type != DType::kComplex64 || kind != BinaryKind::kMul) return {};
   return each<Complex>([](Complex a, Complex b) {
     return Complex(a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real());

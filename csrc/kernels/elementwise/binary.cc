@@ -19,8 +19,8 @@ struct BinaryOperator {
   bool has_activation = false;
 };
 
-constexpr std::string_view kNumbers = "float32 float16 bfloat16 int8 uint8 int16 int32 int64";
-constexpr std::string_view kComparable = "float32 float16 bfloat16 int8 uint8 int16 int32 int64 bool string";
+constexpr std::string_view kNumbers = "float32 float16 bfloat16 float64 int8 uint8 int16 int32 int64";
+constexpr std::string_view kComparable = "float32 float16 bfloat16 float64 int8 uint8 int16 int32 int64 bool string";
 constexpr std::string_view kAllReals =
     "float32 float16 bfloat16 float64 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool";
 constexpr std::string_view kBits = "int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool";
@@ -28,15 +28,15 @@ constexpr std::string_view kBits = "int8 uint8 int16 uint16 int32 uint32 int64 u
 constexpr BinaryOperator kOperators[] = {
     {"ADD", kAdd, kNumbers, true},
     {"SUB", kSub, kNumbers, true},
-    {"MUL", kMul, "float32 float16 bfloat16 int8 uint8 int16 int32 uint32 int64 complex64", true},
+    {"MUL", kMul, "float32 float16 bfloat16 float64 int8 uint8 int16 int32 uint32 int64 complex64", true},
     {"DIV", kDiv, kNumbers, true},
     {"MAXIMUM", kMaximum, kNumbers},
     {"MINIMUM", kMinimum, kNumbers},
-    {"SQUARED_DIFFERENCE", kSquaredDifference, "float32 float16 bfloat16 int8 uint8 int16 int32"},
-    {"POW", kPow, "float32 float16 bfloat16 int32"},
+    {"SQUARED_DIFFERENCE", kSquaredDifference, "float32 float16 bfloat16 float64 int8 uint8 int16 int32"},
+    {"POW", kPow, "float32 float16 bfloat16 float64 int32"},
     {"PRELU", kPRelu, "float32 float16 bfloat16 int8 uint8 int16"},
-    {"FLOOR_DIV", kFloorDiv, "float32 int8 int16 int32 int64"},
-    {"FLOOR_MOD", kFloorMod, "float32 int8 int16 int32 int64"},
+    {"FLOOR_DIV", kFloorDiv, "float32 float64 int8 int16 int32 int64"},
+    {"FLOOR_MOD", kFloorMod, "float32 float64 int8 int16 int32 int64"},
     {"ATAN2", kAtan2, "float32 float16 bfloat16 float64"},
     {"EQUAL", kEqual, kComparable},
     {"NOT_EQUAL", kNotEqual, kComparable},

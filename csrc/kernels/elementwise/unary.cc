@@ -17,35 +17,37 @@ struct UnaryOperator {
   FloatRange clamp{};
 };
 
-constexpr std::string_view kFloats = "float32 float16 bfloat16";
+constexpr std::string_view kFloats = "float32 float16 bfloat16 float64";
 constexpr std::string_view kFloatsOrQuantized = "float32 float16 bfloat16 int8 uint8 int16";
+constexpr std::string_view kAllFloatsOrQuantized = "float32 float16 bfloat16 float64 int8 uint8 int16";
+constexpr std::string_view kAllNumbers = "float32 float16 bfloat16 float64 int8 uint8 int16 int32 int64";
 constexpr std::string_view kFloatsOrIntegers = "float32 float16 bfloat16 int8 uint8 int16 int32 int64";
 
 constexpr UnaryOperator kOperators[] = {
-    {"ABS", kAbs, kFloatsOrIntegers},
+    {"ABS", kAbs, kAllNumbers},
     {"CEIL", kCeil, kFloats},
     {"COS", kCos, kFloats},
     {"ELU", kElu, kFloatsOrQuantized},
-    {"EXP", kExp, kFloatsOrQuantized},
+    {"EXP", kExp, kAllFloatsOrQuantized},
     {"FLOOR", kFloor, kFloats},
     {"GELU", kGelu, kFloatsOrQuantized},
     {"HARD_SWISH", kHardSwish, kFloatsOrQuantized},
     {"LEAKY_RELU", kLeakyRelu, kFloatsOrQuantized},
-    {"LOG", kLog, kFloatsOrQuantized},
+    {"LOG", kLog, kAllFloatsOrQuantized},
     {"LOGICAL_NOT", kLogicalNot, "bool"},
-    {"LOGISTIC", kLogistic, kFloatsOrQuantized},
-    {"NEG", kNeg, kFloatsOrIntegers},
+    {"LOGISTIC", kLogistic, kAllFloatsOrQuantized},
+    {"NEG", kNeg, kAllNumbers},
     {"RELU", kClamp, kFloatsOrIntegers, {.min = 0}},
     {"RELU6", kClamp, kFloatsOrIntegers, {0, 6}},
     {"RELU_0_TO_1", kClamp, kFloatsOrIntegers, {0, 1}},
     {"RELU_N1_TO_1", kClamp, kFloatsOrIntegers, {-1, 1}},
     {"ROUND", kRound, kFloats},
-    {"RSQRT", kRsqrt, kFloatsOrQuantized},
+    {"RSQRT", kRsqrt, kAllFloatsOrQuantized},
     {"SIGN", kSign, "float32 float16 bfloat16 float64 int32 int64"},
     {"SIN", kSin, kFloats},
-    {"SQRT", kSqrt, kFloatsOrQuantized},
+    {"SQRT", kSqrt, kAllFloatsOrQuantized},
     {"SQUARE", kSquare, kFloats},
-    {"TANH", kTanh, kFloatsOrQuantized},
+    {"TANH", kTanh, kAllFloatsOrQuantized},
 };
 
 class Unary final : public LoweredKernel {

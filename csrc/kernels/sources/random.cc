@@ -51,8 +51,9 @@ class Generator {
   uint64_t seed2_;
 };
 
+using compute::unit_float;
+
 // In [0, 1), from the low bits.
-float unit_float(uint32_t word) { return static_cast<float>(static_cast<int32_t>(word & 0x7FFFFF)) * 0x1p-23F; }
 double unit_double(uint32_t high, uint32_t low) {
   return static_cast<double>(int64_t{high & 0xFFFFF} << 32 | low) * 0x1p-52;
 }

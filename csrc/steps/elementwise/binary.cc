@@ -175,14 +175,17 @@ Elementwise binary_map(const ir::Op& op, Rounding rounding) {
     elementwise.map =
         compute::working_in(DType::kFloat32, compute::float_binary(kind, clamp), {type, type}, op.output().type);
   } else if (is_one_of(type, DType::kFloat64, DType::kComplex64)) {
-    elementwise.map = compute::scalar_binary(kind, type);
+    elementwise.map = compute::scalar_binary(kind, type, clamp);
   } else if (scaled) {
     elementwise.map = goes_by_scales(kind) ? scaled_arithmetic(op, rounding) : scaled_comparison(kind, a, b);
   } else {
     elementwise.map = compute::integer_binary(kind, type, clamp);
   }
-  if (divides && (!is_float || kind == kFloorDiv)) elementwise.check = reject_zero(b, scaled ? b.zero_point() : 0);
-  if (kind == kPow && !is_float) elementwise.check = reject_below(b, 0, "an integer exponent");
+  const bool is_real = is_float || type == DType::kFloat64;
+  if (divides && (!is_real || (is_float && kind == kFloorDiv))) {
+    elementwise.check = reject_zero(b, scaled ? b.zero_point() : 0);
+  }
+  if (kind == kPow && !is_real) elementwise.check = reject_below(b, 0, "an integer exponent");
   if (elementwise.map) tabulate_if_possible(op, elementwise);
   return elementwise;
 }
