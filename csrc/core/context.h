@@ -50,6 +50,7 @@ struct Context {
   State state;
   Profiler* profiler = nullptr;
   bool keeps_variables = false;  // an allocation then resets only those that change shape
+  int entry = 0;                 // the subgraph that the user invoked
   int nesting = 0;               // subgraphs being allocated or invoked
   std::vector<Buffer> arenas;    // for each depth of nesting
   std::vector<std::unique_ptr<Subgraph>> subgraphs;

@@ -39,6 +39,7 @@ void Interpreter::invoke(int subgraph_index, const Loan& loan) {
   // Without delegates the interpreter is a reference, which keeps denormals however slow they are.
   std::optional<FlushDenormals> flush;
   if (!context_.settings.delegates.empty() || !context_.settings.default_delegates.empty()) flush.emplace();
+  context_.entry = subgraph_index;
   context_.pool.with_threads_ready([&] { subgraph(subgraph_index).invoke(loan); });
 }
 

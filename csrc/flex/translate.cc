@@ -31,13 +31,22 @@ void translate_node(Draft& draft, int node) {
   }
 }
 
-// Translates the file's nodes that are, or are not, operators on lists.
-void translate_nodes(std::vector<Draft>& drafts, bool lists, IsSupplied is_supplied) {
+// Optimizers need the shapes that variables are read and assigned with, and what lists can become depends on the loops'
+// arithmetic.
+enum class Round : uint8_t { kVariables, kOthers, kLists };
+
+Round round_of(std::string_view name) {
+  if (name == "FlexVarHandleOp" || name == "FlexReadVariableOp" || name == "FlexAssignVariableOp")
+    return Round::kVariables;
+  return name.starts_with("FlexTensorList") ? Round::kLists : Round::kOthers;
+}
+
+void translate_nodes(std::vector<Draft>& drafts, Round round, IsSupplied is_supplied) {
   for (Draft& draft : drafts) {
     const std::vector<model::Operator>& stored = draft.whole().stored->subgraphs[draft.index()].operators;
     for (int node = 0; node < std::ssize(stored); ++node) {
       const model::Operator& op = stored[node];
-      if (!is_flex(op) || op.name.starts_with("FlexTensorList") != lists) continue;
+      if (!is_flex(op) || round_of(op.name) != round) continue;
       if (is_supplied(op.name)) {
         draft.node(node).obstacle = "custom_ops supplies it";  // which also keeps the passes away from it
       } else if (draft.node(node).origin == nullptr) {
@@ -59,14 +68,14 @@ std::shared_ptr<const model::Model> translate(std::shared_ptr<const model::Model
   std::vector<Draft> drafts;
   for (int index = 0; index < std::ssize(whole->model.subgraphs); ++index) drafts.emplace_back(*whole, index);
 
-  // Lists come last, since what they can become depends on the loops' arithmetic.
-  translate_nodes(drafts, /*lists=*/false, is_supplied);
+  translate_nodes(drafts, Round::kVariables, is_supplied);
+  translate_nodes(drafts, Round::kOthers, is_supplied);
   for (Draft& draft : drafts) restore_first(draft);
   const auto supplies_list = [&](const auto& rule) {
     return rule.first.starts_with("TensorList") && is_supplied(text(kPrefix, rule.first));
   };
   if (std::ranges::none_of(rules(), supplies_list)) make_lists_dense(drafts);
-  translate_nodes(drafts, /*lists=*/true, is_supplied);
+  translate_nodes(drafts, Round::kLists, is_supplied);
   return {whole, &whole->model};
 }
 

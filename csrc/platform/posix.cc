@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <ctime>
 #include <fstream>
 #include <stdexcept>
@@ -26,11 +27,24 @@
 #endif
 
 #include "platform/platform.h"
+#include "platform/replace_file.h"
 
 namespace fastlite::platform {
 namespace {
 
 constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
+constexpr size_t kLongestTransfer = size_t{1} << 30;  // some systems refuse to read or write 2 GiB at once
+
+[[noreturn]] void throw_reason(int error) { throw std::runtime_error(std::generic_category().message(error)); }
+
+bool write_all(int file, std::string_view rest) {
+  while (!rest.empty()) {
+    const ssize_t count = write(file, rest.data(), std::min(rest.size(), kLongestTransfer));
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) rest.remove_prefix(count);
+  }
+  return true;
+}
 
 void advise(std::span<const std::byte> bytes, int advice) {
   static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
@@ -128,7 +142,7 @@ void trim_heap() {
 
 // Without O_NONBLOCK, opening a pipe would wait for its writer.
 File::File(const std::string& path) : handle_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (handle_ < 0) throw std::runtime_error(std::generic_category().message(errno));
+  if (handle_ < 0) throw_reason(errno);
   struct stat status{};
   if (fstat(static_cast<int>(handle_), &status) != 0 || !S_ISREG(status.st_mode)) {
     close(static_cast<int>(handle_));
@@ -140,10 +154,9 @@ File::File(const std::string& path) : handle_(open(path.c_str(), O_RDONLY | O_CL
 File::~File() { close(static_cast<int>(handle_)); }
 
 bool File::read(uint64_t offset, std::span<std::byte> out) const {
-  constexpr size_t kLongestRead = size_t{1} << 30;  // some systems refuse a read of 2 GiB
   for (size_t done = 0; done < out.size();) {
-    const ssize_t count = pread(static_cast<int>(handle_), out.data() + done, std::min(out.size() - done, kLongestRead),
-                                static_cast<off_t>(offset + done));
+    const ssize_t count = pread(static_cast<int>(handle_), out.data() + done,
+                                std::min(out.size() - done, kLongestTransfer), static_cast<off_t>(offset + done));
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return false;
     done += static_cast<size_t>(count);
@@ -155,6 +168,19 @@ bool File::unchanged() const {
   struct stat status{};
   return fstat(static_cast<int>(handle_), &status) == 0 &&
          version_ == Version{static_cast<uint64_t>(status.st_size), modified_ns(status)};
+}
+
+void replace_file(const std::string& path, std::string_view content) {
+  constexpr mode_t kUsualMode = 0666;
+  const std::string temporary = path + "." + std::to_string(getpid()) + "-" + std::to_string(now_ns());
+  const int file = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kUsualMode);
+  if (file < 0) throw_reason(errno);
+  int error = write_all(file, content) ? 0 : errno;
+  if (close(file) != 0 && error == 0) error = errno;
+  if (error == 0 && std::rename(temporary.c_str(), path.c_str()) != 0) error = errno;
+  if (error == 0) return;
+  unlink(temporary.c_str());
+  throw_reason(error);
 }
 
 std::unique_ptr<Thread> Thread::start(std::function<void()> function, int team_size) {

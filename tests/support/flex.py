@@ -33,7 +33,7 @@ def field(number, value):
 
 
 def shape_message(sizes):
-    return b"".join(field(2, field(1, size)) for size in sizes)
+    return b"".join(field(2, field(1, size) if size else b"") for size in sizes)
 
 
 def attribute(value):
@@ -56,7 +56,8 @@ def flex_options(**attributes):
     node_def = field(2, b"Op") + b"".join(entries)
     # The file has the message as a FlexBuffers string, though it is not text.
     placeholder = "?" * len(node_def)
-    return bytes(flexbuffers.Dumps(["Op", placeholder])).replace(placeholder.encode(), node_def)
+    before, _, after = bytes(flexbuffers.Dumps(["Op", placeholder])).rpartition(placeholder.encode())
+    return before + node_def + after
 
 
 def flex(graph, name, inputs, outputs, /, **attributes):

@@ -1,20 +1,15 @@
 #include "compute/simd/cpu.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cstdlib>
 #include <string>
 
 #include "base/error.h"
 #include "compute/simd/machine.h"
+#include "platform/platform.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__APPLE__)
-#include <sys/sysctl.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
 // The processor is asked directly: the cpuinfo library first reads the whole topology, which takes milliseconds.
@@ -74,23 +69,10 @@ constexpr std::array kKnownIsas{Isa::kBaseline, Isa::kNeon, Isa::kNeonDot, Isa::
 
 Host detect_host() {
   Host host{{Isa::kNeon}, {}};
-#ifdef __APPLE__
-  const auto has_feature = [](const char* name) {
-    int value = 0;
-    size_t size = sizeof(value);
-    return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
-  };
-  if (has_feature("hw.optional.arm.FEAT_DotProd")) host.isas.push_back(Isa::kNeonDot);
-  if (has_feature("hw.optional.arm.FEAT_I8MM")) host.isas.push_back(Isa::kNeonI8mm);
-  host.traits.fp16 = has_feature("hw.optional.arm.FEAT_FP16");
-#elif defined(__linux__)
-  constexpr int kDotProductBit = 20;
-  constexpr int kI8mmBit = 13;
-  constexpr int kHalfPrecisionBit = 10;
-  if ((getauxval(AT_HWCAP) >> kDotProductBit) & 1) host.isas.push_back(Isa::kNeonDot);
-  if ((getauxval(AT_HWCAP2) >> kI8mmBit) & 1) host.isas.push_back(Isa::kNeonI8mm);
-  host.traits.fp16 = (getauxval(AT_HWCAP) >> kHalfPrecisionBit) & 1;
-#endif
+  using enum platform::ArmFeature;
+  if (platform::has_feature(kDotProduct)) host.isas.push_back(Isa::kNeonDot);
+  if (platform::has_feature(kInt8MatrixMultiply)) host.isas.push_back(Isa::kNeonI8mm);
+  host.traits.fp16 = platform::has_feature(kFloat16);
   return host;
 }
 
@@ -120,10 +102,8 @@ Isa parse_limit(std::string_view name) {
 void read_cache_sizes(Cpu& traits) {
   traits.l1_bytes = machine().l1_bytes;
   traits.l2_bytes = machine().l2_bytes;
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-  if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) traits.l1_bytes = bytes;
-  if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) traits.l2_bytes = bytes;
-#endif
+  if (const size_t bytes = platform::cache_bytes(1); bytes > 0) traits.l1_bytes = bytes;
+  if (const size_t bytes = platform::cache_bytes(2); bytes > 0) traits.l2_bytes = bytes;
 }
 
 Cpu choose() {
