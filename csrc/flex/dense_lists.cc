@@ -18,9 +18,12 @@ using model::Operator;
 constexpr std::string_view kReaders[] = {"FlexTensorListGetItem", "FlexTensorListStack", "FlexTensorListGather",
                                          "FlexTensorListLength"};
 constexpr std::string_view kElementwise[] = {
-    "ABS",  "ADD",     "CAST",    "DENSIFY",  "DIV",  "ELU",        "EXP",        "GELU",   "HARD_SWISH",
-    "LEAKY_RELU", "LOGISTIC", "MAXIMUM", "MINIMUM", "MUL", "NEG", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "RSQRT",
-    "SELECT_V2", "SOFTMAX", "SQRT", "SQUARE", "SQUARED_DIFFERENCE", "SUB", "TANH", "ZEROS_LIKE"};
+    "ABS",       "ADD",     "CAST",        "DENSIFY",      "DIV",
+    "ELU",       "EXP",     "GELU",        "HARD_SWISH",   "LEAKY_RELU",
+    "LOGISTIC",  "MAXIMUM", "MINIMUM",     "MUL",          "NEG",
+    "RELU",      "RELU6",   "RELU_0_TO_1", "RELU_N1_TO_1", "RSQRT",
+    "SELECT_V2", "SOFTMAX", "SQRT",        "SQUARE",       "SQUARED_DIFFERENCE",
+    "SUB",       "TANH",    "ZEROS_LIKE"};
 
 using Place = std::pair<int, int>;  // a subgraph and a tensor
 
@@ -60,7 +63,8 @@ bool stops_below(const Loop& loop, int position, int length) {
     if (less == nullptr || condition.input_position(less->inputs[0]) != position) continue;
     const int passed = condition.input_position(less->inputs[1]);
     if (loop.keeps(passed) && loop.initial(passed) == length) return true;
-    const auto limit = loop.keeps(passed) ? loop.outer.integer(loop.initial(passed)) : condition.integer(less->inputs[1]);
+    const auto limit =
+        loop.keeps(passed) ? loop.outer.integer(loop.initial(passed)) : condition.integer(less->inputs[1]);
     const auto size = loop.outer.integer(length);
     if (limit && size && *limit <= *size) return true;
   }
@@ -69,7 +73,8 @@ bool stops_below(const Loop& loop, int position, int length) {
 
 // An update of a dense tensor clamps its index where a list would raise, so the index must be known to fit.
 bool always_fits(const Loop& loop, int index, int length) {
-  if (const auto fixed = loop.body.integer(index)) return *fixed >= 0 && *fixed < loop.outer.integer(length).value_or(0);
+  if (const auto fixed = loop.body.integer(index))
+    return *fixed >= 0 && *fixed < loop.outer.integer(length).value_or(0);
   const int position = loop.body.input_position(index);
   return position >= 0 && loop.outer.integer(loop.initial(position)).value_or(-1) >= 0 &&
          is_sum_with_one(loop.body, loop.next(position), index) && stops_below(loop, position, length);
@@ -307,7 +312,8 @@ class Densifier {
 
     Sizes whole = *sizes;
     whole.insert(whole.begin(), loop.outer.integer(length).value_or(-1));
-    places->insert({{loop.body.index(), list}, {loop.body.index(), loop.next(position)}, {loop.condition.index(), tested}});
+    places->insert(
+        {{loop.body.index(), list}, {loop.body.index(), loop.next(position)}, {loop.condition.index(), tested}});
     try {
       model::Tensor trial;
       trial.type = type;

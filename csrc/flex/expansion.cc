@@ -15,7 +15,9 @@ constexpr std::string_view kIdentity = "DENSIFY";
 
 // The same arithmetic in more types.
 constexpr std::pair<std::string_view, std::string_view> kWiderTwins[] = {{"ADD", "STABLEHLO_ADD"},
-    {"MUL", "STABLEHLO_MULTIPLY"}, {"MAXIMUM", "STABLEHLO_MAXIMUM"}, {"MINIMUM", "STABLEHLO_MINIMUM"}};
+                                                                         {"MUL", "STABLEHLO_MULTIPLY"},
+                                                                         {"MAXIMUM", "STABLEHLO_MAXIMUM"},
+                                                                         {"MINIMUM", "STABLEHLO_MINIMUM"}};
 
 // A type of data that a kernel lacks. Indices and conditions are left to the kernel, whose list does not have them.
 std::optional<DType> unlisted_type(std::string_view name, const Values& inputs, const Values& outputs) {
@@ -23,8 +25,9 @@ std::optional<DType> unlisted_type(std::string_view name, const Values& inputs, 
   if (listed.starts_with(" any")) return std::nullopt;
   for (const Value& input : inputs) {
     const DType type = input.type();
-    const bool is_data = !is_one_of(type, DType::kInt32, DType::kInt64, DType::kBool, DType::kResource) ||
-                         (inputs.size() < 3 && &input == inputs.data() && !outputs.empty() && outputs[0].type() == type);
+    const bool is_data =
+        !is_one_of(type, DType::kInt32, DType::kInt64, DType::kBool, DType::kResource) ||
+        (inputs.size() < 3 && &input == inputs.data() && !outputs.empty() && outputs[0].type() == type);
     if (is_data && listed.find(text(" ", type, " ")) == std::string::npos) return type;
   }
   return std::nullopt;

@@ -14,10 +14,10 @@ constexpr int kAxisSize = 1;
 
 using enum DType;
 using TypeCode = std::pair<int64_t, DType>;
-constexpr TypeCode kTypeCodes[] = {
-    {1, kFloat32},     {2, kFloat64},  {3, kInt32},     {4, kUInt8},    {5, kInt16},     {6, kInt8},
-    {7, kString},      {8, kComplex64}, {9, kInt64},    {10, kBool},    {14, kBFloat16}, {17, kUInt16},
-    {18, kComplex128}, {19, kFloat16}, {20, kResource}, {21, kVariant}, {22, kUInt32},   {23, kUInt64}};
+constexpr TypeCode kTypeCodes[] = {{1, kFloat32},   {2, kFloat64}, {3, kInt32},       {4, kUInt8},    {5, kInt16},
+                                   {6, kInt8},      {7, kString},  {8, kComplex64},   {9, kInt64},    {10, kBool},
+                                   {14, kBFloat16}, {17, kUInt16}, {18, kComplex128}, {19, kFloat16}, {20, kResource},
+                                   {21, kVariant},  {22, kUInt32}, {23, kUInt64}};
 
 std::string_view take_value(std::string_view& bytes, uint64_t wire_type) {
   if (wire_type == kSized) return take_bytes(bytes, take_varint(bytes));

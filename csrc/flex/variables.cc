@@ -29,7 +29,8 @@ bool same_variable(const Operator& a, const Operator& b) {
 std::optional<Variable> declared_in(const model::Subgraph& graph, const std::vector<int>& handles) {
   for (const Operator& op : graph.operators) {
     const bool reads = is_builtin(op, "READ_VARIABLE", 1, 1);
-    if ((!reads && !is_builtin(op, "ASSIGN_VARIABLE", 2, 0)) || std::ranges::count(handles, op.inputs[0]) == 0) continue;
+    if ((!reads && !is_builtin(op, "ASSIGN_VARIABLE", 2, 0)) || std::ranges::count(handles, op.inputs[0]) == 0)
+      continue;
     const model::Tensor& value = graph.tensors[reads ? op.outputs[0] : op.inputs[1]];
     if (const auto sizes = declared_sizes(value); sizes && all_known(sizes)) return Variable{value.type, *sizes};
   }
@@ -44,7 +45,8 @@ void declare_as_variable(Draft& draft, int restored) {
   for (const int reader : draft.readers(restored)) {
     if (!is_builtin(draft.node(reader), "ASSIGN_VARIABLE", 2, 0)) continue;
     const std::optional<Variable> variable = find_variable(draft, draft.node(reader).inputs[0]);
-    if (variable && variable->type == draft.tensor(restored).type) declare_sizes(draft.tensor(restored), variable->sizes);
+    if (variable && variable->type == draft.tensor(restored).type)
+      declare_sizes(draft.tensor(restored), variable->sizes);
   }
 }
 

@@ -57,7 +57,9 @@ Windows::Windows(const WindowAttributes& attributes, const Shape& input, const S
            input.rank());
   Shape window;
   for (int axis = 0; axis < attributes.axes; ++axis) {
-    const auto padding = [&](int side) { return attributes.pads_explicitly() ? attributes.paddings[2 * axis + side] : 0; };
+    const auto padding = [&](int side) {
+      return attributes.pads_explicitly() ? attributes.paddings[2 * axis + side] : 0;
+    };
     const int64_t padded = input[axis + 1] + padding(0) + padding(1);
     FL_CHECK(padded <= INT32_MAX, "the input of shape ", input, " is too large to pad");
     window.push_back(filter != nullptr ? (*filter)[axis] : attributes.sizes[axis]);
@@ -72,7 +74,8 @@ Windows::Windows(const WindowAttributes& attributes, const Shape& input, const S
 
 Shape Windows::output_shape(int64_t channels) const {
   Shape shape{batch()};
-  for (size_t axis = axes_.size() + 2 - input_.rank(); axis < axes_.size(); ++axis) shape.push_back(axes_[axis].outputs);
+  for (size_t axis = axes_.size() + 2 - input_.rank(); axis < axes_.size(); ++axis)
+    shape.push_back(axes_[axis].outputs);
   shape.push_back(channels);
   return shape;
 }
@@ -90,7 +93,8 @@ void Windows::find_taps(int64_t position, std::vector<Tap>& found) const {
     for (int64_t j = rows.begin; j < rows.end; ++j) {
       const int64_t row = (depth.first(z) + k * depth.dilation) * height.inputs + height.first(y) + j * height.dilation;
       for (int64_t i = columns.begin; i < columns.end; ++i) {
-        found.push_back({(k * height.size + j) * width.size + i, row * width.inputs + width.first(x) + i * width.dilation});
+        found.push_back(
+            {(k * height.size + j) * width.size + i, row * width.inputs + width.first(x) + i * width.dilation});
       }
     }
   }

@@ -50,7 +50,8 @@ class Windows {
   // The taps of a position's window that lie inside the input, in row-major order. `found` is emptied first.
   void find_taps(int64_t position, std::vector<Tap>& found) const;
   // Writes one row for each of some positions, counted across the batch: all taps' channels, with zeros for padding.
-  void gather_patches(const std::byte* input, size_t element_bytes, int64_t first, int64_t count, std::byte* rows) const;
+  void gather_patches(const std::byte* input, size_t element_bytes, int64_t first, int64_t count,
+                      std::byte* rows) const;
 
  private:
   Shape input_;

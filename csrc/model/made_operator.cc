@@ -52,7 +52,8 @@ int64_t integer_of(const Field& field, const Option& option) {
 Buffer serialize(const TableSchema& schema, std::span<const Option> options) {
   Builder builder(/*initial_size=*/128);
   std::vector<flatbuffers::Offset<void>> outside;
-  for (const Option& option : options) outside.push_back(add_outside_table(builder, schema.field(option.field), option));
+  for (const Option& option : options)
+    outside.push_back(add_outside_table(builder, schema.field(option.field), option));
   const flatbuffers::uoffset_t start = builder.StartTable();
   for (size_t i = 0; i < options.size(); ++i) {
     const Field& field = schema.field(options[i].field);
@@ -93,7 +94,8 @@ std::string_view listed_string(std::span<const uint8_t> custom_options, size_t p
   std::vector<uint8_t> verified;
   flexbuffers::Verifier verifier(custom_options.data(), custom_options.size(), &verified, /*_check_alignment=*/false);
   const bool valid = !custom_options.empty() && verifier.VerifyBuffer();
-  const auto root = valid ? flexbuffers::GetRoot(custom_options.data(), custom_options.size()) : flexbuffers::Reference();
+  const auto root =
+      valid ? flexbuffers::GetRoot(custom_options.data(), custom_options.size()) : flexbuffers::Reference();
   FL_CHECK(root.GetType() == flexbuffers::FBT_VECTOR && root.AsVector()[position].IsString(), "its ",
            custom_options.size(), " bytes of custom options are not a FlexBuffers list of strings");
   const flexbuffers::String item = root.AsVector()[position].AsString();

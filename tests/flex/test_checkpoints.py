@@ -25,7 +25,7 @@ def test_save_writes_the_format_and_nothing_else(tmp_path):
     (tmp_path / "weights").write_bytes(b"old")
     call(load(), "save", tmp_path / "weights")
     assert [path.name for path in tmp_path.iterdir()] == ["weights"]
-    assert (tmp_path / "weights").read_bytes() == checkpoint(WEIGHTS)
+    assert (tmp_path / "weights").read_bytes() == checkpoint(WEIGHTS, whole_keys=True)
 
 
 def test_save_replaces_the_file_and_does_not_write_into_it(tmp_path):

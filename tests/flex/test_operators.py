@@ -95,7 +95,9 @@ def test_a_chain_of_float64_keeps_its_precision(backend):
 
     given = model.input(x.shape, "float64")
     gated = op("Mul", given, op("Sigmoid", given))
-    result = op("RealDiv", op("Maximum", op("Pow", op("Sub", gated, np.float64(0.1)), np.float64(2)), np.float64(0)), given)
+    result = op(
+        "RealDiv", op("Maximum", op("Pow", op("Sub", gated, np.float64(0.1)), np.float64(2)), np.float64(0)), given
+    )
     assert_same(interpreter(model.build(result), backend).run(x)[0], (x / (1 + np.exp(-x)) - 0.1) ** 2 / x, 1e-14)
 
 
@@ -162,7 +164,12 @@ CASES = [
     ("MirrorPad", [X, MARGINS], np.pad(X, MARGINS, "symmetric"), {"mode": "SYMMETRIC"}),
     ("MulNoNan", [INFINITIES, ZEROS], np.float32([0, 0, 8])),
     ("NonMaxSuppressionV3", [BOXES, SCORES, 3, 0.5, 0.0], np.int32([0, 1])),
-    ("NonMaxSuppressionV4", [BOXES, SCORES, 3, 0.5, 0.0], (np.int32([0, 1, 0]), np.int32(2)), {"pad_to_max_output_size": True}),
+    (
+        "NonMaxSuppressionV4",
+        [BOXES, SCORES, 3, 0.5, 0.0],
+        (np.int32([0, 1, 0]), np.int32(2)),
+        {"pad_to_max_output_size": True},
+    ),
     (
         "NonMaxSuppressionV5",
         [BOXES[:2], SCORES[:2], 3, 0.1, 0.0, 0.5],
@@ -256,7 +263,10 @@ def test_random_integers_cover_their_range_evenly():
     np.testing.assert_allclose(np.bincount(values.ravel() + 2), [1000] * 5, rtol=0.1)
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("Uniform", [0.7476804, 0.75662565, 0.84331036]), ("Normal", [-0.7619396, 0.03173809, 0.5835484])])
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("Uniform", [0.7476804, 0.75662565, 0.84331036]), ("Normal", [-0.7619396, 0.03173809, 0.5835484])],
+)
 def test_stateless_numbers_are_tensorflow_s(kind, expected):
     check_flex(f"StatelessRandom{kind}", [[3], np.int32([1, -2])], np.float32(expected))
     stream = run("StatelessRandomGetKeyCounterAlg", [np.int64([1, -2])], ["uint64", "uint64", "int32"])

@@ -68,7 +68,7 @@ def test_cross_entropies():
 
 def test_a_label_out_of_range_raises():
     content, fed = one_flex_op("SparseSoftmaxCrossEntropyWithLogits", [noise(1, 3), np.int32([3])], ["f4"] * 2, {})
-    with pytest.raises(RuntimeError, match="index 3 .* is out of range"):
+    with pytest.raises(RuntimeError, match=r"index 3 .* is out of range"):
         interpreter(content).run(*fed)
 
 
@@ -188,7 +188,9 @@ UPDATES = {
 NESTEROV = ["ResourceApplyAdam", "ResourceApplyKerasMomentum", "ResourceApplyMomentum"]
 
 
-@pytest.mark.parametrize(("name", "nesterov"), [(name, False) for name in UPDATES] + [(name, True) for name in NESTEROV])
+@pytest.mark.parametrize(
+    ("name", "nesterov"), [(name, False) for name in UPDATES] + [(name, True) for name in NESTEROV]
+)
 def test_an_update_of_variables(name, nesterov):
     count, operands, update = UPDATES[name]
     model = ModelBuilder()
@@ -205,7 +207,9 @@ def test_an_update_of_variables(name, nesterov):
     attributes = {"use_nesterov": True} if nesterov else {}
     flex(model, name, variables + [model.constant(operand) for operand in operands], [], use_locking=True, **attributes)
     outputs = [flex(model, "ReadVariableOp", [handle], model.tensor(G.shape)) for handle in variables]
-    loaded = interpreter(model.build(*outputs, flex(model, "ResourceGather", [0, model.constant(ROWS)], model.tensor())))
+    loaded = interpreter(
+        model.build(*outputs, flex(model, "ResourceGather", [0, model.constant(ROWS)], model.tensor()))
+    )
     for _ in range(2):
         values = update(*values, nesterov=True) if nesterov else update(*values)
         for found, expected in zip(loaded.run(), [*values, values[0][ROWS]], strict=True):

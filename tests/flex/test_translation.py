@@ -89,7 +89,9 @@ def test_a_type_that_is_refused_is_named():
 @pytest.mark.parametrize("name", _core.flex_operators())
 def test_any_operands_and_options_give_an_answer_or_an_error(name):
     rng = random.Random(name)
-    options = flex_options(padding="SAME", strides=[1, 1, 1, 1], ksize=[1, 2, 2, 1], equation="a...,a->", mode="REFLECT")
+    options = flex_options(
+        padding="SAME", strides=[1, 1, 1, 1], ksize=[1, 2, 2, 1], equation="a...,a->", mode="REFLECT"
+    )
     for _ in range(6):
         model = ModelBuilder()
         kinds = [("float32", (1, 2, 2, 1)), ("float32", ()), ("int32", ()), ("int32", (4,)), ("variant", ())]

@@ -1,4 +1,4 @@
-"""Loads, allocates and invokes damaged copies of models, restores damaged checkpoints, and saves those that crash or hang."""
+"""Runs damaged copies of models, restores damaged checkpoints, and saves those that crash or hang."""
 
 import argparse
 import faulthandler

@@ -55,17 +55,20 @@ def entries_of(tensors):
     return [(b"", field(1, contents + field(2, field(1, 1)))), *sorted(entries.items())]
 
 
-def checkpoint(tensors, per_block=1, damage=lambda block: block):
+def checkpoint(tensors, per_block=1, damage=lambda block: block, whole_keys=False):
     """`damage` may change each block before its checksum is taken."""
     file = bytearray()
 
     def add_block(entries):
-        block, previous = b"", b""
+        block, previous, restarts = b"", b"", [0]
         for key, value in entries:
+            if whole_keys and block:
+                previous = b""
+                restarts.append(len(block))
             shared = next((i for i, (a, b) in enumerate(zip(key, previous, strict=False)) if a != b), 0)
             block += varint(shared) + varint(len(key) - shared) + varint(len(value)) + key[shared:] + value
             previous = key
-        block = damage(block + struct.pack("<II", 0, 1))
+        block = damage(block + struct.pack(f"<{len(restarts) + 1}I", *restarts, len(restarts)))
         handle = varint(len(file)) + varint(len(block))
         file.extend(block + b"\0" + struct.pack("<I", checksum(block + b"\0")))
         return handle

@@ -17,7 +17,8 @@ void error_function(Map::Inputs inputs, void* output, size_t count, const void* 
                                              0.00518953534F, -0.000802084129F, 7.88911955e-05F);
     const F32 tail = math::exp2(math::polynomial(size, -0.00173510146F, -1.62104439F, -0.928845375F, -0.14176505F,
                                                  0.0282461189F, -0.00346509243F, 0.000192112346F));
-    store_as<float>(hn::CopySign(hn::IfThenElse(size > math::splat(1), math::splat(1) - tail, near), x), output, i, count);
+    store_as<float>(hn::CopySign(hn::IfThenElse(size > math::splat(1), math::splat(1) - tail, near), x), output, i,
+                    count);
   }
 }
 

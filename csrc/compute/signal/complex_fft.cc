@@ -12,7 +12,8 @@ ComplexFft::ComplexFft(int length, bool inverse) {
 }
 
 void ComplexFft::run(const std::complex<float>* input, std::complex<float>* output) const {
-  kiss_fft(plan_.as<kiss_fft_state>(), reinterpret_cast<const kiss_fft_cpx*>(input), reinterpret_cast<kiss_fft_cpx*>(output));
+  kiss_fft(plan_.as<kiss_fft_state>(), reinterpret_cast<const kiss_fft_cpx*>(input),
+           reinterpret_cast<kiss_fft_cpx*>(output));
 }
 
 }  // namespace fastlite::compute

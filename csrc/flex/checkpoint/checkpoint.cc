@@ -29,9 +29,12 @@ struct Listing {
 
 Listing listing_of(DType type) {
   using enum DType;
-  constexpr Listing kListings[] = {{kFloat32, 5, false}, {kFloat64, 6, false}, {kInt8, 7}, {kUInt8, 7}, {kInt16, 7},
-      {kUInt16, 7}, {kInt32, 7}, {kString, 8, false}, {kComplex64, 9, false}, {kInt64, 10}, {kBool, 11},
-      {kComplex128, 12, false}, {kFloat16, 13}, {kBFloat16, 13}, {kUInt32, 16}, {kUInt64, 17}};
+  constexpr Listing kListings[] = {{kFloat32, 5, false}, {kFloat64, 6, false}, {kInt8, 7},
+                                   {kUInt8, 7},          {kInt16, 7},          {kUInt16, 7},
+                                   {kInt32, 7},          {kString, 8, false},  {kComplex64, 9, false},
+                                   {kInt64, 10},         {kBool, 11},          {kComplex128, 12, false},
+                                   {kFloat16, 13},       {kBFloat16, 13},      {kUInt32, 16},
+                                   {kUInt64, 17}};
   const Listing* found = std::ranges::find(kListings, type, &Listing::type);
   FL_CHECK(found != std::end(kListings), "a checkpoint cannot hold type ", type);
   return *found;
@@ -152,7 +155,8 @@ void Checkpoint::read(std::string_view name, bool fixed_shape, Tensor& output) c
   const auto sizes = read_sizes(description.message(kShape));
   FL_CHECK(sizes, "it is damaged: \"", name, "\" has no shape");
   const Shape shape(*sizes);
-  FL_CHECK(!fixed_shape || shape == output.shape, "\"", name, "\" has shape ", shape, " there, but the model expects ", output.shape);
+  FL_CHECK(!fixed_shape || shape == output.shape, "\"", name, "\" has shape ", shape, " there, but the model expects ",
+           output.shape);
   FL_CHECK(found->second.slices.size() == 1, "\"", name, "\" is stored in ", found->second.slices.size(),
            " slices; only whole tensors are supported");
   read_values(Message(found->second.slices[0]), shape, output);

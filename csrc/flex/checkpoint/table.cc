@@ -105,7 +105,8 @@ std::string write_table(const std::map<std::string, std::string>& entries) {
   std::vector<std::string> handles;
   handles.reserve(entries.size());
   Entries index;
-  for (const auto& [key, value] : entries) index.emplace_back(key, handles.emplace_back(append_block(file, {{key, value}})));
+  for (const auto& [key, value] : entries)
+    index.emplace_back(key, handles.emplace_back(append_block(file, {{key, value}})));
   std::string footer = append_block(file, {});  // the index of metadata, of which there is none
   footer += append_block(file, index);
   footer.resize(kFooterBytes - sizeof kMagic);

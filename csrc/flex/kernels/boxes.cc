@@ -71,7 +71,8 @@ class CropAndResize final : public Kernel {
             std::copy_n(upper + left, channels, output);
           } else {
             for (int64_t i = 0; i < channels; ++i) {
-              output[i] = row.mix(column.mix(upper[left + i], upper[right + i]), column.mix(lower[left + i], lower[right + i]));
+              output[i] =
+                  row.mix(column.mix(upper[left + i], upper[right + i]), column.mix(lower[left + i], lower[right + i]));
             }
           }
           output += channels;
@@ -93,11 +94,13 @@ class CropAndResize final : public Kernel {
   // Along one axis. The order of the arithmetic is TensorFlow's, since it decides whether an edge is inside.
   Sample sample(float from, float to, int output, int outputs, int inputs) const {
     const auto last = static_cast<float>(inputs - 1);
-    const float place = outputs > 1 ? from * last + static_cast<float>(output) * ((to - from) * last / static_cast<float>(outputs - 1))
-                                    : 0.5F * (from + to) * last;
+    const float place =
+        outputs > 1 ? from * last + static_cast<float>(output) * ((to - from) * last / static_cast<float>(outputs - 1))
+                    : 0.5F * (from + to) * last;
     if (std::isnan(place) || place < 0 || place > last) return {};
     const auto pixel = [&](float whole) { return std::min<int64_t>(static_cast<int64_t>(whole), inputs - 1); };
-    return {true, pixel(nearest_ ? std::round(place) : std::floor(place)), pixel(std::ceil(place)), place - std::floor(place)};
+    return {true, pixel(nearest_ ? std::round(place) : std::floor(place)), pixel(std::ceil(place)),
+            place - std::floor(place)};
   }
 
   bool nearest_;
@@ -122,7 +125,8 @@ class CombinedSuppression final : public Kernel {
     expect_rank(node.input(0), 4, "the tensor of boxes");
     expect_rank(node.input(1), 3, "the tensor of scores");
     const Shape& scores = node.input(1).shape;
-    expect_shape(node.input(0), {scores[0], scores[1], node.input(0).shape[2] == 1 ? 1 : scores[2], 4}, "the tensor of boxes");
+    expect_shape(node.input(0), {scores[0], scores[1], node.input(0).shape[2] == 1 ? 1 : scores[2], 4},
+                 "the tensor of boxes");
     if (!node.require_values({2, 3})) return;
     per_class_ = node.input(2).integer();
     int64_t total = node.input(3).integer();
@@ -157,7 +161,8 @@ class CombinedSuppression final : public Kernel {
   };
 
   static Box upright(const Box& box) {
-    return {std::min(box.top, box.bottom), std::min(box.left, box.right), std::max(box.top, box.bottom), std::max(box.left, box.right)};
+    return {std::min(box.top, box.bottom), std::min(box.left, box.right), std::max(box.top, box.bottom),
+            std::max(box.left, box.right)};
   }
 
   // Takes all classes' candidates in one order of score, which lets it stop once the output is full.

@@ -64,7 +64,9 @@ std::optional<Sizes> merged(const std::optional<Sizes>& a, const std::optional<S
 }
 
 List::List(DType type, std::optional<Sizes> item_sizes, int64_t most_items)
-    : type_(type), item_sizes_(std::move(item_sizes)), most_items_(most_items < 0 ? INT32_MAX : std::min<int64_t>(most_items, INT32_MAX)) {}
+    : type_(type),
+      item_sizes_(std::move(item_sizes)),
+      most_items_(most_items < 0 ? INT32_MAX : std::min<int64_t>(most_items, INT32_MAX)) {}
 
 void List::expect_index(int64_t index) const {
   FL_CHECK(index >= 0 && index < size_, "index ", index, " is out of range for a list of ", size_, " items");

@@ -181,7 +181,8 @@ void split(Node& node, const Traits& /*traits*/) {
 
 void scatter_into(Node& node, List list, const Tensor& tensor, const Tensor& indices) {
   Cutter rows(tensor);
-  FL_CHECK(indices.elements() == tensor.shape[0], "there are ", indices.elements(), " indices for ", tensor.shape[0], " rows");
+  FL_CHECK(indices.elements() == tensor.shape[0], "there are ", indices.elements(), " indices for ", tensor.shape[0],
+           " rows");
   for (const int64_t index : indices.integers()) {
     if (index >= list.size() && index < INT32_MAX) list.resize(index + 1);
     list.set(index, rows.next(rows.row_shape()));
@@ -243,7 +244,8 @@ void stack_list(const List& list, const Tensor& element_shape, Tensor& output) {
 
 void stack(Node& node, const Traits& traits) {
   const List& list = list_in(node.input(0));
-  FL_CHECK(traits.count < 0 || traits.count == list.size(), "the list has ", list.size(), " items; expected ", traits.count);
+  FL_CHECK(traits.count < 0 || traits.count == list.size(), "the list has ", list.size(), " items; expected ",
+           traits.count);
   stack_list(list, node.input(1), node.output());
 }
 
@@ -378,7 +380,8 @@ constexpr ListOperator kOperators[] = {
 
 class ListKernel final : public Kernel {
  public:
-  explicit ListKernel(const Node& node) : row_(*std::ranges::find(kOperators, node.source().name, &ListOperator::name)) {
+  explicit ListKernel(const Node& node)
+      : row_(*std::ranges::find(kOperators, node.source().name, &ListOperator::name)) {
     Attributes attributes(node.source());
     traits_ = {attributes.type("element_dtype"), attributes.integer("num_elements", -1),
                attributes.boolean("resize_if_index_out_of_bounds"), attributes.sizes("element_shape")};

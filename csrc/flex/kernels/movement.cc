@@ -39,7 +39,8 @@ class Roll final : public Kernel {
       last_ = std::max(last_, axis);
     }
     if (last_ < 0) return node.output().assign(input);
-    roll(input.shape, 0, input_.read(input), output_.room(node.output()), input.elements() * kernels::unpacked_size(input.type));
+    roll(input.shape, 0, input_.read(input), output_.room(node.output()),
+         input.elements() * kernels::unpacked_size(input.type));
     output_.store(node.output());
   }
 
@@ -84,7 +85,8 @@ class Scatter final : public Kernel {
     auto* targets = reinterpret_cast<int64_t*>(node.scratch());
     indices_of(node.input(1)).flatten_points(count_, output.shape, axes, targets);
     output.assign(node.input(0));
-    accumulator_.scatter(node.input(2).data, output.data, targets, count_, output.shape.elements(axes, output.shape.rank()));
+    accumulator_.scatter(node.input(2).data, output.data, targets, count_,
+                         output.shape.elements(axes, output.shape.rank()));
   }
 
  private:
@@ -143,9 +145,11 @@ class BroadcastGradientAxes final : public Kernel {
  public:
   void infer(Node& node) override {
     node.expect_counts(2, 2);
-    for (const Tensor* output : node.outputs()) kernels::expect_type(*output, {DType::kInt32, DType::kInt64}, "an output");
+    for (const Tensor* output : node.outputs())
+      kernels::expect_type(*output, {DType::kInt32, DType::kInt64}, "an output");
     if (!node.require_values({0, 1})) return;
-    const std::array shapes{kernels::shape_from(node.input(0), "the first shape"), kernels::shape_from(node.input(1), "the second shape")};
+    const std::array shapes{kernels::shape_from(node.input(0), "the first shape"),
+                            kernels::shape_from(node.input(1), "the second shape")};
     const int rank = broadcast(shapes[0], shapes[1]).rank();
     for (int side = 0; side < 2; ++side) {
       axes_[side].clear();

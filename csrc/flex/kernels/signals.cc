@@ -51,9 +51,11 @@ class Fourier final : public Kernel {
       load(node.input(), row, signal);
       fft_.run(signal, result);
       if (output.type == DType::kFloat32) {
-        std::transform(result, result + width, output.as<float>() + row * width, [&](Complex z) { return z.real() * scale; });
+        std::transform(result, result + width, output.as<float>() + row * width,
+                       [&](Complex z) { return z.real() * scale; });
       } else {
-        std::transform(result, result + width, output.as<Complex>() + row * width, [&](Complex z) { return z * scale; });
+        std::transform(result, result + width, output.as<Complex>() + row * width,
+                       [&](Complex z) { return z * scale; });
       }
     }
   }
@@ -95,7 +97,8 @@ class GreedyDecoder final : public Kernel {
     for (const Tensor* scores : {&node.input(), &node.output(3)}) expect_type(*scores, {DType::kFloat32}, "a score");
     for (int i = 0; i < 3; ++i) expect_type(node.output(i), {DType::kInt64}, "an output");
     const int classes = node.input().shape[2];
-    FL_CHECK(blank_ >= -classes && blank_ < classes, "blank_index is ", blank_, ", but there are ", classes, " classes");
+    FL_CHECK(blank_ >= -classes && blank_ < classes, "blank_index is ", blank_, ", but there are ", classes,
+             " classes");
     node.set_outputs_dynamic();
   }
 

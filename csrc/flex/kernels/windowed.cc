@@ -39,16 +39,17 @@ class WindowedKernel : public Kernel {
     // Threads must not throw, so they must not allocate.
     taps_.resize(node.pool().threads());
     for (Taps& taps : taps_) taps.reserve(std::min(windows_.taps(), windows_.pixels()));
-    node.pool().split(windows_.batch(), divide_up(kElementsPerThread, each), [&](int64_t begin, int64_t end, int thread) {
-      Taps taps = std::move(taps_[thread]);  // apart from the other threads' cache lines
-      for (int64_t image = begin; image < end; ++image) {
-        for (int64_t position = 0; position < windows_.positions(); ++position) {
-          windows_.find_taps(position, taps);
-          if (!taps.empty()) visit(image, image * windows_.positions() + position, taps, thread);
-        }
-      }
-      taps_[thread] = std::move(taps);
-    });
+    node.pool().split(windows_.batch(), divide_up(kElementsPerThread, each),
+                      [&](int64_t begin, int64_t end, int thread) {
+                        Taps taps = std::move(taps_[thread]);  // apart from the other threads' cache lines
+                        for (int64_t image = begin; image < end; ++image) {
+                          for (int64_t position = 0; position < windows_.positions(); ++position) {
+                            windows_.find_taps(position, taps);
+                            if (!taps.empty()) visit(image, image * windows_.positions() + position, taps, thread);
+                          }
+                        }
+                        taps_[thread] = std::move(taps);
+                      });
   }
 
   Attributes attributes_;
@@ -92,7 +93,9 @@ class MaximumKernel : public WindowedKernel {
   }
 
   float* maxima(const Node& node, int thread) const { return area<float>(node.scratch(), row_bytes_ * 2 * thread); }
-  int32_t* pixels(const Node& node, int thread) const { return area<int32_t>(node.scratch(), row_bytes_ * (2 * thread + 1)); }
+  int32_t* pixels(const Node& node, int thread) const {
+    return area<int32_t>(node.scratch(), row_bytes_ * (2 * thread + 1));
+  }
 
  private:
   size_t row_bytes_ = 0;
@@ -120,7 +123,8 @@ class MaxPoolWithArgmax final : public MaximumKernel {
     for_each_window(node, [&](int64_t image, int64_t position, const Taps& taps, int thread) {
       const int64_t start = image * windows_.pixels() * channels;
       int32_t* found = pixels(node, thread);
-      find_maxima(node.input().as<float>() + start, taps, channels, node.output(0).as<float>() + position * channels, found);
+      find_maxima(node.input().as<float>() + start, taps, channels, node.output(0).as<float>() + position * channels,
+                  found);
       Index* indices = node.output(1).as<Index>() + position * channels;
       const int64_t first = counts_batch_ ? start : 0;
       for (int64_t channel = 0; channel < channels; ++channel) {
@@ -157,7 +161,8 @@ class MaxPoolGradient final : public MaximumKernel {
       int32_t* found = pixels(node, thread);
       find_maxima(values, taps, channels, largest, found);
       if (window_.axes == 2) {
-        for (int64_t channel = 0; channel < channels; ++channel) sums[found[channel] * channels + channel] += gradient[channel];
+        for (int64_t channel = 0; channel < channels; ++channel)
+          sums[found[channel] * channels + channel] += gradient[channel];
         return;
       }
       constexpr float kNearly = 1e-5F;
@@ -263,7 +268,8 @@ class DenseFilterGradient final : public FilterGradient {
         std::fill(patches + rows * depth, patches + rows_at_once_ * depth, 0.0F);
         gradient = padded;
       }
-      product_.run({patches, gradient}, first == 0 ? sums.data() : part, node.scratch() + product_scratch_, node.pool());
+      product_.run({patches, gradient}, first == 0 ? sums.data() : part, node.scratch() + product_scratch_,
+                   node.pool());
       if (first > 0) std::transform(sums.begin(), sums.end(), part, sums.begin(), std::plus());
     }
   }
@@ -334,7 +340,8 @@ class ExtractPatches final : public WindowedKernel {
 
   void eval(Node& node) override {
     if (node.output().bytes == 0) return;
-    windows_.gather_patches(node.input().data, element_bytes_, 0, windows_.batch() * windows_.positions(), node.output().data);
+    windows_.gather_patches(node.input().data, element_bytes_, 0, windows_.batch() * windows_.positions(),
+                            node.output().data);
   }
 
  private:

@@ -69,9 +69,11 @@ Term product(const Term& a, const Term& b, const std::string& result) {
   const std::string rows = filtered(a.labels, [&](char label) { return !b.has(label); });
   const std::string columns = filtered(b.labels, [&](char label) { return !a.has(label); });
   const Value left = reshape(a.arranged(batch + rows + depth), join({a.sizes(batch), a.count(rows), a.count(depth)}));
-  const Value right = reshape(b.arranged(batch + depth + columns), join({b.sizes(batch), b.count(depth), b.count(columns)}));
+  const Value right =
+      reshape(b.arranged(batch + depth + columns), join({b.sizes(batch), b.count(depth), b.count(columns)}));
   const Term matrices{left.owner->op("BATCH_MATMUL", {left, right}), batch};
-  return {reshape(matrices.value, join({matrices.sizes(batch), a.sizes(rows), b.sizes(columns)})), batch + rows + columns};
+  return {reshape(matrices.value, join({matrices.sizes(batch), a.sizes(rows), b.sizes(columns)})),
+          batch + rows + columns};
 }
 
 void einsum(Expansion& node) {
@@ -87,8 +89,9 @@ void einsum(Expansion& node) {
   const auto is_given = [&](char label) { return terms.front().has(label) || terms.back().has(label); };
   const std::string result = spelled_out(equation.substr(arrow + 2), std::ranges::count_if(kUnnamed, is_given));
   Attributes::require(std::ranges::all_of(result, is_given), "equation");
-  const Term whole = two ? product(reduced(terms[0], result + terms[1].labels), reduced(terms[1], result + terms[0].labels), result)
-                         : reduced(terms[0], result);
+  const Term whole =
+      two ? product(reduced(terms[0], result + terms[1].labels), reduced(terms[1], result + terms[0].labels), result)
+          : reduced(terms[0], result);
   node.give({whole.arranged(result)});
 }
 

@@ -8,7 +8,8 @@ namespace fastlite::flex {
 inline constexpr double kSeluScale = 1.0507009873554805;
 inline constexpr double kSeluAlpha = 1.6732632423543772;
 
-// The numbers of a tensor's elements, in its shape. Moving them as an operator moves data tells where each element goes.
+// The numbers of a tensor's elements, in its shape. Moving them as an operator moves data tells where each element
+// goes.
 inline Value numbered(Value sizes) {
   return reshape(range(sizes.owner->scalar(0), product_of(cast(sizes, DType::kInt32))), sizes);
 }

@@ -29,7 +29,8 @@ void bias_gradient(Expansion& node) {
   const std::string_view format = node.attributes().string("data_format", "NHWC");
   Attributes::require(format == "NHWC" || format == "NCHW", "data_format");
   const Value rank = rank_of(node.input(0));
-  const Value axes = format == "NHWC" ? range(node.scalar(0), rank - 1) : join({node.vector({0}), range(node.scalar(2), rank)});
+  const Value axes =
+      format == "NHWC" ? range(node.scalar(0), rank - 1) : join({node.vector({0}), range(node.scalar(2), rank)});
   node.give({sum(node.input(0), axes)});
 }
 
@@ -45,7 +46,8 @@ void slice_gradient(Expansion& node) {
 
 void mirror_gradient(Expansion& node) {
   const Value sizes = shape_of(node.input(0)) - sum(cast(node.input(1), DType::kInt32), node.scalar(1));
-  const Value places = node.op("MIRROR_PAD", {numbered(sizes), node.input(1)}, {{"mode", node.attributes().string("mode")}});
+  const Value places =
+      node.op("MIRROR_PAD", {numbered(sizes), node.input(1)}, {{"mode", node.attributes().string("mode")}});
   node.give({sum_by_place(node.input(0), places, sizes)});
 }
 
@@ -72,7 +74,8 @@ void cross_entropy(Expansion& node) {
 void sparse_cross_entropy(Expansion& node) {
   const Value logits = widened(node.input(0));
   const Value labels = node.input(1);
-  const Value chosen = node.op("GATHER", {apply("LOG_SOFTMAX", logits), labels}, {{"axis", int64_t{1}}, {"batch_dims", int64_t{1}}});
+  const Value chosen =
+      node.op("GATHER", {apply("LOG_SOFTMAX", logits), labels}, {{"axis", int64_t{1}}, {"batch_dims", int64_t{1}}});
   const Value wanted = node.op(logits.type(), "ONE_HOT", {labels, size_of(logits, 1), like(logits, 1), like(logits, 0)},
                                {{"axis", int64_t{-1}}});
   node.give({cast(-chosen, node.input(0).type()), cast(softmax(logits) - wanted, node.input(0).type())});
@@ -144,38 +147,38 @@ void normalization_gradient(Expansion& node) {
     of_x = gradient - batch.spread(of_offset / count) - centered * batch.spread(of_scale * inverse / count);
   }
   const Value nothing = cast(node.vector({}), inverse.type());
-  node.give({cast(of_x * batch.spread(node.input(2) * inverse), node.input(0).type()), of_scale, of_offset, nothing, nothing});
+  node.give({cast(of_x * batch.spread(node.input(2) * inverse), node.input(0).type()), of_scale, of_offset, nothing,
+             nothing});
 }
 
 const bool kRegistered =
     add_rules("Gradients",
-        {{"BiasAddGrad", bias_gradient},
-         {"BroadcastGradientArgs", own_kernel},
-         {"ConcatOffset", concatenation_offsets},
-         {"EluGrad", of_two([](Value dy, Value y) { return select(compare("LESS", y, 0), dy * (y + 1), dy); })},
-         {"FusedBatchNormGrad", normalization_gradient},
-         {"FusedBatchNormGradV2", normalization_gradient},
-         {"FusedBatchNormGradV3", normalization_gradient},
-         {"InvGrad", of_two(reciprocal_gradient)},
-         {"LeakyReluGrad", of_two(leaky_relu_gradient)},
-         {"MirrorPadGrad", mirror_gradient},
-         {"ReciprocalGrad", of_two(reciprocal_gradient)},
-         {"Relu6Grad", of_two(relu6_gradient)},
-         {"ReluGrad", of_two([](Value dy, Value x) { return where_positive(x, dy, like(x, 0)); })},
-         {"RsqrtGrad", of_two([](Value y, Value dy) { return dy * y * (y * y * -0.5); })},
-         {"SeluGrad", of_two(selu_gradient)},
-         {"SigmoidGrad", of_two([](Value y, Value dy) { return dy * y * (1 - y); })},
-         {"SoftplusGrad", of_two([](Value dy, Value x) { return dy * apply("LOGISTIC", x); })},
-         {"SoftsignGrad", of_two([](Value dy, Value x) { return dy / apply("SQUARE", apply("ABS", x) + 1); })},
-         {"SqrtGrad", of_two([](Value y, Value dy) { return dy * 0.5 / y; })},
-         {"StridedSliceGrad", slice_gradient},
-         {"TanhGrad", of_two([](Value y, Value dy) { return dy * (1 - y * y); })}}) &&
-    add_rules("Layers and losses",
-        {{"FusedBatchNorm", normalize},
-         {"FusedBatchNormV2", normalize},
-         {"FusedBatchNormV3", normalize},
-         {"SoftmaxCrossEntropyWithLogits", cross_entropy},
-         {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy}});
+              {{"BiasAddGrad", bias_gradient},
+               {"BroadcastGradientArgs", own_kernel},
+               {"ConcatOffset", concatenation_offsets},
+               {"EluGrad", of_two([](Value dy, Value y) { return select(compare("LESS", y, 0), dy * (y + 1), dy); })},
+               {"FusedBatchNormGrad", normalization_gradient},
+               {"FusedBatchNormGradV2", normalization_gradient},
+               {"FusedBatchNormGradV3", normalization_gradient},
+               {"InvGrad", of_two(reciprocal_gradient)},
+               {"LeakyReluGrad", of_two(leaky_relu_gradient)},
+               {"MirrorPadGrad", mirror_gradient},
+               {"ReciprocalGrad", of_two(reciprocal_gradient)},
+               {"Relu6Grad", of_two(relu6_gradient)},
+               {"ReluGrad", of_two([](Value dy, Value x) { return where_positive(x, dy, like(x, 0)); })},
+               {"RsqrtGrad", of_two([](Value y, Value dy) { return dy * y * (y * y * -0.5); })},
+               {"SeluGrad", of_two(selu_gradient)},
+               {"SigmoidGrad", of_two([](Value y, Value dy) { return dy * y * (1 - y); })},
+               {"SoftplusGrad", of_two([](Value dy, Value x) { return dy * apply("LOGISTIC", x); })},
+               {"SoftsignGrad", of_two([](Value dy, Value x) { return dy / apply("SQUARE", apply("ABS", x) + 1); })},
+               {"SqrtGrad", of_two([](Value y, Value dy) { return dy * 0.5 / y; })},
+               {"StridedSliceGrad", slice_gradient},
+               {"TanhGrad", of_two([](Value y, Value dy) { return dy * (1 - y * y); })}}) &&
+    add_rules("Layers and losses", {{"FusedBatchNorm", normalize},
+                                    {"FusedBatchNormV2", normalize},
+                                    {"FusedBatchNormV3", normalize},
+                                    {"SoftmaxCrossEntropyWithLogits", cross_entropy},
+                                    {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy}});
 
 }  // namespace
 }  // namespace fastlite::flex

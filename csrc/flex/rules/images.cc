@@ -53,7 +53,8 @@ struct Layer : WindowAttributes {
   }
   Options convolution_options() const {
     Options options = stride_options();
-    options.insert(options.end(), {{"dilation_h_factor", dilations[axes - 2]}, {"dilation_w_factor", dilations[axes - 1]}});
+    options.insert(options.end(),
+                   {{"dilation_h_factor", dilations[axes - 2]}, {"dilation_w_factor", dilations[axes - 1]}});
     if (axes == 3) options.push_back({"dilation_d_factor", dilations[0]});
     return options;
   }
@@ -121,22 +122,28 @@ void depthwise_input_gradient(Expansion& node) {
   const Value inputs = node.op("GATHER", {sizes, node.vector({1, 2})});
   const Value outputs = sizes_of(gradient, {1, 2});
   const Value reach = (sizes_of(filter, {0, 1}) - 1) * node.vector(layer.dilations);
-  Value before = node.vector({layer.pads_explicitly() ? layer.paddings[0] : 0, layer.pads_explicitly() ? layer.paddings[2] : 0});
+  Value before =
+      node.vector({layer.pads_explicitly() ? layer.paddings[0] : 0, layer.pads_explicitly() ? layer.paddings[2] : 0});
   if (layer.same_padding) before = apply("RELU", outputs + reach - inputs) / node.scalar(2);
 
   // A margin is negative where the forward padding is wider than the window needs.
-  const Value margins = node.op("PACK", {reach - before, inputs + before - outputs}, {{"values_count", int64_t{2}}, {"axis", int64_t{1}}});
+  const Value margins = node.op("PACK", {reach - before, inputs + before - outputs},
+                                {{"values_count", int64_t{2}}, {"axis", int64_t{1}}});
   const Value none = node.vector({0, 0}, 2);
   Value padded = node.op("PAD", {gradient, join({none, apply("RELU", margins), none})});
   if (layer.pads_explicitly()) {
     const Value zero = node.vector({0});
     const Value all = node.vector({-1});
-    padded = node.op("SLICE", {padded, join({zero, apply("RELU", before - reach), zero}), join({all, inputs + reach, all})});
+    padded =
+        node.op("SLICE", {padded, join({zero, apply("RELU", before - reach), zero}), join({all, inputs + reach, all})});
   }
   const Value turned = depthwise_filter(node.op("REVERSE_V2", {filter, node.vector({0, 1})}));
   const Value spread_out = node.op("DEPTHWISE_CONV_2D", {padded, turned},
-      {{"padding", std::string_view("VALID")}, {"stride_h", int64_t{1}}, {"stride_w", int64_t{1}},
-       {"dilation_h_factor", layer.dilations[0]}, {"dilation_w_factor", layer.dilations[1]}});
+                                   {{"padding", std::string_view("VALID")},
+                                    {"stride_h", int64_t{1}},
+                                    {"stride_w", int64_t{1}},
+                                    {"dilation_h_factor", layer.dilations[0]},
+                                    {"dilation_w_factor", layer.dilations[1]}});
   const std::optional<Sizes> declared = declared_sizes(node.tensor(node.input(1)));
   if (declared && declared->size() == 4 && declared->back() == 1) return layer.give(reshape(spread_out, sizes));
   layer.give(sum(reshape(spread_out, join({sizes, sizes_of(filter, {3})})), node.scalar(4)));
@@ -145,15 +152,20 @@ void depthwise_input_gradient(Expansion& node) {
 template <int kAxes>
 void filter_gradient(Expansion& node) {
   const Layer layer(node, kAxes);
-  const Value gradient = node.kernel(DType::kFloat32, node.source().name, {layer.image(0), node.input(1), layer.image(2)});
+  const Value gradient =
+      node.kernel(DType::kFloat32, node.source().name, {layer.image(0), node.input(1), layer.image(2)});
   node.give({cast(gradient, node.output().type())});
 }
 
 Value pool(const Layer& layer, std::string_view builtin, Value image, int y, int x) {
   const auto size = [&](int axis) { return axis < 0 ? 1 : layer.sizes[axis]; };
   const auto stride = [&](int axis) { return axis < 0 ? 1 : layer.strides[axis]; };
-  return layer.node.op(builtin, {image}, {layer.padding(), {"filter_height", size(y)}, {"filter_width", size(x)},
-                                          {"stride_h", stride(y)}, {"stride_w", stride(x)}});
+  return layer.node.op(builtin, {image},
+                       {layer.padding(),
+                        {"filter_height", size(y)},
+                        {"filter_width", size(x)},
+                        {"stride_h", stride(y)},
+                        {"stride_w", stride(x)}});
 }
 
 // A maximum or an average over a box is one over its planes, and then one over its depth.
@@ -170,7 +182,8 @@ void pool_windows(Expansion& node) {
   const Value stack = reshape(image, join({sizes_of(image, {0}) * sizes_of(image, {1}), sizes_of(image, {2, 3, 4})}));
   const Value planes = pool(layer, kBuiltin, stack, 1, 2);
   const Value area = sizes_of(planes, {1}) * sizes_of(planes, {2});
-  const Value boxes = pool(layer, kBuiltin, reshape(planes, join({sizes_of(image, {0, 1}), area, sizes_of(image, {4})})), 0, -1);
+  const Value boxes =
+      pool(layer, kBuiltin, reshape(planes, join({sizes_of(image, {0, 1}), area, sizes_of(image, {4})})), 0, -1);
   layer.give(reshape(boxes, join({sizes_of(boxes, {0, 1}), sizes_of(planes, {1, 2, 3})})));
 }
 
@@ -202,7 +215,8 @@ void argmax_gradient(Expansion& node) {
   const Value sizes = shape_of(node.input(0));
   Value places = cast(node.input(2), DType::kInt32);
   if (!node.attributes().boolean("include_batch_in_index")) {
-    const Value starts = range(node.scalar(0), size_of(node.input(0), 0)) * product_of(sizes_of(node.input(0), {1, 2, 3}));
+    const Value starts =
+        range(node.scalar(0), size_of(node.input(0), 0)) * product_of(sizes_of(node.input(0), {1, 2, 3}));
     places = places + reshape(starts, node.vector({-1, 1, 1, 1}));
   }
   layer.give(reshape(node.op("UNSORTED_SEGMENT_SUM", {layer.image(1), places, product_of(sizes)}), sizes));
@@ -223,16 +237,19 @@ Value resize_gradient(Expansion& node, std::string_view builtin, Value inputs) {
   const auto along = [&](int axis, Value rows) {
     const Value size = node.op("GATHER", {inputs, node.scalar(axis - 1)});
     const Value resized = sizes_of(node.input(0), {axis});
-    const Value identity = node.op(rows.type(), "ONE_HOT", {range(node.scalar(0), size), size, like(rows, 1), like(rows, 0)},
-                                   {{"axis", int64_t{-1}}});
+    const Value identity =
+        node.op(rows.type(), "ONE_HOT", {range(node.scalar(0), size), size, like(rows, 1), like(rows, 0)},
+                {{"axis", int64_t{-1}}});
     const Value column = reshape(identity, join({one, as_vector(size), one, as_vector(size)}));
-    const Value matrix = reshape(node.op(builtin, {column, join({resized, one})}, options), join({resized, as_vector(size)}));
+    const Value matrix =
+        reshape(node.op(builtin, {column, join({resized, one})}, options), join({resized, as_vector(size)}));
     return node.op("BATCH_MATMUL", {transpose(matrix, {1, 0}), rows});
   };
   const Value gradient = widened(node.input(0));
   const Value row = sizes_of(gradient, {2}) * sizes_of(gradient, {3});
   const Value shorter = along(1, reshape(gradient, join({sizes_of(gradient, {0, 1}), row})));
-  return cast(along(2, reshape(shorter, join({sizes_of(shorter, {0, 1}), sizes_of(gradient, {2, 3})}))), node.output().type());
+  return cast(along(2, reshape(shorter, join({sizes_of(shorter, {0, 1}), sizes_of(gradient, {2, 3})}))),
+              node.output().type());
 }
 
 void crop_and_resize(Expansion& node) {
@@ -262,24 +279,24 @@ const bool kRegistered =
                          {"ExtractImagePatches", extract_patches},
                          {"MaxPool3D", pool_windows<3, true>},
                          {"MaxPoolWithArgmax", pool_with_argmax}}) &&
-    add_rules("Gradients",
-              {{"AvgPool3DGrad", average_gradient<3>},
-               {"AvgPoolGrad", average_gradient<2>},
-               {"Conv2DBackpropFilter", filter_gradient<2>},
-               {"Conv2DBackpropInput", convolution_input_gradient},
-               {"Conv3DBackpropFilterV2", filter_gradient<3>},
-               {"Conv3DBackpropInputV2", convolution_3d_input_gradient},
-               {"DepthwiseConv2dNativeBackpropFilter", filter_gradient<2>},
-               {"DepthwiseConv2dNativeBackpropInput", depthwise_input_gradient},
-               {"MaxPool3DGrad", maximum_gradient<3>},
-               {"MaxPoolGrad", maximum_gradient<2>},
-               {"MaxPoolGradWithArgmax", argmax_gradient},
-               {"ResizeBilinearGrad", [](Expansion& node) {
-                  node.give({resize_gradient(node, "RESIZE_BILINEAR", sizes_of(node.input(1), {1, 2}))});
-                }},
-               {"ResizeNearestNeighborGrad", [](Expansion& node) {
-                  node.give({resize_gradient(node, "RESIZE_NEAREST_NEIGHBOR", node.input(1))});
-                }}});
+    add_rules("Gradients", {{"AvgPool3DGrad", average_gradient<3>},
+                            {"AvgPoolGrad", average_gradient<2>},
+                            {"Conv2DBackpropFilter", filter_gradient<2>},
+                            {"Conv2DBackpropInput", convolution_input_gradient},
+                            {"Conv3DBackpropFilterV2", filter_gradient<3>},
+                            {"Conv3DBackpropInputV2", convolution_3d_input_gradient},
+                            {"DepthwiseConv2dNativeBackpropFilter", filter_gradient<2>},
+                            {"DepthwiseConv2dNativeBackpropInput", depthwise_input_gradient},
+                            {"MaxPool3DGrad", maximum_gradient<3>},
+                            {"MaxPoolGrad", maximum_gradient<2>},
+                            {"MaxPoolGradWithArgmax", argmax_gradient},
+                            {"ResizeBilinearGrad",
+                             [](Expansion& node) {
+                               node.give({resize_gradient(node, "RESIZE_BILINEAR", sizes_of(node.input(1), {1, 2}))});
+                             }},
+                            {"ResizeNearestNeighborGrad", [](Expansion& node) {
+                               node.give({resize_gradient(node, "RESIZE_NEAREST_NEIGHBOR", node.input(1))});
+                             }}});
 
 }  // namespace
 }  // namespace fastlite::flex

@@ -24,7 +24,9 @@ void get_items(Expansion& node) {
   is_dense(node.input(0)) ? node.add("GATHER", {node.input(0), node.input(1)}, node.outputs()) : node.use_own_kernel();
 }
 
-void length(Expansion& node) { is_dense(node.input(0)) ? node.give({size_of(node.input(0), 0)}) : node.use_own_kernel(); }
+void length(Expansion& node) {
+  is_dense(node.input(0)) ? node.give({size_of(node.input(0), 0)}) : node.use_own_kernel();
+}
 
 void set_item(Expansion& node) {
   node.attributes().boolean("resize_if_index_out_of_bounds");

@@ -84,7 +84,8 @@ void adam(Expansion& node) {
 
 void adamax(Expansion& node) {
   const Update update(node, 3, 6);
-  const auto [rate, beta1, beta2, epsilon, gradient] = std::array{update[4], update[5], update[6], update[7], update[8]};
+  const auto [rate, beta1, beta2, epsilon, gradient] =
+      std::array{update[4], update[5], update[6], update[7], update[8]};
   const Value first = moved_toward(update[1], gradient, beta1);
   const Value largest = node.op("MAXIMUM", {update[2] * beta2, apply("ABS", gradient)});
   update.assign({update[0] - first / (largest + epsilon) * (rate / (1 - update[3])), first, largest});
@@ -96,7 +97,8 @@ void rmsprop(Expansion& node) {
   constexpr size_t kFirst = kCentered ? 4 : 3;
   const Update update(node, kFirst, 5);
   const auto number = [&](size_t i) { return update[kFirst + i]; };
-  const auto [rate, decay, inertia, epsilon, gradient] = std::array{number(0), number(1), number(2), number(3), number(4)};
+  const auto [rate, decay, inertia, epsilon, gradient] =
+      std::array{number(0), number(1), number(2), number(3), number(4)};
   Values values{update[0]};
   if (kCentered) values.push_back(moved_toward(update[1], gradient, decay));
   values.push_back(moved_toward(update[kFirst - 2], gradient * gradient, decay));
@@ -111,7 +113,8 @@ void adagrad(Expansion& node) {
   const Update update(node, 2, kHasEpsilon ? 3 : 2);
   const Value gradient = update[kHasEpsilon ? 4 : 3];
   const Value squares = update.flag("update_slots", true) ? update[1] + gradient * gradient : update[1];
-  update.assign({update[0] - gradient * update[2] / (kHasEpsilon ? root(squares) + update[3] : root(squares)), squares});
+  update.assign(
+      {update[0] - gradient * update[2] / (kHasEpsilon ? root(squares) + update[3] : root(squares)), squares});
 }
 
 void adadelta(Expansion& node) {
@@ -125,7 +128,8 @@ void adadelta(Expansion& node) {
 void gather_rows(Expansion& node) {
   const int64_t batch = node.attributes().integer("batch_dims", 0);
   Attributes::require(batch >= 0, "batch_dims");
-  node.give({node.op("GATHER", {read(node, 0, node.output().type()), node.input(1)}, {{"axis", batch}, {"batch_dims", batch}})});
+  node.give({node.op("GATHER", {read(node, 0, node.output().type()), node.input(1)},
+                     {{"axis", batch}, {"batch_dims", batch}})});
 }
 
 // The rule of an operator that applies one of the kernels for tensors to some rows of a variable.
@@ -134,30 +138,31 @@ auto scatter_rows(std::string_view kernel, bool negates = false) {
     const Value whole = read(node, 0, node.input(2).type());
     const Value rows = node.input(1);
     const Value row_sizes = node.op("SLICE", {shape_of(whole), node.vector({1}), node.vector({-1})});
-    const Value updates = node.op("BROADCAST_TO", {negates ? -node.input(2) : node.input(2), join({shape_of(rows), row_sizes})});
+    const Value updates =
+        node.op("BROADCAST_TO", {negates ? -node.input(2) : node.input(2), join({shape_of(rows), row_sizes})});
     const Value points = node.op("EXPAND_DIMS", {rows, node.scalar(-1)});
     node.add("ASSIGN_VARIABLE", {node.input(0), node.kernel(whole.type(), kernel, {whole, points, updates})}, {});
   };
 }
 
-const bool kRegistered = add_rules("Variables and optimizers",
-                                   {{"AssignAddVariableOp", add_to_variable<1>},
-                                    {"AssignSubVariableOp", add_to_variable<-1>},
-                                    {"ResourceApplyAdaMax", adamax},
-                                    {"ResourceApplyAdadelta", adadelta},
-                                    {"ResourceApplyAdagrad", adagrad<false>},
-                                    {"ResourceApplyAdagradV2", adagrad<true>},
-                                    {"ResourceApplyAdam", adam<false>},
-                                    {"ResourceApplyAdamWithAmsgrad", adam<true>},
-                                    {"ResourceApplyCenteredRMSProp", rmsprop<true>},
-                                    {"ResourceApplyGradientDescent", descend},
-                                    {"ResourceApplyKerasMomentum", keras_momentum},
-                                    {"ResourceApplyMomentum", momentum},
-                                    {"ResourceApplyRMSProp", rmsprop<false>},
-                                    {"ResourceGather", gather_rows},
-                                    {"ResourceScatterAdd", scatter_rows("FlexScatterAdd")},
-                                    {"ResourceScatterSub", scatter_rows("FlexScatterAdd", /*negates=*/true)},
-                                    {"ResourceScatterUpdate", scatter_rows("FlexScatterReplace")}});
+const bool kRegistered =
+    add_rules("Variables and optimizers", {{"AssignAddVariableOp", add_to_variable<1>},
+                                           {"AssignSubVariableOp", add_to_variable<-1>},
+                                           {"ResourceApplyAdaMax", adamax},
+                                           {"ResourceApplyAdadelta", adadelta},
+                                           {"ResourceApplyAdagrad", adagrad<false>},
+                                           {"ResourceApplyAdagradV2", adagrad<true>},
+                                           {"ResourceApplyAdam", adam<false>},
+                                           {"ResourceApplyAdamWithAmsgrad", adam<true>},
+                                           {"ResourceApplyCenteredRMSProp", rmsprop<true>},
+                                           {"ResourceApplyGradientDescent", descend},
+                                           {"ResourceApplyKerasMomentum", keras_momentum},
+                                           {"ResourceApplyMomentum", momentum},
+                                           {"ResourceApplyRMSProp", rmsprop<false>},
+                                           {"ResourceGather", gather_rows},
+                                           {"ResourceScatterAdd", scatter_rows("FlexScatterAdd")},
+                                           {"ResourceScatterSub", scatter_rows("FlexScatterAdd", /*negates=*/true)},
+                                           {"ResourceScatterUpdate", scatter_rows("FlexScatterReplace")}});
 
 }  // namespace
 }  // namespace fastlite::flex

@@ -87,10 +87,13 @@ Value normal(Value sizes, const Values& stream) {
   Expansion& node = *sizes.owner;
   const Value count = as_vector(product_of(cast(sizes, DType::kInt32)));
   const Value pairs = uniform(join({(count + 1) / node.scalar(2), node.vector({2})}), stream);
-  const auto column = [&](int index) { return node.op("GATHER", {pairs, node.vector({index})}, {{"axis", int64_t{1}}}); };
+  const auto column = [&](int index) {
+    return node.op("GATHER", {pairs, node.vector({index})}, {{"axis", int64_t{1}}});
+  };
   const Value radius = apply("SQRT", apply("LOG", node.op("MAXIMUM", {column(0), like(pairs, 1e-7)})) * -2);
   const Value angle = column(1) * (2 * std::numbers::pi);
-  const Value both = node.op("CONCATENATION", {apply("SIN", angle), apply("COS", angle)}, {{"axis", int64_t{1}}}) * radius;
+  const Value both =
+      node.op("CONCATENATION", {apply("SIN", angle), apply("COS", angle)}, {{"axis", int64_t{1}}}) * radius;
   return reshape(node.op("SLICE", {reshape(both, node.vector({-1})), node.vector({0}), count}), sizes);
 }
 
@@ -115,7 +118,8 @@ void uniform_integers(Expansion& node) {
   const Options seeds{{"seed", node.attributes().integer("seed", 0)}, {"seed2", node.attributes().integer("seed2", 0)}};
   const Value sizes = join({node.vector({2}), cast(node.input(0), DType::kInt32)});
   const Value halves = cast(node.op(DType::kFloat32, "RANDOM_UNIFORM", {sizes}, seeds), DType::kFloat64);
-  const Value fraction = node.op("GATHER", {halves, node.scalar(0)}) + node.op("GATHER", {halves, node.scalar(1)}) * 0x1p-23;
+  const Value fraction =
+      node.op("GATHER", {halves, node.scalar(0)}) + node.op("GATHER", {halves, node.scalar(1)}) * 0x1p-23;
   const Value count = cast(node.input(2), DType::kFloat64) - cast(node.input(1), DType::kFloat64);
   node.give({cast(cast(fraction * count, DType::kInt64) + cast(node.input(1), DType::kInt64), node.input(1).type())});
 }

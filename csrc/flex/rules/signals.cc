@@ -10,13 +10,16 @@ namespace {
 bool is_wide(Value x) { return is_one_of(x.type(), DType::kFloat64, DType::kComplex128); }
 
 // `name` is "REAL" or "IMAG".
-Value part(std::string_view name, Value z) { return z.owner->op(is_wide(z) ? DType::kFloat64 : DType::kFloat32, name, {z}); }
+Value part(std::string_view name, Value z) {
+  return z.owner->op(is_wide(z) ? DType::kFloat64 : DType::kFloat32, name, {z});
+}
 
 Value complex(Value real, Value imaginary) {
   Expansion& node = *real.owner;
   const Value sizes = node.op("BROADCAST_ARGS", {shape_of(real), shape_of(imaginary)});
-  const Value pairs = node.op("PACK", {node.op("BROADCAST_TO", {real, sizes}), node.op("BROADCAST_TO", {imaginary, sizes})},
-                              {{"values_count", int64_t{2}}, {"axis", int64_t{-1}}});
+  const Value pairs =
+      node.op("PACK", {node.op("BROADCAST_TO", {real, sizes}), node.op("BROADCAST_TO", {imaginary, sizes})},
+              {{"values_count", int64_t{2}}, {"axis", int64_t{-1}}});
   return node.op(is_wide(real) ? DType::kComplex128 : DType::kComplex64, "BITCAST", {pairs});
 }
 

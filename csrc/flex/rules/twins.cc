@@ -278,7 +278,8 @@ const bool kRegistered = add_rules(
         {"UnsortedSegmentMin", Twin{"UNSORTED_SEGMENT_MIN"}},
         {"UnsortedSegmentProd", Twin{"UNSORTED_SEGMENT_PROD"}},
         {"UnsortedSegmentSum", Twin{"UNSORTED_SEGMENT_SUM"}},
-        {"VarHandleOp", Twin{"VAR_HANDLE", {"container", "shared_name"}, {}, {"shape", "allowed_devices", "debug_name"}}},
+        {"VarHandleOp",
+         Twin{"VAR_HANDLE", {"container", "shared_name"}, {}, {"shape", "allowed_devices", "debug_name"}}},
         {"Where", Twin{"WHERE"}},
         {"ZerosLike", zeros_like},
     });
