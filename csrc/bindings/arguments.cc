@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/engine.h"
+
 namespace fastlite::bindings {
 namespace {
 
@@ -56,7 +58,7 @@ Shape to_shape(py::handle value) {
     std::ranges::transform(items, dims.begin(), to_index);
     return Shape(std::span<const int64_t>(dims.data(), items.size()));
   } catch (const Error& error) {
-    throw ResizeError(text("Invalid shape ", std::string(py::repr(sizes)), ": ", error.what()));
+    throw runtime::ResizeError(text("Invalid shape ", std::string(py::repr(sizes)), ": ", error.what()));
   }
 }
 

@@ -73,8 +73,6 @@ constexpr bool is_packed(DType type) { return is_one_of(type, DType::kInt4, DTyp
 
 py::object scalar_class(DType type) { return py::handle(numpy().dtype(type)).attr("type"); }
 
-bool has_array_form(DType type) { return !is_one_of(type, DType::kResource, DType::kVariant); }
-
 Array::Array(py::handle value) : array_(py::reinterpret_borrow<py::object>(value)) {
   const Api& api = numpy().api;
   if (!Py_IS_TYPE(value.ptr(), api.PyArray_Type_) || (fields(array_).flags & Api::NPY_ARRAY_C_CONTIGUOUS_) == 0) {
@@ -86,18 +84,11 @@ Array::Array(py::handle value) : array_(py::reinterpret_borrow<py::object>(value
 }
 
 bool Array::holds(DType type) const {
-  if (!has_array_form(type)) return false;
+  if (!runtime::has_array_form(type)) return false;
   PyObject* wanted = numpy().dtype(type);
   if (fields(array_).descr == wanted) return true;
   if (type == DType::kString) return std::string_view("OSU").find(dtype_of(array_).kind()) != std::string_view::npos;
   return numpy().api.PyArray_EquivTypes_(fields(array_).descr, wanted);
-}
-
-DType Array::type() const {
-  for (int code = 0; code < kDTypeCount; ++code) {
-    if (holds(static_cast<DType>(code))) return static_cast<DType>(code);
-  }
-  reject("No tensor holds values of type ", type_name());
 }
 
 std::string Array::type_name() const { return py::str(dtype_of(array_)); }
@@ -145,7 +136,7 @@ void Array::copy_strings_to(Tensor& tensor) const {
 
 py::object copy_array(DType type, const Shape& shape, std::span<const std::byte> bytes) {
   if (type == DType::kString) return string_array(shape, bytes);
-  if (!has_array_form(type)) reject("A tensor of type ", type, " has no value that NumPy can hold");
+  if (!runtime::has_array_form(type)) reject("A tensor of type ", type, " has no value that NumPy can hold");
   const auto count = static_cast<size_t>(shape.elements());
   const size_t size = divide_up(count * element_bits(type), 8);
   if (bytes.size() < size) reject("A tensor of shape ", shape, " has no value yet; call invoke() first");
@@ -156,6 +147,22 @@ py::object copy_array(DType type, const Shape& shape, std::span<const std::byte>
   } else if (size > 0) {
     std::memcpy(fields(array).data, bytes.data(), size);
   }
+  return array;
+}
+
+py::object tensor_value(const Tensor& tensor) {
+  // As in LiteRT, a sparse tensor gives the values that it stores, and a number of rank 0 is a NumPy scalar.
+  const auto& sparsity = tensor.source->sparsity;
+  py::object array;
+  if (tensor.constant) {
+    const Constant& constant = sparsity ? *sparsity->values : *tensor.constant;
+    const Shape shape =
+        sparsity ? Shape{static_cast<int64_t>(constant.size()) * 8 / element_bits(tensor.type)} : tensor.shape;
+    array = copy_array(tensor.type, shape, {constant.bytes().get(), constant.size()});
+  } else {
+    array = copy_array(tensor);
+  }
+  if (tensor.shape.rank() == 0 && tensor.type != DType::kString) return array[py::tuple()];
   return array;
 }
 

@@ -2,9 +2,7 @@
 // functions: pybind11's dispatch alone would cost more than all that they do.
 #include <new>
 
-#include "bindings/arguments.h"
-#include "bindings/engine.h"
-#include "bindings/run.h"
+#include "bindings/holder.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -25,7 +23,7 @@ py::object get_tensor(PyObject* self, const Call& call) {
   const int64_t tensor = to_index(index);
   const int64_t graph = subgraph == nullptr ? 0 : to_index(subgraph);
   const Access engine(holder_unchecked(self));
-  return engine->get(engine->subgraph(graph), tensor);
+  return tensor_value(engine->get(engine->subgraph(graph), tensor));
 }
 
 py::object invoke(PyObject* self) {
@@ -50,18 +48,14 @@ py::object resize_tensor_input(PyObject* self, const Call& call) {
   return py::none();
 }
 
-py::object run_inputs(PyObject* self, const Call& call) { return run(holder_unchecked(self), call); }
-
 // `bound` is (interpreter, tensor index).
 py::object view(PyObject* bound) {
   const int64_t tensor = to_index(PyTuple_GET_ITEM(bound, 1));
-  return Access(holder_unchecked(PyTuple_GET_ITEM(bound, 0)))->view(tensor);
-}
-
-// `bound` is (interpreter, signature index, outputs).
-py::object call_signature(PyObject* bound, const Call& call) {
-  return run_signature(holder_unchecked(PyTuple_GET_ITEM(bound, 0)), to_index(PyTuple_GET_ITEM(bound, 1)),
-                       PyTuple_GET_ITEM(bound, 2), call);
+  const Access engine(holder_unchecked(PyTuple_GET_ITEM(bound, 0)));
+  std::shared_ptr<const void> watch;
+  const Tensor& found = engine->view(tensor, watch);
+  const Constant::Bytes bytes = found.constant ? found.constant->bytes() : Constant::Bytes(found.owner, found.data);
+  return view_array(found.type, found.shape, bytes.get(), !found.constant, {bytes, watch});
 }
 
 template <py::object (*kBody)(PyObject*)>
@@ -143,7 +137,7 @@ Plans the model for its input shapes. Call it before first use and after a resiz
 Changes an input's shape, from the next `allocate_tensors` on.
 
 With `strict`, only dimensions that are -1 in its `shape_signature` may change.)"),
-      method<run_inputs>("run", R"(run($self, /, *inputs, **named)
+      method<run>("run", R"(run($self, /, *inputs, **named)
 --
 
 Sets the inputs, invokes, and returns the list of outputs, as one atomic step.

@@ -1,10 +1,7 @@
-#include "bindings/custom_ops.h"
-
+#include "bindings/arrays.h"
 #include "bindings/errors.h"
 #include "bindings/gil.h"
-#include "bindings/kept.h"
-#include "bindings/lowered.h"
-#include "bindings/python_function.h"
+#include "bindings/plugins.h"
 
 namespace fastlite::bindings {
 namespace {

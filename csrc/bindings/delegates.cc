@@ -1,18 +1,18 @@
 #include <pybind11/stl.h>
 
-#include "bindings/default_delegates.h"
-#include "bindings/engine.h"
-#include "bindings/python_delegate.h"
+#include <bit>
+
+#include "bindings/holder.h"
+#include "bindings/plugins.h"
 #include "compute/simd/cpu.h"
 #include "compute/simd/kernel_table.h"
 #include "compute/simd/peak.h"
 #include "core/limited_delegate.h"
+#include "delegates/external/external_delegate.h"
 #include "delegates/fused/fused_delegate.h"
 #include "delegates/xnnpack/xnnpack_delegate.h"
 
 namespace fastlite::bindings {
-
-Delegates default_delegates() { return {make_fused_delegate({.only_where_faster = true}), make_xnnpack_delegate()}; }
 
 void bind_delegates(py::module_& module) {
   py::class_<ir::Delegate, std::shared_ptr<ir::Delegate>>(module, "Delegate")
@@ -30,6 +30,13 @@ void bind_delegates(py::module_& module) {
   module.def("fused_delegate", [](bool bfloat16) { return make_fused_delegate({.bfloat16 = bfloat16}); });
   module.def("xnnpack_delegate", make_xnnpack_delegate);
   module.def("python_delegate", make_python_delegate);
+  module.def("external_delegate", [](std::string name, uintptr_t create, uintptr_t destroy, const py::dict& given) {
+    external::LibraryOptions options;
+    for (const auto& [key, value] : given) options.emplace_back(py::str(key), py::str(value));
+    return make_external_delegate(
+        std::make_shared<external::Library>(std::move(name), std::bit_cast<external::abi::Create>(create),
+                                            std::bit_cast<external::abi::Destroy>(destroy), std::move(options)));
+  });
   module.def("limited_delegate",
              [](std::shared_ptr<ir::Delegate> delegate, int subgraph, std::optional<std::set<int>> nodes,
                 std::optional<std::set<std::string>> operators) {

@@ -1,8 +1,7 @@
 // What an interpreter says about its model and plan.
 #include <algorithm>
 
-#include "bindings/engine.h"
-#include "bindings/errors.h"
+#include "bindings/holder.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -112,7 +111,7 @@ py::list signatures(py::handle interpreter) {
   };
   const Access engine(interpreter);
   py::list found;
-  for (const model::Signature& signature : engine->core().model().signatures) {
+  for (const model::Signature& signature : engine->model().signatures) {
     found.append(py::make_tuple(decode(signature.key), signature.subgraph, by_name(signature.inputs),
                                 by_name(signature.outputs)));
   }
@@ -159,8 +158,7 @@ py::dict plan_details(py::handle interpreter, int64_t subgraph) {
 }  // namespace
 
 void bind_details(py::module_& module) {
-  module.def("subgraph_count",
-             [](py::handle interpreter) { return Access(interpreter)->core().model().subgraphs.size(); });
+  module.def("subgraph_count", [](py::handle interpreter) { return Access(interpreter)->model().subgraphs.size(); });
   module.def("tensor_details", [](py::handle interpreter, int64_t index, int64_t subgraph) {
     return tensor_details(Access(interpreter)->subgraph(subgraph), index);
   });

@@ -3,6 +3,8 @@
 #include <new>
 #include <utility>
 
+#include "runtime/engine.h"
+
 namespace fastlite::bindings {
 namespace {
 
@@ -26,7 +28,7 @@ py::str printable(std::string_view message) {
 void translate(std::exception_ptr exception) {
   try {
     std::rethrow_exception(std::move(exception));
-  } catch (const ResizeError& error) {
+  } catch (const runtime::ResizeError& error) {
     py::set_error(resize_error, printable(error.what()));
   } catch (const ValueError& error) {
     py::set_error(PyExc_ValueError, printable(error.what()));
@@ -54,6 +56,7 @@ void log_info(const std::string& message) {
 }
 
 void bind_errors(py::module_& module) {
+  // As in LiteRT, it is a RuntimeError too.
   const py::tuple bases = py::make_tuple(py::handle(PyExc_ValueError), py::handle(PyExc_RuntimeError));
   py::object type = checked(PyErr_NewExceptionWithDoc(
       "fastlite.ResizeError", "The model cannot run at the shapes given.", bases.ptr(), nullptr));

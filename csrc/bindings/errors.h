@@ -8,12 +8,6 @@
 
 namespace fastlite::bindings {
 
-// The model cannot take a shape. Python sees a class that is both a ValueError and, as in LiteRT, a RuntimeError.
-class ResizeError : public Error {
- public:
-  using Error::Error;
-};
-
 // Text from a model, which need not be UTF-8.
 py::str decode(std::string_view text);
 

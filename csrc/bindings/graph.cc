@@ -1,10 +1,7 @@
 // A planned subgraph as the classes of python/fastlite/graph.py.
 #include "bindings/graph.h"
 
-#include "bindings/engine.h"
-#include "bindings/errors.h"
-#include "bindings/lowered.h"
-#include "bindings/tables.h"
+#include "bindings/holder.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -89,9 +86,9 @@ class GraphWriter {
 py::set unsupported_operators(py::handle interpreter) {
   const Access engine(interpreter);
   py::set names;
-  for (const model::Subgraph& graph : engine->core().model().subgraphs) {
+  for (const model::Subgraph& graph : engine->model().subgraphs) {
     for (const model::Operator& op : graph.operators) {
-      if (engine->core().context().find_kernel(op) == nullptr) names.add(decode(op.name));
+      if (engine->context().find_kernel(op) == nullptr) names.add(decode(op.name));
     }
   }
   return names;

@@ -1,8 +1,7 @@
-#include "bindings/kept.h"
-
 #include <cstdint>
 
 #include "bindings/gil.h"
+#include "bindings/plugins.h"
 
 namespace fastlite::bindings {
 

@@ -1,13 +1,12 @@
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 
 #include "base/interrupt.h"
-#include "bindings/custom_ops.h"
-#include "bindings/default_delegates.h"
-#include "bindings/engine.h"
-#include "bindings/errors.h"
 #include "bindings/gil.h"
+#include "bindings/holder.h"
+#include "bindings/plugins.h"
+#include "delegates/fused/fused_delegate.h"
+#include "delegates/xnnpack/xnnpack_delegate.h"
 #include "platform/platform.h"
 
 namespace fastlite::bindings {
@@ -45,13 +44,16 @@ void open(py::handle interpreter, const LoadedModel& loaded, py::handle keeper, 
           bool preserve_all_tensors, bool keep_node_order, bool single_node_partitions, const py::dict& custom_ops) {
   Settings settings;
   settings.threads = threads;
-  if (use_default_delegates) settings.default_delegates = default_delegates();
+  if (use_default_delegates) {
+    settings.default_delegates = {make_fused_delegate({.only_where_faster = true}), make_xnnpack_delegate()};
+  }
   settings.preserve_all_tensors = preserve_all_tensors;
   settings.keep_node_order = keep_node_order;
   settings.single_node_partitions = single_node_partitions;
   add_custom_ops(settings, *loaded.model, keeper, custom_ops);
   try {
-    replace_engine(interpreter, std::make_unique<Engine>(loaded.model, std::move(settings)));
+    replace_engine(interpreter,
+                   std::make_unique<Engine>(loaded.model, std::move(settings), runtime::Host{without_gil, log_info}));
   } catch (const Error& error) {
     reject(error.what());
   }
@@ -67,8 +69,7 @@ void bind_lifetime(py::module_& module) {
   module.def("open", open, py::arg("interpreter"), py::arg("model"), py::arg("keeper"), py::arg("threads"),
              py::arg("use_default_delegates"), py::arg("preserve_all_tensors"), py::arg("keep_node_order"),
              py::arg("single_node_partitions"), py::arg("custom_ops"));
-  module.def("model_of",
-             [](py::handle interpreter) { return LoadedModel{Access(interpreter)->core().context().model}; });
+  module.def("model_of", [](py::handle interpreter) { return LoadedModel{Access(interpreter)->context().model}; });
   module.def("close", [](py::handle interpreter) {
     replace_engine(interpreter, nullptr);
     platform::trim_heap();

@@ -1,9 +1,10 @@
-#include "bindings/lowered.h"
-
 #include <array>
 #include <bit>
 #include <initializer_list>
 #include <span>
+
+#include "bindings/arrays.h"
+#include "bindings/graph.h"
 
 namespace fastlite::bindings {
 namespace {

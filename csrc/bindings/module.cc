@@ -7,11 +7,9 @@ PYBIND11_MODULE(_core, module) {
   bind_calls(module);
   bind_delegates(module);
   bind_details(module);
-  bind_external(module);
   bind_graph(module);
   bind_lifetime(module);
   bind_profile(module);
-  bind_registry(module);
   bind_schema(module);
   bind_state(module);
   bind_tables(module);

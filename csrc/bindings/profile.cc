@@ -1,6 +1,5 @@
 // What the benchmark needs: the time of each step, and the work of each node.
-#include "bindings/engine.h"
-#include "bindings/errors.h"
+#include "bindings/holder.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -9,7 +8,7 @@ py::list profile(py::handle interpreter, const py::function& call) {
   Profiler profiler;
   {
     const Access engine(interpreter);
-    Profiler*& installed = engine->core().context().profiler;
+    Profiler*& installed = engine->context().profiler;
     if (installed != nullptr) reject("The interpreter is already being profiled");
     installed = &profiler;
   }
@@ -17,7 +16,7 @@ py::list profile(py::handle interpreter, const py::function& call) {
   const auto result = py::reinterpret_steal<py::object>(PyObject_CallNoArgs(call.ptr()));
   {
     const py::error_scope pending;
-    Access(interpreter)->core().context().profiler = nullptr;
+    Access(interpreter)->context().profiler = nullptr;
   }
   if (!result) throw py::error_already_set();
 

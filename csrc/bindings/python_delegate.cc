@@ -1,13 +1,10 @@
-#include "bindings/python_delegate.h"
-
 #include <utility>
 
 #include "base/error.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "bindings/graph.h"
-#include "bindings/kept.h"
-#include "bindings/python_function.h"
+#include "bindings/plugins.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -18,7 +15,7 @@ std::string why_not_arrays(const ir::Graph& graph, const model::Operator& op) {
     for (const int index : *side) {
       if (index == model::kAbsent) continue;
       const ir::Tensor& tensor = *graph.tensors[index];
-      if (!tensor.constant && (tensor.type == DType::kString || !has_array_form(tensor.type))) {
+      if (!tensor.constant && (tensor.type == DType::kString || !runtime::has_array_form(tensor.type))) {
         return text("a Python delegate cannot be given tensors of type ", tensor.type);
       }
     }

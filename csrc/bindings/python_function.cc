@@ -1,10 +1,8 @@
-#include "bindings/python_function.h"
-
 #include <algorithm>
 
-#include "bindings/arguments.h"
-#include "bindings/engine.h"
 #include "bindings/gil.h"
+#include "bindings/holder.h"
+#include "bindings/plugins.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -14,8 +12,7 @@ bool is_list_or_tuple(py::handle value) { return py::isinstance<py::list>(value)
 // The function may keep it, so it is never a view of memory that a later run reuses.
 py::object argument_for(const Tensor* input) {
   if (input == nullptr) return py::none();
-  const bool viewable = has_array_form(input->type) && input->type != DType::kString && element_bits(input->type) >= 8;
-  if (!input->pinned || !viewable) return copy_array(*input);
+  if (!input->pinned || !runtime::is_viewable(input->type)) return copy_array(*input);
   return view_array(input->type, input->shape, input->data, false, {input->pinned, nullptr});
 }
 
@@ -25,12 +22,12 @@ py::tuple as_results(const py::object& returned) {
 }
 
 void store(py::handle value, Tensor& tensor, const Shape* shape) {
-  FL_CHECK(!value.is_none(), "the Python function gave None for ", describe(tensor));
+  FL_CHECK(!value.is_none(), "the Python function gave None for ", runtime::describe(tensor));
   const Array array(value);
-  FL_CHECK(array.holds(tensor.type), "the Python function gave ", array.type_name(), " values for ", describe(tensor),
-           ", which has type ", tensor.type);
+  FL_CHECK(array.holds(tensor.type), "the Python function gave ", array.type_name(), " values for ",
+           runtime::describe(tensor), ", which has type ", tensor.type);
   FL_CHECK(shape == nullptr || array.has_shape(*shape), "the Python function gave shape ", array.shape(), " for ",
-           describe(tensor), ", which has shape ", *shape);
+           runtime::describe(tensor), ", which has shape ", *shape);
   if (tensor.type == DType::kString) {
     tensor.shape = array.shape();
   } else if (tensor.storage == Storage::kDynamic) {

@@ -1,9 +1,11 @@
-// The file format's table of facts, for the model builder.
+// The file format's table of facts, and the operators that have kernels.
 #include "model/schema.h"
 
 #include <array>
 
 #include "bindings/bindings.h"
+#include "core/registry.h"
+#include "flex/rule.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -46,6 +48,18 @@ py::list schema_operators() {
 void bind_schema(py::module_& module) {
   module.def("schema_tables", schema_tables);
   module.def("schema_operators", schema_operators);
+  module.def("registered_operators", [] {
+    py::dict operators;
+    for (const auto& [name, registration] : kernel_registry()) {
+      operators[py::cast(name)] = py::make_tuple(registration.traits.types, registration.traits.custom);
+    }
+    return operators;
+  });
+  module.def("flex_operators", [] {
+    py::dict families;
+    for (const auto& [name, rule] : flex::rules()) families[py::cast(name)] = rule.family;
+    return families;
+  });
 }
 
 }  // namespace fastlite::bindings

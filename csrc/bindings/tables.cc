@@ -1,9 +1,8 @@
 // A file's tables as dictionaries, in the form that fastlite._schema.serialize takes.
-#include "bindings/tables.h"
-
 #include <span>
 
 #include "bindings/errors.h"
+#include "bindings/graph.h"
 #include "model/verifier.h"
 
 namespace fastlite::bindings {

@@ -6,13 +6,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlite import _core
-from fastlite.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    from fastlite.interpreter import Interpreter
 
 
 def run_batch(
@@ -38,7 +40,7 @@ def run_batch(
 
     def run(worker: Interpreter, i: int) -> list[NDArray[Any]]:
         # Not a subclass's own `run`, which may take and return anything.
-        return Interpreter.run(worker, *[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()})
+        return _core.InterpreterBase.run(worker, *[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()})
 
     def work(worker: Interpreter) -> None:
         try:

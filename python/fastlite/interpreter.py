@@ -178,11 +178,11 @@ class Interpreter(_core.InterpreterBase):
 
     def reset_all_variables(self) -> None:
         """Resets the variable tensors but, as in LiteRT, not resource variables. `reset_state` resets both."""
-        _core.reset_variables(self)
+        _core.reset_state(self, True)
 
     def reset_state(self) -> None:
         """Forgets all that earlier invocations left: variables of both kinds, hash tables and random generators."""
-        _core.reset_state(self)
+        _core.reset_state(self, False)
 
     def get_state(self) -> dict[str, NDArray[Any]]:
         """A copy of all that `reset_state` forgets."""

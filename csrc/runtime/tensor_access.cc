@@ -1,18 +1,12 @@
 #include <algorithm>
 
-#include "bindings/engine.h"
-#include "bindings/errors.h"
-#include "bindings/gil.h"
+#include "runtime/engine.h"
 
-namespace fastlite::bindings {
+namespace fastlite::runtime {
 namespace {
 
 // A program that asks for this many intermediates wants them all, and should not pay an invoke for each.
 constexpr int kRecoveriesBeforeKeepingAll = 16;
-
-bool is_constant(const Tensor& tensor) {
-  return tensor.storage == Storage::kConstant || tensor.storage == Storage::kFolded;
-}
 
 bool owns_memory(const Tensor& tensor) {
   return tensor.storage == Storage::kPersistent || tensor.storage == Storage::kDynamic;
@@ -23,33 +17,26 @@ bool is_computed(const model::Subgraph& graph, int index) {
                              [&](const model::Operator& op) { return std::ranges::count(op.outputs, index) > 0; });
 }
 
-py::object copy_constant(const Tensor& tensor) {
-  // As in LiteRT, a sparse tensor gives the values that it stores.
-  const auto& sparsity = tensor.source->sparsity;
-  const bool stored = sparsity != nullptr;
-  const Constant& constant = stored ? *sparsity->values : *tensor.constant;
-  const Shape shape =
-      stored ? Shape{static_cast<int64_t>(constant.size()) * 8 / element_bits(tensor.type)} : tensor.shape;
-  return copy_array(tensor.type, shape, {constant.bytes().get(), constant.size()});
-}
-
 }  // namespace
 
-void Engine::check_type(const Tensor& tensor, const Array& value) {
+void Engine::check_type(const Tensor& tensor, const Value& value) {
   if (value.holds(tensor.type)) return;
   reject("Cannot set tensor: Got value of type ", value.type_name(), " but expected type ", tensor.type, " for ",
          describe(tensor));
 }
 
-void Engine::set(Subgraph& graph, int64_t index, const Array& value) {
+void Engine::check_shape(const Tensor& tensor, const Shape& shape, const Value& value) {
+  if (value.has_shape(shape)) return;
+  reject("Cannot set tensor: Dimension mismatch. Got shape ", value.shape(), " but expected ", shape, " for ",
+         describe(tensor));
+}
+
+void Engine::set(Subgraph& graph, int64_t index, const Value& value) {
   Tensor& target = tensor(graph, index);
-  if (is_constant(target)) reject("Cannot set tensor: ", describe(target), " is a constant");
+  if (target.constant) reject("Cannot set tensor: ", describe(target), " is a constant");
   check_type(target, value);
   const Shape& shape = graph.allocated() ? target.shape : graph.shape(target.index);
-  if (!value.has_shape(shape)) {
-    reject("Cannot set tensor: Dimension mismatch. Got shape ", value.shape(), " but expected ", shape, " for ",
-           describe(target));
-  }
+  check_shape(target, shape, value);
   if (role(graph, target.index) == Role::kIntermediate && is_computed(graph.source(), target.index)) {
     reject("Cannot set tensor: ", describe(target), " is computed by the model, and is not an input");
   }
@@ -61,38 +48,22 @@ void Engine::set(Subgraph& graph, int64_t index, const Array& value) {
   value.copy_to(target);
 }
 
-py::object Engine::get(Subgraph& graph, int64_t index) {
-  const Tensor& found = readable(graph, index);
-  py::object array = is_constant(found) ? copy_constant(found) : copy_array(found);
-  // LiteRT gives a NumPy scalar for a number of rank 0.
-  if (found.shape.rank() == 0 && found.type != DType::kString) return array[py::tuple()];
-  return array;
-}
-
-py::object Engine::view(int64_t index) {
-  Subgraph& graph = subgraph();
-  const Tensor& found = readable(graph, index);
-  if (element_bits(found.type) < 8 || !has_array_form(found.type)) {
+const Tensor& Engine::view(int64_t index, std::shared_ptr<const void>& watch) {
+  const Tensor& found = get(subgraph(), index);
+  if (!is_viewable(found.type)) {
     reject("NumPy cannot view ", describe(found), " of type ", found.type, "; use get_tensor() and set_tensor()");
-  }
-  if (is_constant(found)) {
-    const Constant::Bytes bytes = found.constant->bytes();
-    return view_array(found.type, found.shape, bytes.get(), false, {bytes, nullptr});
   }
   if (found.storage == Storage::kDynamic && found.bytes < byte_size(found.type, found.shape)) {
     reject("The size of ", describe(found), " depends on the data; call invoke() first");
   }
-  ViewOwners owners{found.owner, nullptr};
-  if (const int position = graph.input_position(found.index); position >= 0)
-    owners.watch = last_invoke_.watch(position);
-  return view_array(found.type, found.shape, found.data, true, std::move(owners));
+  if (const int position = subgraph().input_position(found.index); position >= 0) watch = last_invoke_.watch(position);
+  return found;
 }
 
-const Tensor& Engine::readable(Subgraph& graph, int64_t index) {
+const Tensor& Engine::get(Subgraph& graph, int64_t index) {
   const Tensor& found = tensor(graph, index);
-  if (is_constant(found)) return found;
-  const bool always_kept =
-      role(graph, found.index) != Role::kIntermediate || core_.context().settings.preserve_all_tensors;
+  if (found.constant) return found;
+  const bool always_kept = role(graph, found.index) != Role::kIntermediate || context().settings.preserve_all_tensors;
   if (owns_memory(found) && (always_kept || records_[graph.index()].invoked)) return found;
   if (found.elements() == 0 && found.type != DType::kString && !is_computed(graph.source(), found.index)) return found;
   if (always_kept && !graph.allocated()) {
@@ -112,7 +83,7 @@ void Engine::recover(Subgraph& graph, int index) {
     reject("Intermediate ", name, " has no value: ", obstacle,
            ". Pass experimental_preserve_all_tensors=True to keep every tensor of each invoke()");
   }
-  log_info(text("Computing intermediate ", name, " again; it is kept from now on"));
+  host_.log(text("Computing intermediate ", name, " again; it is kept from now on"));
 
   graph.keep(index);
   if (++record.recoveries == kRecoveriesBeforeKeepingAll) {
@@ -131,7 +102,7 @@ void Engine::recover(Subgraph& graph, int index) {
     const Tensor& kept = graph.tensor(output);
     if (owns_memory(kept)) outputs.push_back({output, kept.shape, Buffer(kept.data, kept.bytes)});
   }
-  without_gil([&] { graph.replan(); });
+  host_.run_long([&] { graph.replan(); });
   plan_changed(graph);
   invoke(graph);
   for (const Saved& saved : outputs) {
@@ -139,7 +110,7 @@ void Engine::recover(Subgraph& graph, int index) {
     output.resize(saved.shape, saved.bytes.size());
     std::copy_n(saved.bytes.data(), saved.bytes.size(), output.data);
   }
-  FL_CHECK(owns_memory(graph.tensor(index)) || is_constant(graph.tensor(index)), "Could not keep ", name);
+  FL_CHECK(owns_memory(graph.tensor(index)) || graph.tensor(index).constant, "Could not keep ", name);
 }
 
-}  // namespace fastlite::bindings
+}  // namespace fastlite::runtime

@@ -1,8 +1,8 @@
-#include "bindings/last_invoke.h"
+#include "runtime/last_invoke.h"
 
 #include <algorithm>
 
-namespace fastlite::bindings {
+namespace fastlite::runtime {
 
 LastInvoke::LastInvoke(Context& context) : context_(context) {
   for (const model::Subgraph& graph : context.model->subgraphs) {
@@ -55,4 +55,4 @@ uint64_t LastInvoke::state_version() const {
   return sum;
 }
 
-}  // namespace fastlite::bindings
+}  // namespace fastlite::runtime

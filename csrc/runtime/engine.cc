@@ -1,15 +1,13 @@
-#include "bindings/engine.h"
+#include "runtime/engine.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
-#include "bindings/errors.h"
-#include "bindings/gil.h"
 #include "core/shape_error.h"
 #include "core/unsupported.h"
 
-namespace fastlite::bindings {
+namespace fastlite::runtime {
 namespace {
 
 bool is_tiny(const Subgraph& graph, const Context& context) {
@@ -67,12 +65,24 @@ void check_strictly(const Tensor& tensor, const Shape& current, const Shape& sha
                          spell_signature(allowed), ", and strict=True changes only the dimensions that are -1"));
 }
 
+// A missing batch axis would often broadcast into a wrong answer.
+void check_rank(const Subgraph& graph, const Feed& feed) {
+  const Tensor& input = graph.tensor(feed.index);
+  if (feed.value->has_shape(input.shape)) return;
+  const Shape given = feed.value->shape();
+  const Shape& stored = input.source->shape;
+  const bool unranked = stored.rank() == 0 && !input.source->has_rank;
+  if (unranked || given.rank() == stored.rank() || given.rank() == graph.shape(feed.index).rank()) return;
+  throw ResizeError(text("Got shape ", given, " but expected ", graph.shape(feed.index), " for ", describe(input),
+                         given.rank() == stored.rank() + 1 ? "; run_batch() takes one more leading axis" : ""));
+}
+
 }  // namespace
 
 std::string describe(const Tensor& tensor) { return text("tensor ", tensor.index, " ('", tensor.source->name, "')"); }
 
-Engine::Engine(std::shared_ptr<const model::Model> model, Settings settings)
-    : core_(std::move(model), std::move(settings)), last_invoke_(core_.context()) {
+Engine::Engine(std::shared_ptr<const model::Model> model, Settings settings, Host host)
+    : host_(host), core_(std::move(model), std::move(settings)), last_invoke_(core_.context()) {
   for (const model::Subgraph& graph : core_.model().subgraphs) {
     std::vector<Role>& roles = records_.emplace_back().roles;
     for (const model::Tensor& stored : graph.tensors) {
@@ -87,7 +97,7 @@ Subgraph& Engine::subgraph(int64_t index) {
   if (static_cast<uint64_t>(index) >= records_.size()) {
     reject("Invalid subgraph index ", index, ": the model has ", records_.size(), " subgraphs");
   }
-  return *core_.context().subgraphs[index];
+  return *context().subgraphs[index];
 }
 
 Tensor& Engine::tensor(const Subgraph& graph, int64_t index) {
@@ -99,8 +109,8 @@ Tensor& Engine::tensor(const Subgraph& graph, int64_t index) {
 }
 
 void Engine::add_delegate(const std::shared_ptr<ir::Delegate>& delegate) {
-  without_gil([&] { core_.add_delegate(delegate); });
-  for (const auto& graph : core_.context().subgraphs) {
+  host_.run_long([&] { core_.add_delegate(delegate); });
+  for (const auto& graph : context().subgraphs) {
     records_[graph->index()].logged = false;
     if (graph->allocated()) plan_changed(*graph);
   }
@@ -120,7 +130,7 @@ void Engine::resize(Subgraph& graph, int64_t index, const Shape& shape, bool str
 void Engine::allocate(Subgraph& graph) {
   if (graph.allocated()) return;
   try {
-    without_gil([&] { graph.allocate(); });
+    host_.run_long([&] { graph.allocate(); });
   } catch (const UnsupportedError&) {
     throw;
   } catch (const Error& error) {
@@ -133,7 +143,7 @@ void Engine::plan_changed(const Subgraph& graph) {
   Record& record = records_[graph.index()];
   record.invoked = false;
   record.tiny = is_tiny(graph, core_.context());
-  if (!std::exchange(record.logged, true)) log_info(summarize(graph));
+  if (!std::exchange(record.logged, true)) host_.log(summarize(graph));
 }
 
 void Engine::invoke(Subgraph& graph) {
@@ -145,7 +155,7 @@ void Engine::invoke(Subgraph& graph) {
     if (record.tiny) {
       core_.invoke(graph.index());
     } else {
-      without_gil([&] { core_.invoke(graph.index()); });
+      host_.run_long([&] { core_.invoke(graph.index()); });
     }
   } catch (const ShapeError& error) {
     rethrow_with_resizes(graph, error);
@@ -154,17 +164,17 @@ void Engine::invoke(Subgraph& graph) {
   record.invoked = true;
 }
 
-void Engine::feed(Subgraph& graph, std::span<const Feed> feeds) {
+void Engine::call(Subgraph& graph, std::span<const Feed> feeds) {
   bool fits = graph.allocated();
   for (const Feed& feed : feeds) {
     const Tensor& input = graph.tensor(feed.index);
-    check_type(input, feed.value);
-    fits = fits && feed.value.has_shape(input.shape);
+    check_type(input, *feed.value);
+    fits = fits && feed.value->has_shape(input.shape);
   }
   if (!fits) {
     const bool was_allocated = graph.allocated();
     try {
-      for (const Feed& feed : feeds) resize(graph, feed.index, feed.value.shape(), false);
+      for (const Feed& feed : feeds) resize(graph, feed.index, feed.value->shape(), false);
       allocate(graph);
     } catch (const std::exception&) {
       for (const Feed& feed : feeds) {
@@ -174,7 +184,13 @@ void Engine::feed(Subgraph& graph, std::span<const Feed> feeds) {
       throw;
     }
   }
-  for (const Feed& feed : feeds) set(graph, feed.index, feed.value);
+  for (const Feed& feed : feeds) set(graph, feed.index, *feed.value);
+  invoke(graph);
 }
 
-}  // namespace fastlite::bindings
+void Engine::run(std::span<const Feed> feeds) {
+  for (const Feed& feed : feeds) check_rank(subgraph(), feed);
+  call(subgraph(), feeds);
+}
+
+}  // namespace fastlite::runtime

@@ -8,7 +8,7 @@
 
 #include "core/subgraph.h"
 
-namespace fastlite::bindings {
+namespace fastlite::runtime {
 
 // Knows whether invoking again would repeat the last invoke, which is how intermediate tensors are recovered.
 class LastInvoke {
@@ -45,4 +45,4 @@ class LastInvoke {
   std::vector<Watch> watches_;  // by position; empty until the first view
 };
 
-}  // namespace fastlite::bindings
+}  // namespace fastlite::runtime
