@@ -106,6 +106,13 @@ Shape Array::shape() const {
   return Shape(std::span<const int64_t>(dims.data(), array.nd));
 }
 
+std::span<std::byte> Array::memory() const {
+  const auto bytes = static_cast<size_t>(py::reinterpret_borrow<py::array>(array_).nbytes());
+  return {reinterpret_cast<std::byte*>(fields(array_).data), bytes};
+}
+
+bool Array::is_writable() const { return (fields(array_).flags & Api::NPY_ARRAY_WRITEABLE_) != 0; }
+
 void Array::copy_to(Tensor& tensor) const {
   const char* data = fields(array_).data;
   if (tensor.type == DType::kString) {

@@ -24,6 +24,8 @@ class Array final : public runtime::Value {
   std::string type_name() const override;
   bool has_shape(const Shape& shape) const override;
   Shape shape() const override;
+  std::span<std::byte> memory() const override;
+  bool is_writable() const override;
   void copy_to(Tensor& tensor) const override;
 
  private:

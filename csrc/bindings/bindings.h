@@ -7,6 +7,7 @@ namespace fastlite::bindings {
 
 namespace py = pybind11;
 
+void bind_buffers(py::module_& module);
 void bind_calls(py::module_& module);
 void bind_delegates(py::module_& module);
 void bind_details(py::module_& module);

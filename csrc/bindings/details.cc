@@ -1,6 +1,4 @@
 // What an interpreter says about its model and plan.
-#include <algorithm>
-
 #include "bindings/holder.h"
 
 namespace fastlite::bindings {
@@ -103,8 +101,7 @@ py::list all_node_details(const Subgraph& graph) {
 }
 
 py::list signatures(py::handle interpreter) {
-  const auto by_name = [](model::Signature::NamedTensors tensors) {
-    std::ranges::sort(tensors);
+  const auto by_name = [](const model::Signature::NamedTensors& tensors) {
     py::dict indices;
     for (const auto& [name, index] : tensors) indices[decode(name)] = index;
     return indices;

@@ -60,7 +60,7 @@ std::string spell_signature(std::span<const int32_t> sizes) {
 void check_strictly(const Tensor& tensor, const Shape& current, const Shape& shape) {
   std::span<const int32_t> allowed = tensor.source->shape_signature;
   if (allowed.empty()) allowed = {current.begin(), current.end()};
-  if (std::ranges::equal(allowed, shape, [](int32_t want, int32_t got) { return want == -1 || want == got; })) return;
+  if (fits(allowed, shape)) return;
   throw ResizeError(text("Cannot resize ", describe(tensor), " to ", shape, ": its shape signature is ",
                          spell_signature(allowed), ", and strict=True changes only the dimensions that are -1"));
 }
@@ -78,6 +78,10 @@ void check_rank(const Subgraph& graph, const Feed& feed) {
 }
 
 }  // namespace
+
+bool fits(std::span<const int32_t> signature, const Shape& shape) {
+  return std::ranges::equal(signature, shape, [](int32_t want, int32_t got) { return want == -1 || want == got; });
+}
 
 std::string describe(const Tensor& tensor) { return text("tensor ", tensor.index, " ('", tensor.source->name, "')"); }
 
@@ -146,16 +150,16 @@ void Engine::plan_changed(const Subgraph& graph) {
   if (!std::exchange(record.logged, true)) host_.log(summarize(graph));
 }
 
-void Engine::invoke(Subgraph& graph) {
+void Engine::invoke(Subgraph& graph, const Loan& loan) {
   FL_CHECK(graph.allocated(), "Invoke called on a model that is not ready: call allocate_tensors() first");
   Record& record = records_[graph.index()];
   record.invoked = false;
   last_invoke_.starting(graph);
   try {
     if (record.tiny) {
-      core_.invoke(graph.index());
+      core_.invoke(graph.index(), loan);
     } else {
-      host_.run_long([&] { core_.invoke(graph.index()); });
+      host_.run_long([&] { core_.invoke(graph.index(), loan); });
     }
   } catch (const ShapeError& error) {
     rethrow_with_resizes(graph, error);
@@ -164,33 +168,49 @@ void Engine::invoke(Subgraph& graph) {
   record.invoked = true;
 }
 
-void Engine::call(Subgraph& graph, std::span<const Feed> feeds) {
-  bool fits = graph.allocated();
+void Engine::reshape(Subgraph& graph, std::span<const Feed> feeds, Variables variables, FunctionRef<void()> check) {
+  const bool was_allocated = graph.allocated();
+  const Plan* const old_plan = &graph.plan();
+  std::vector<Shape> old_shapes;
+  old_shapes.reserve(graph.source().inputs.size());
+  for (const int index : graph.source().inputs) old_shapes.push_back(graph.shape(index));
+  const auto end_keeping = [](Context* kept) { kept->keeps_variables = false; };
+  const std::unique_ptr<Context, decltype(end_keeping)> keeping(&context(), end_keeping);
+  keeping->keeps_variables = variables == Variables::kKeep;
+  try {
+    for (const Feed& feed : feeds) resize(graph, feed.index, feed.value->shape(), false);
+    allocate(graph);
+    check();
+  } catch (const std::exception&) {
+    for (size_t i = 0; i < old_shapes.size(); ++i) graph.resize_input(graph.source().inputs[i], old_shapes[i]);
+    if (was_allocated && &graph.plan() == old_plan) graph.cancel_resize();
+    if (was_allocated) allocate(graph);
+    throw;
+  }
+}
+
+void Engine::fit(Subgraph& graph, std::span<const Feed> feeds, Variables variables) {
+  bool unchanged = graph.allocated();
   for (const Feed& feed : feeds) {
     const Tensor& input = graph.tensor(feed.index);
     check_type(input, *feed.value);
-    fits = fits && feed.value->has_shape(input.shape);
+    unchanged = unchanged && feed.value->has_shape(input.shape);
   }
-  if (!fits) {
-    const bool was_allocated = graph.allocated();
-    try {
-      for (const Feed& feed : feeds) resize(graph, feed.index, feed.value->shape(), false);
-      allocate(graph);
-    } catch (const std::exception&) {
-      for (const Feed& feed : feeds) {
-        if (role(graph, feed.index) == Role::kInput) graph.resize_input(feed.index, graph.tensor(feed.index).shape);
-      }
-      if (was_allocated) graph.cancel_resize();
-      throw;
-    }
-  }
+  if (!unchanged) reshape(graph, feeds, variables, [] {});
+}
+
+void Engine::call(Subgraph& graph, std::span<const Feed> feeds) {
+  fit(graph, feeds, Variables::kReset);
   for (const Feed& feed : feeds) set(graph, feed.index, *feed.value);
   invoke(graph);
 }
 
 void Engine::run(std::span<const Feed> feeds) {
-  for (const Feed& feed : feeds) check_rank(subgraph(), feed);
-  call(subgraph(), feeds);
+  Subgraph& graph = subgraph();
+  for (const Feed& feed : feeds) check_rank(graph, feed);
+  fit(graph, feeds, Variables::kKeep);
+  for (const Feed& feed : feeds) set(graph, feed.index, *feed.value);
+  invoke(graph);
 }
 
 }  // namespace fastlite::runtime

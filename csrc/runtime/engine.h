@@ -43,11 +43,14 @@ class Engine {
   void add_delegate(const std::shared_ptr<ir::Delegate>& delegate);
   void resize(Subgraph& graph, int64_t index, const Shape& shape, bool strict);
   void allocate(Subgraph& graph);
-  void invoke(Subgraph& graph);
+  void invoke(Subgraph& graph, const Loan& loan = {});
   // Resizes and allocates as the values need, sets them, and invokes. If the model refuses the shapes, it keeps its old
-  // ones. `run` is for the main subgraph, and changes no rank.
+  // ones. `run` is for the main subgraph; it changes no rank, and keeps the variable tensors that keep their shapes.
   void call(Subgraph& graph, std::span<const Feed> feeds);
   void run(std::span<const Feed> feeds);
+
+  // In lending.cc. The values are the tensors' memory, and may overlap. One that does not suit changes nothing.
+  void run_on_buffers(Subgraph& graph, std::span<const Feed> inputs, std::span<const Feed> outputs);
 
   // In tensor_access.cc.
   void set(Subgraph& graph, int64_t index, const Value& value);
@@ -64,6 +67,8 @@ class Engine {
  private:
   enum class Role : uint8_t { kIntermediate, kOutput, kVariable, kInput };
 
+  enum class Variables : uint8_t { kReset, kKeep };
+
   struct Record {
     std::vector<Role> roles;  // by tensor
     bool invoked = false;     // under the present plan
@@ -73,6 +78,9 @@ class Engine {
   };
 
   Role role(const Subgraph& graph, int index) const { return records_[graph.index()].roles[index]; }
+  // Allocates for the values' shapes, and returns to the old ones if that or `check` throws.
+  void reshape(Subgraph& graph, std::span<const Feed> feeds, Variables variables, FunctionRef<void()> check);
+  void fit(Subgraph& graph, std::span<const Feed> feeds, Variables variables);
   void plan_changed(const Subgraph& graph);
   static void check_type(const Tensor& tensor, const Value& value);
   static void check_shape(const Tensor& tensor, const Shape& shape, const Value& value);
@@ -84,6 +92,8 @@ class Engine {
   std::vector<Record> records_;  // by subgraph
 };
 
+// Whether a shape signature, with -1 for each open size, allows the shape.
+bool fits(std::span<const int32_t> signature, const Shape& shape);
 // For messages: "tensor 3 ('logits')".
 std::string describe(const Tensor& tensor);
 

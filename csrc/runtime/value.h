@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "core/tensor.h"
@@ -15,6 +16,8 @@ class Value {
   virtual std::string type_name() const = 0;
   virtual bool has_shape(const Shape& shape) const = 0;
   virtual Shape shape() const = 0;
+  virtual std::span<std::byte> memory() const = 0;
+  virtual bool is_writable() const = 0;
   // The tensor has memory, and the array's type and shape.
   virtual void copy_to(Tensor& tensor) const = 0;
 };

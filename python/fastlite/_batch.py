@@ -40,7 +40,9 @@ def run_batch(
 
     def run(worker: Interpreter, i: int) -> list[NDArray[Any]]:
         # Not a subclass's own `run`, which may take and return anything.
-        return _core.InterpreterBase.run(worker, *[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()})
+        return _core.InterpreterBase.run(
+            worker, *[a[i, ...] for a in arrays], **{k: a[i, ...] for k, a in named_arrays.items()}
+        )
 
     def work(worker: Interpreter) -> None:
         try:

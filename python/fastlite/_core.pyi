@@ -8,6 +8,7 @@ from fastlite.graph import Graph, Node, Partition
 from fastlite.plugins import CustomOp
 
 _Details: TypeAlias = dict[str, Any]
+Layout: TypeAlias = tuple[str, str, tuple[int, ...], type[Any], int]  # name, type, shape, scalar class, bytes
 Snapshot: TypeAlias = tuple[list[Any], dict[str, NDArray[Any]]]
 
 class ResizeError(ValueError, RuntimeError): ...
@@ -25,6 +26,20 @@ class InterpreterBase:
 def signature_function(
     interpreter: InterpreterBase, index: int, outputs: dict[str, int], /
 ) -> Callable[..., dict[str, Any]]: ...
+
+# buffers.cc
+def tensor_layout(interpreter: InterpreterBase, subgraph: int, index: int, /) -> Layout: ...
+def lendable_bytes(size: int, /) -> NDArray[Any]: ...
+def run_on_buffers(
+    interpreter: InterpreterBase,
+    subgraph: int,
+    inputs: list[int],
+    outputs: list[int],
+    sources: list[NDArray[Any]],
+    targets: list[NDArray[Any]],
+    /,
+) -> None: ...
+def resize(interpreter: InterpreterBase, subgraph: int, index: int, sizes: ArrayLike, strict: bool, /) -> None: ...
 
 # delegates.cc
 class Delegate:

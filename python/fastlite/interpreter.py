@@ -155,7 +155,7 @@ class Interpreter(_core.InterpreterBase):
         }
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
-        return {key: {"inputs": inputs, "outputs": outputs} for key, _, inputs, outputs in _core.signatures(self)}
+        return {key: {"inputs": inputs, "outputs": outputs} for key, _, inputs, outputs in _signatures(self)}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         """A callable that runs one signature. The key may be left out if the model has only one."""
@@ -252,6 +252,14 @@ class Interpreter(_core.InterpreterBase):
         raise NotImplementedError("_native_handle() is a pointer to LiteRT's C++ interpreter, which fastlite lacks")
 
 
+def _signatures(interpreter: Interpreter) -> list[tuple[str, int, dict[str, int], dict[str, int]]]:
+    """With the names sorted, as LiteRT's Interpreter lists them."""
+    return [
+        (key, subgraph, dict(sorted(inputs.items())), dict(sorted(outputs.items())))
+        for key, subgraph, inputs, outputs in _core.signatures(interpreter)
+    ]
+
+
 def _resolver(value: object) -> OpResolverType:
     """LiteRT's enum serves too, since a program may have changed only its import of Interpreter."""
     if not isinstance(value, enum.Enum) or value.name not in OpResolverType.__members__:
@@ -288,10 +296,10 @@ def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | str | N
 
 
 class InterpreterWithCustomOps(Interpreter):
-    """An `Interpreter` under LiteRT's other name. Registerers need LiteRT's C++ resolver, so any is refused."""
+    """An `Interpreter` under LiteRT's other name. It accepts only `GenAIOpsRegisterer`, whose operators it has."""
 
     def __init__(self, custom_op_registerers: Iterable[object] | None = None, **kwargs: Any) -> None:
-        if custom_op_registerers:
+        if any(getattr(each, "__name__", each) != "GenAIOpsRegisterer" for each in custom_op_registerers or ()):
             raise ValueError(
                 "custom_op_registerers write to LiteRT's C++ resolver, which fastlite lacks; pass custom_ops instead"
             )
@@ -311,7 +319,7 @@ class SignatureRunner:
     def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
         if interpreter is None or not signature_key:
             raise ValueError("A SignatureRunner needs an interpreter and a signature_key")
-        signatures = _core.signatures(interpreter)
+        signatures = _signatures(interpreter)
         keys = [signature[0] for signature in signatures]
         if signature_key not in keys:
             raise ValueError(f"Invalid signature_key provided: {signature_key!r}; the model has {keys}")

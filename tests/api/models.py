@@ -167,6 +167,22 @@ def recurrent():
     return model.build(model.op("RNN", inputs, model.tensor((1, 3)), fused_activation_function="RELU"))
 
 
+CACHE_WIDTH = 256
+
+
+@cache
+def cached(rows):
+    """Its signatures put one row or four into a cache, and give the cache and the sum of each of its rows."""
+    model = ModelBuilder()
+    for graph, key, count in ((model, "one", 1), (model.subgraph(), "four", 4)):
+        inputs = {"cache": graph.input((rows, CACHE_WIDTH)), "rows": graph.input((count, CACHE_WIDTH))}
+        inputs["start"] = graph.input((2,), "int32")
+        updated = graph.op("DYNAMIC_UPDATE_SLICE", list(inputs.values()), graph.tensor((rows, CACHE_WIDTH)))
+        graph.outputs = [updated, graph.op("SUM", [updated, graph.constant([1])], graph.tensor((rows,)))]
+        graph.signature(key, inputs, dict(zip(("cache", "total"), graph.outputs, strict=True)))
+    return model.build(*model.outputs)
+
+
 def countdown():
     """Subtracts 1 until the value is no longer positive."""
     model = ModelBuilder()

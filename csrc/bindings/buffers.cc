@@ -1,0 +1,55 @@
+// What CompiledModel needs.
+#include <pybind11/numpy.h>
+
+#include <vector>
+
+#include "bindings/holder.h"
+#include "runtime/lending.h"
+
+namespace fastlite::bindings {
+namespace {
+
+py::tuple tensor_layout(py::handle interpreter, int64_t subgraph, int64_t index) {
+  const Access engine(interpreter);
+  const Tensor& tensor = Engine::tensor(engine->subgraph(subgraph), index);
+  const Shape& shape = engine->subgraph(subgraph).shape(tensor.index);
+  return py::make_tuple(decode(tensor.source->name), dtype_name(tensor.type), int_tuple(shape),
+                        scalar_class(tensor.type), byte_size(tensor.type, shape));
+}
+
+py::object lendable_bytes(size_t bytes) {
+  const std::shared_ptr<std::byte> memory = runtime::lendable_memory(bytes);
+  const py::capsule owner(new auto(memory), [](void* held) { delete static_cast<std::shared_ptr<std::byte>*>(held); });
+  return py::array_t<uint8_t>(static_cast<Py_ssize_t>(bytes), reinterpret_cast<uint8_t*>(memory.get()), owner);
+}
+
+void run_on_buffers(py::handle interpreter, int64_t subgraph, const py::list& inputs, const py::list& outputs,
+                    const py::list& sources, const py::list& targets) {
+  const size_t count = inputs.size() + outputs.size();
+  std::vector<Array> arrays(count);
+  std::vector<runtime::Feed> feeds(count);
+  for (size_t i = 0; i < count; ++i) {
+    const bool is_input = i < inputs.size();
+    const size_t position = is_input ? i : i - inputs.size();
+    arrays[i] = Array((is_input ? sources : targets)[position]);
+    feeds[i] = {static_cast<int>(to_index((is_input ? inputs : outputs)[position].ptr())), &arrays[i]};
+  }
+  const Access engine(interpreter);
+  const std::span all(feeds);
+  engine->run_on_buffers(engine->subgraph(subgraph), all.first(inputs.size()), all.subspan(inputs.size()));
+}
+
+}  // namespace
+
+void bind_buffers(py::module_& module) {
+  module.def("tensor_layout", tensor_layout);
+  module.def("lendable_bytes", lendable_bytes);
+  module.def("run_on_buffers", run_on_buffers);
+  module.def("resize", [](py::handle interpreter, int64_t subgraph, int64_t index, py::handle sizes, bool strict) {
+    const Shape shape = to_shape(sizes);
+    const Access engine(interpreter);
+    engine->resize(engine->subgraph(subgraph), index, shape, strict);
+  });
+}
+
+}  // namespace fastlite::bindings

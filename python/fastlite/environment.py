@@ -1,0 +1,68 @@
+"""LiteRT's record of where an accelerator's libraries are. fastlite loads none, so it only keeps the paths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+__all__ = ["Environment", "EnvironmentOptions"]
+
+
+@dataclass(frozen=True)
+class EnvironmentOptions:
+    """None has any effect."""
+
+    runtime_path: str | None = None
+    compiler_plugin_path: str = ""
+    dispatch_library_path: str = ""
+    compiler_cache_dir: str = ""
+
+
+class Environment:
+    """Any number of models may share one. Get it from `create`."""
+
+    def __init__(self, capsule: object, options: EnvironmentOptions) -> None:
+        self._capsule = capsule
+        self._options = options
+
+    @classmethod
+    def create(
+        cls,
+        options: EnvironmentOptions | str | None = None,
+        *,
+        runtime_path: str | None = None,
+        compiler_plugin_path: str = "",
+        dispatch_library_path: str = "",
+        compiler_cache_dir: str = "",
+    ) -> Environment:
+        """Takes the options as one object or one by one. A string in place of the object is `runtime_path`."""
+        if isinstance(options, str):
+            if runtime_path is not None:
+                raise ValueError("Got runtime_path both by position and by name")
+            options, runtime_path = None, options
+        paths = EnvironmentOptions(runtime_path, compiler_plugin_path, dispatch_library_path, compiler_cache_dir)
+        if options is not None and paths != EnvironmentOptions():
+            raise ValueError("Got both options and separate paths; put the paths in the options")
+        paths = options or paths
+        return cls(object(), replace(paths, runtime_path=paths.runtime_path or str(Path(__file__).parent)))
+
+    @property
+    def options(self) -> EnvironmentOptions:
+        return self._options
+
+    @property
+    def capsule(self) -> object:
+        """A token, for as long as the environment is open."""
+        if self._capsule is None:
+            raise ValueError("The environment is closed")
+        return self._capsule
+
+    def close(self) -> None:
+        """Models that were made with it go on working."""
+        self._capsule = None
+
+    def __enter__(self) -> Environment:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
