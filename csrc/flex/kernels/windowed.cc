@@ -9,13 +9,13 @@
 #include "flex/windows.h"
 #include "kernels/support/checks.h"
 #include "kernels/support/elements.h"
-#include "kernels/support/inner_step.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::flex {
 namespace {
 
-using kernels::area;
-using kernels::made_up;
+using steps::area;
+using steps::made_up;
 using Taps = std::vector<Windows::Tap>;
 
 // Fewer elements than this are not worth a thread.
@@ -240,7 +240,7 @@ class DenseFilterGradient final : public FilterGradient {
     const ir::Tensor gradient = made_up(DType::kFloat32, {rows_at_once_, columns});
     const ir::Tensor part = made_up(DType::kFloat32, {depth, columns});
     product_ = {ir::BatchMatMul{.transpose_a = true}, {&patches, &gradient}, part, node.pool().threads()};
-    kernels::ScratchLayout layout;
+    steps::ScratchLayout layout;
     layout.add(patches);
     part_ = layout.add(part);
     last_gradient_ = layout.add(gradient);
@@ -277,7 +277,7 @@ class DenseFilterGradient final : public FilterGradient {
  private:
   int64_t output_channels(const Shape& filter) const override { return filter.from_end(0); }
 
-  kernels::InnerStep product_;
+  steps::InnerStep product_;
   int64_t rows_ = 0;
   int64_t rows_at_once_ = 0;
   size_t part_ = 0;

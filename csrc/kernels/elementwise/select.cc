@@ -1,7 +1,7 @@
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_step.h"
 #include "kernels/support/listed_types.h"
 #include "kernels/support/lowered_kernel.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -38,7 +38,7 @@ class Select final : public LoweredKernel {
   void prepare(Node& node) override {
     LoweredKernel::prepare(node);
     if (has_step()) return;
-    const ir::Tensor condition = made_up(DType::kBool, condition_);
+    const ir::Tensor condition = steps::made_up(DType::kBool, condition_);
     by_rows_ = {ir::Select{}, {&condition, &node.input(1), &node.input(2)}, node.output(), node.pool().threads()};
   }
 
@@ -51,7 +51,7 @@ class Select final : public LoweredKernel {
  private:
   bool picks_rows_;
   Shape condition_;
-  InnerStep by_rows_;
+  steps::InnerStep by_rows_;
 };
 
 const bool kRegistered = register_kernel<Select, true>("SELECT", {.types = kTypes}) &&

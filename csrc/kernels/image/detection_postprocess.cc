@@ -8,8 +8,8 @@
 #include "compute/reduction/row_maxima.h"
 #include "kernels/support/box.h"
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_step.h"
 #include "model/custom_options.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -102,7 +102,7 @@ class DetectionPostProcess final : public Kernel {
 
   void prepare(Node& node) override {
     const size_t candidates = static_cast<size_t>(boxes_) * (regular_ ? classes_ : 1);
-    ScratchLayout layout;
+    steps::ScratchLayout layout;
     maxima_ = layout.add(boxes_ * sizeof(float));
     heap_ = layout.add(candidates * sizeof(Candidate));
     detections_ = layout.add(std::min<size_t>(candidates, most_detections_) * sizeof(Detection));
@@ -134,7 +134,7 @@ class DetectionPostProcess final : public Kernel {
   template <typename T>
   Candidate* list_boxes(const Node& node, Candidate* end) const {
     const Tensor& scores = node.input(kScores);
-    T* maxima = area<T>(node.scratch(), maxima_);
+    T* maxima = steps::area<T>(node.scratch(), maxima_);
     compute::row_maxima(scores.as<T>() + background_, boxes_, background_ + classes_, classes_, maxima);
     for (int box = 0; box < boxes_; ++box) {
       const float best = real_value(scores, maxima[box]);
@@ -169,14 +169,14 @@ class DetectionPostProcess final : public Kernel {
   }
 
   std::span<const Detection> select(const Node& node) const {
-    auto* const heap = area<Candidate>(node.scratch(), heap_);
+    auto* const heap = steps::area<Candidate>(node.scratch(), heap_);
     const DType type = node.input(kScores).type;
     Candidate* end = type == DType::kFloat32 ? list_boxes<float>(node, heap)
                      : type == DType::kUInt8 ? list_boxes<uint8_t>(node, heap)
                                              : list_boxes<int8_t>(node, heap);
     std::make_heap(heap, end, kRanksLower);
 
-    auto* const detections = area<Detection>(node.scratch(), detections_);
+    auto* const detections = steps::area<Detection>(node.scratch(), detections_);
     size_t count = 0;
     while (end != heap && count < static_cast<size_t>(most_detections_)) {
       std::pop_heap(heap, end, kRanksLower);
@@ -194,7 +194,7 @@ class DetectionPostProcess final : public Kernel {
   }
 
   std::span<const int> best_labels(const Node& node, int box) const {
-    const std::span labels(area<int>(node.scratch(), labels_), classes_);
+    const std::span labels(steps::area<int>(node.scratch(), labels_), classes_);
     const int count = std::min(labels_per_box_, classes_);
     std::iota(labels.begin(), labels.end(), 0);
     std::partial_sort(labels.begin(), labels.begin() + count, labels.end(),

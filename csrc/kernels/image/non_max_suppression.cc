@@ -4,7 +4,7 @@
 
 #include "kernels/support/box.h"
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_step.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -53,7 +53,7 @@ class NonMaxSuppression final : public Kernel {
 
   void prepare(Node& node) override {
     const auto boxes = static_cast<size_t>(node.input(kScores).elements());
-    ScratchLayout layout;
+    steps::ScratchLayout layout;
     heap_ = layout.add(boxes * sizeof(Candidate));
     selected_ = layout.add(boxes * sizeof(Box));
     node.request_scratch(layout.bytes());
@@ -67,7 +67,7 @@ class NonMaxSuppression final : public Kernel {
     const float decay = sigma > 0 ? -0.5F / sigma : 0;
     for (Tensor* output : node.outputs()) std::memset(output->data, 0, output->bytes);
 
-    auto* const heap = area<Candidate>(node.scratch(), heap_);
+    auto* const heap = steps::area<Candidate>(node.scratch(), heap_);
     Candidate* end = heap;
     const auto push = [&](const Candidate& candidate) {
       if (!(candidate.score > lowest_score)) return;
@@ -77,7 +77,7 @@ class NonMaxSuppression final : public Kernel {
     const std::span<const float> scores = node.input(kScores).values<float>();
     for (int box = 0; box < std::ssize(scores); ++box) push({box, scores[box], 0});
 
-    Box* const selected = area<Box>(node.scratch(), selected_);
+    Box* const selected = steps::area<Box>(node.scratch(), selected_);
     int count = 0;
     while (end != heap && count < node.output(0).shape[0]) {
       std::pop_heap(heap, end);

@@ -6,8 +6,8 @@
 #include "compute/reduction/accumulate.h"
 #include "kernels/support/checks.h"
 #include "kernels/support/elements.h"
-#include "kernels/support/inner_step.h"
 #include "kernels/support/weighted_kernel.h"
+#include "steps/inner_step.h"
 
 // Both operators run as their two-dimensional forms, with the filter's depth folded into the channels.
 namespace fastlite::kernels {
@@ -72,7 +72,7 @@ class Conv3dBase : public WeightedKernel {
     const compute::Strides strides = compute::dense_strides(filter->shape);
     compute::CopyAxes axes;
     for (const int axis : order) axes.push_back({filter->shape[axis], strides[axis]});
-    ir::Tensor result = made_up(DType::kFloat32, shape);
+    ir::Tensor result = steps::made_up(DType::kFloat32, shape);
     result.constant = permuted_ = rearranged({&filter, 1}, node.source().name, byte_size(result.type, shape),
                                              [copy = compute::StridedCopy::into_dense(axes, sizeof(float))](
                                                  auto sources, std::byte* to) { copy.run(sources[0], to); });
@@ -82,7 +82,7 @@ class Conv3dBase : public WeightedKernel {
   // The tensor that holds, for some positions, each pixel's taps side by side.
   ir::Tensor stacked_taps(const Shape& positions, const Shape& volume) {
     ir::Tensor stack =
-        made_up(DType::kFloat32, {1, volume[kHeight], volume[kWidth], int64_t{taps()} * volume[kChannels]});
+        steps::made_up(DType::kFloat32, {1, volume[kHeight], volume[kWidth], int64_t{taps()} * volume[kChannels]});
     const int64_t count = positions.elements(kBatch, kHeight);
     const auto slice_bytes = static_cast<int64_t>(std::max<size_t>(byte_size(stack.type, stack.shape), 1));
     for (together_ = std::clamp<int64_t>(kBytesPerRun / slice_bytes, 1, count); count % together_ != 0;) --together_;
@@ -91,11 +91,11 @@ class Conv3dBase : public WeightedKernel {
   }
 
   ir::Tensor slices_of(const Shape& shape) const {
-    return made_up(DType::kFloat32, {together_, shape[kHeight], shape[kWidth], shape[kChannels]});
+    return steps::made_up(DType::kFloat32, {together_, shape[kHeight], shape[kWidth], shape[kChannels]});
   }
 
   size_t lay_out(const ir::Tensor& stack) {
-    ScratchLayout layout;
+    steps::ScratchLayout layout;
     layout.add(stack);
     step_scratch_ = layout.bytes();
     return step_scratch_ + step_.scratch_bytes();
@@ -110,7 +110,7 @@ class Conv3dBase : public WeightedKernel {
   std::array<Window, kChannels> windows_;  // by axis
   int64_t together_ = 1;                   // slices in one run of the step
   std::shared_ptr<const Constant> permuted_;
-  InnerStep step_;
+  steps::InnerStep step_;
   size_t step_scratch_ = 0;  // after the stack
 };
 
@@ -131,8 +131,8 @@ class Conv3d final : public Conv3dBase {
     const ir::Tensor stack = stacked_taps(output, node.input().shape);
     const ir::Tensor filter = permuted_filter(
         node, {4, 1, 2, 0, 3}, {output[kChannels], windows_[kHeight].size, windows_[kWidth].size, stack.shape[3]});
-    step_ = InnerStep(ir::Conv{windows_[kHeight], windows_[kWidth], 1, clamp_}, {&stack, &filter, weights(node, bias_)},
-                      slices_of(output), node.pool().threads());
+    step_ = steps::InnerStep(ir::Conv{windows_[kHeight], windows_[kWidth], 1, clamp_},
+                             {&stack, &filter, weights(node, bias_)}, slices_of(output), node.pool().threads());
     return lay_out(stack);
   }
 
@@ -195,8 +195,8 @@ class Conv3dTranspose final : public Conv3dBase {
     const ir::Tensor filter = permuted_filter(
         node, {0, 3, 1, 2, 4}, {stack.shape[3], windows_[kHeight].size, windows_[kWidth].size, input[kChannels]});
     const ir::Tensor slices = slices_of(input);
-    step_ = InnerStep(ir::TransposeConv{windows_[kHeight], windows_[kWidth], {}}, {&slices, &filter, nullptr}, stack,
-                      node.pool().threads());
+    step_ = steps::InnerStep(ir::TransposeConv{windows_[kHeight], windows_[kWidth], {}}, {&slices, &filter, nullptr},
+                             stack, node.pool().threads());
     return lay_out(stack);
   }
 

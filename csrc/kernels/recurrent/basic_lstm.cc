@@ -70,11 +70,11 @@ class BasicLstm final : public WeightedKernel {
     const ir::Tensor* matrix = weights(node, kWeights);
     const ir::Tensor* bias = weights(node, kBias);
     const Quantization centred{{1}, {kByteZero}};
-    product_ = StackedProduct({made_up(matrix->type, {}, centred), node.input().shape[0], false}, {&matrix, 1},
+    product_ = StackedProduct({steps::made_up(matrix->type, {}, centred), node.input().shape[0], false}, {&matrix, 1},
                               {&bias, 1}, node.pool().threads());
     to_gate_ = to_multiplier(bias->scale() * 0x1p12F);
-    ScratchLayout layout;
-    layout.add(made_up(DType::kFloat32, node.output(kGates).shape));
+    steps::ScratchLayout layout;
+    layout.add(steps::made_up(DType::kFloat32, node.output(kGates).shape));
     product_scratch_ = layout.bytes();
     return product_scratch_ + product_.scratch_bytes();
   }
@@ -95,7 +95,7 @@ class BasicLstm final : public WeightedKernel {
     if (real_) {
       std::memcpy(gates.data, node.scratch(), gates.bytes);
     } else {
-      const auto* sums = area<int32_t>(node.scratch(), 0);
+      const auto* sums = steps::area<int32_t>(node.scratch(), 0);
       std::transform(sums, sums + gates.elements(), gates.as<int16_t>(),
                      [&](int32_t sum) { return scale_sum(sum, to_gate_); });
     }
@@ -111,7 +111,7 @@ class BasicLstm final : public WeightedKernel {
   void update_real(const Node& node, int64_t entry) const {
     using Kind = compute::GateActivation::Kind;
     const auto gate = [&](GateOrder order) {
-      float* values = area<float>(node.scratch(), 0) + (entry * kGateCount + order) * units_;
+      float* values = steps::area<float>(node.scratch(), 0) + (entry * kGateCount + order) * units_;
       compute::finish_gate({.activation = {order == kCandidate ? Kind::kTanh : Kind::kLogistic}}, nullptr, nullptr,
                            units_, values);
       return values;
@@ -125,7 +125,7 @@ class BasicLstm final : public WeightedKernel {
   void update_integer(const Node& node, int64_t entry) const {
     const auto gate = [&](GateOrder order) {
       const int16_t* sums = node.output(kGates).as<int16_t>() + (entry * kGateCount + order) * units_;
-      int16_t* values = area<int16_t>(node.scratch(), 0) + order * units_;
+      int16_t* values = steps::area<int16_t>(node.scratch(), 0) + order * units_;
       order == kCandidate ? compute::fixed_point_tanh(sums, compute::kGateIntegerBits, units_, values)
                           : compute::fixed_point_logistic(sums, units_, values);
       return values;

@@ -21,7 +21,9 @@ Cell::Cell(const CellSpec& spec)
   const auto product = [&](const ir::Tensor& input, int64_t rows, const PerGate& matrices, const PerGate& biases = {}) {
     return StackedProduct({input, rows, spec.asymmetric_inputs}, spec.used(matrices), spec.used(biases), spec.threads);
   };
-  const auto sums = [&](int steps) { return layout_.add(made_up(DType::kFloat32, {steps, batch_, gates_, units_})); };
+  const auto sums = [&](int steps) {
+    return layout_.add(steps::made_up(DType::kFloat32, {steps, batch_, gates_, units_}));
+  };
   const int64_t rows = int64_t{steps_} * batch_;
   // Normalization would cancel a bias, so then it comes afterwards.
   input_product_ = product(*spec.input, rows, spec.input_weights, spec.normalizes() ? PerGate{} : spec.biases);
@@ -44,7 +46,7 @@ void Cell::set_projection(const CellSpec& spec, const ir::Tensor& input, FloatRa
                                {&spec.projection_bias, 1}, spec.threads, clamp);
   projected_bytes_ = byte_size(input.type, {units_});
   projected_ = layout_.add(projected_bytes_ * batch_);
-  projection_sums_ = layout_.add(made_up(DType::kFloat32, {batch_, outputs_}));
+  projection_sums_ = layout_.add(steps::made_up(DType::kFloat32, {batch_, outputs_}));
 }
 
 size_t Cell::scratch_bytes() const {
@@ -60,8 +62,8 @@ void Cell::run(const CellMemory& memory) const {
   multiply(input_product_, memory.input, input_sums_);
   if (auxiliary_product_) {
     multiply(auxiliary_product_, memory.auxiliary, auxiliary_sums_);
-    compute::add_products(area<float>(scratch, auxiliary_sums_), nullptr, int64_t{steps_} * batch_ * gates_ * units_,
-                          area<float>(scratch, input_sums_));
+    compute::add_products(steps::area<float>(scratch, auxiliary_sums_), nullptr,
+                          int64_t{steps_} * batch_ * gates_ * units_, steps::area<float>(scratch, input_sums_));
   }
   for (int64_t step = 0; step < steps_; ++step) {
     check_interrupt();

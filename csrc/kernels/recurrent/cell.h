@@ -110,7 +110,7 @@ class Cell {
   StackedProduct recurrent_product_;
   StackedProduct projection_;
 
-  ScratchLayout layout_;  // the products' own scratch follows it
+  steps::ScratchLayout layout_;  // the products' own scratch follows it
   size_t input_sums_ = 0;
   size_t auxiliary_sums_ = 0;
   size_t recurrent_sums_ = 0;

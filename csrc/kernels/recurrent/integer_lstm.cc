@@ -32,7 +32,7 @@ class IntegerLstm final : public Cell {
     // The reference negates the zero point on both sides of this value, which shows where the value saturates.
     hidden_zero_point_ = -hidden_zero_point_;
     const Quantization projected{{hidden.scale()}, {hidden_zero_point_}};
-    set_projection(spec, made_up(spec.hidden->type, {}, projected));
+    set_projection(spec, steps::made_up(spec.hidden->type, {}, projected));
     projection_factor_ = product_factor(*spec.projection, hidden.scale(), spec.hidden->scale());
     output_zero_point_ = spec.hidden->zero_point();
     output_limit_ = stored_clip<T>(spec.projection_clip, spec.output->scale());

@@ -33,7 +33,7 @@ class NarrowIntegerLstm final : public Cell {
                          spec.gains[gate]->scale()};
     }
     const Quantization projected{{0x1p-15F}, {0}};
-    set_projection(spec, made_up(DType::kInt16, {}, projected));
+    set_projection(spec, steps::made_up(DType::kInt16, {}, projected));
   }
 
  private:

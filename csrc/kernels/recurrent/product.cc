@@ -15,7 +15,7 @@ const ir::Tensor* first_present(WeightList tensors) {
 }
 
 ir::Tensor stacked(WeightList parts, const ir::Tensor& like) {
-  ir::Tensor result = made_up(like.type, like.shape);
+  ir::Tensor result = steps::made_up(like.type, like.shape);
   result.shape.set(0, like.shape[0] * std::ssize(parts));
   const size_t part_bytes = byte_size(like.type, like.shape);
   result.constant = parts.size() == 1
@@ -58,9 +58,10 @@ StackedProduct::StackedProduct(const Input& input, WeightList matrices, WeightLi
   const ir::Tensor* like_bias = first_present(biases);
   const ir::Tensor bias = like_bias != nullptr ? stacked(biases, *like_bias) : ir::Tensor();
   const ir::Tensor rows =
-      made_up(input.like.type, {input.rows, matrix.shape[1]}, real ? kNoQuantization : *input.like.quantization);
-  step_ = InnerStep(ir::FullyConnected{clamp, input.asymmetric}, {&rows, &matrix, bias.constant ? &bias : nullptr},
-                    made_up(real ? DType::kFloat32 : DType::kInt32, {input.rows, matrix.shape[0]}), threads);
+      steps::made_up(input.like.type, {input.rows, matrix.shape[1]}, real ? kNoQuantization : *input.like.quantization);
+  step_ =
+      steps::InnerStep(ir::FullyConnected{clamp, input.asymmetric}, {&rows, &matrix, bias.constant ? &bias : nullptr},
+                       steps::made_up(real ? DType::kFloat32 : DType::kInt32, {input.rows, matrix.shape[0]}), threads);
   matrix_ = matrix.constant;
   bias_ = bias.constant;
 }

@@ -6,7 +6,7 @@
 
 #include "compute/elementwise/gates.h"
 #include "core/kernel.h"
-#include "kernels/support/inner_step.h"
+#include "steps/inner_step.h"
 
 // What the recurrent operators share. All the weights here are constants.
 namespace fastlite::kernels {
@@ -37,7 +37,7 @@ class StackedProduct {
   // Held so that other plans find them, and through them the packed weights.
   std::shared_ptr<const Constant> matrix_;
   std::shared_ptr<const Constant> bias_;
-  InnerStep step_;
+  steps::InnerStep step_;
 };
 
 // A copy of float32 weights, or the real values of 8-bit ones; empty for null.

@@ -83,9 +83,9 @@ class Svdf final : public WeightedKernel {
       state_zero_point_ = state.type == DType::kInt8 ? state.zero_point() : 0;
       if (state_zero_point_ != 0) fold_zero_point_into_bias();
     }
-    ScratchLayout layout;
-    sums_ = layout.add(made_up(DType::kFloat32, {batch_, filters_}));
-    responses_ = layout.add(made_up(state.type, {batch_, filters_}));
+    steps::ScratchLayout layout;
+    sums_ = layout.add(steps::made_up(DType::kFloat32, {batch_, filters_}));
+    responses_ = layout.add(steps::made_up(state.type, {batch_, filters_}));
     product_scratch_ = layout.bytes();
     return product_scratch_ + features_.scratch_bytes();
   }
@@ -116,7 +116,7 @@ class Svdf final : public WeightedKernel {
   }
 
   void run_real(const Node& node) const {
-    remember(area<float>(node.scratch(), sums_), node.input(kState));
+    remember(steps::area<float>(node.scratch(), sums_), node.input(kState));
     for (int64_t entry = 0; entry < batch_; ++entry) {
       float* output = node.output().as<float>() + entry * units_;
       weigh_memories<float>(node, entry, output);
@@ -127,8 +127,8 @@ class Svdf final : public WeightedKernel {
   // As in the reference, the output's range stands in for the activation.
   template <typename T>
   void run_integer(const Node& node) const {
-    auto* sums = area<int32_t>(node.scratch(), sums_);
-    T* responses = area<T>(node.scratch(), responses_);
+    auto* sums = steps::area<int32_t>(node.scratch(), sums_);
+    T* responses = steps::area<T>(node.scratch(), responses_);
     compute::scale_sums(sums, to_state_, state_zero_point_, int64_t{batch_} * filters_, responses);
     remember(responses, node.input(kState));
     for (int64_t entry = 0; entry < batch_; ++entry) {

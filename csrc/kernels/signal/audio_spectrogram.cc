@@ -5,8 +5,8 @@
 
 #include "compute/signal/fft.h"
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_step.h"
 #include "model/custom_options.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -44,9 +44,9 @@ class AudioSpectrogram final : public Kernel {
       window_[i] = static_cast<float>(0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / window_size_));
     }
     fft_ = compute::Fft(compute::FftKind::kRealRows, length_, frames_, node.pool().threads());
-    ScratchLayout layout;
-    signal_ = layout.add(made_up(DType::kFloat32, {node.input().shape[0]}));
-    spectra_ = layout.add(made_up(DType::kComplex64, {frames_, length_ / 2 + 1}));
+    steps::ScratchLayout layout;
+    signal_ = layout.add(steps::made_up(DType::kFloat32, {node.input().shape[0]}));
+    spectra_ = layout.add(steps::made_up(DType::kComplex64, {frames_, length_ / 2 + 1}));
     node.request_scratch(layout.bytes());
   }
 
@@ -56,8 +56,8 @@ class AudioSpectrogram final : public Kernel {
     const int64_t channels = node.input().shape[1];
     const int64_t count = node.output().elements() / channels;
     const float* audio = node.input().as<float>();
-    auto* signal = area<float>(node.scratch(), signal_);
-    auto* spectra = area<float>(node.scratch(), spectra_);
+    auto* signal = steps::area<float>(node.scratch(), signal_);
+    auto* spectra = steps::area<float>(node.scratch(), spectra_);
     for (int64_t channel = 0; channel < channels; ++channel) {
       if (channels > 1) {
         for (int64_t i = 0; i < samples; ++i) signal[i] = audio[i * channels + channel];

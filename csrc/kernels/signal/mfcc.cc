@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_step.h"
 #include "model/custom_options.h"
 #include "schedule/schedule.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -102,7 +102,7 @@ class Mfcc final : public Kernel {
 
   void build(const Node& node, int64_t rate) {
     const Shape& shape = node.input(kPower).shape;
-    const auto matrix = [](int64_t rows, int64_t columns) { return made_up(DType::kFloat32, {rows, columns}); };
+    const auto matrix = [](int64_t rows, int64_t columns) { return steps::made_up(DType::kFloat32, {rows, columns}); };
     const int64_t frames = shape.elements(0, 2);
     const ir::Tensor power = matrix(frames, shape[2]);
     const ir::Tensor magnitudes = power;

@@ -8,7 +8,7 @@
 #include "compute/elementwise/random_bits.h"
 #include "core/context.h"
 #include "kernels/support/checks.h"
-#include "kernels/support/inner_step.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -74,7 +74,7 @@ class RandomTensor final : public Kernel {
 
   void eval(Node& node) override {
     const std::span<float> values = node.output().values<float>();
-    auto* words = area<uint32_t>(node.scratch(), 0);
+    auto* words = steps::area<uint32_t>(node.scratch(), 0);
     generator_.draw(words, round_up(values.size(), 2), divide_up(values.size(), 4));
     if (!normal_) {
       std::transform(words, words + values.size(), values.begin(), unit_float);
@@ -111,9 +111,9 @@ class Multinomial final : public Kernel {
   }
 
   void prepare(Node& node) override {
-    ScratchLayout layout;
-    words_ = layout.add(made_up(DType::kUInt64, node.output().shape));
-    totals_ = layout.add(made_up(DType::kFloat64, {node.input().shape[1]}));
+    steps::ScratchLayout layout;
+    words_ = layout.add(steps::made_up(DType::kUInt64, node.output().shape));
+    totals_ = layout.add(steps::made_up(DType::kFloat64, {node.input().shape[1]}));
     node.request_scratch(layout.bytes());
   }
 
@@ -122,10 +122,10 @@ class Multinomial final : public Kernel {
     const int64_t rows = output.shape[0];
     const int64_t samples = output.shape[1];
     const size_t classes = node.input().shape[1];
-    auto* words = area<uint32_t>(node.scratch(), words_);
+    auto* words = steps::area<uint32_t>(node.scratch(), words_);
     // TensorFlow reserves this many blocks for a call, far more than it uses.
     generator_.draw(words, rows * samples * 2, rows * round_up(samples, 4) * 512);
-    const std::span totals(area<double>(node.scratch(), totals_), classes);
+    const std::span totals(steps::area<double>(node.scratch(), totals_), classes);
     for (int64_t row = 0; row < rows; ++row) {
       accumulate({node.input().as<float>() + row * classes, classes}, totals);
       for (int64_t i = row * samples; i < (row + 1) * samples; ++i) {

@@ -1,14 +1,14 @@
-#include "kernels/support/inner_step.h"
+#include "steps/inner_step.h"
 
 #include <array>
 
 #include "base/error.h"
 
-namespace fastlite::kernels {
+namespace fastlite::steps {
 
 InnerStep::InnerStep(const ir::Attributes& attributes, const std::vector<const ir::Tensor*>& inputs,
                      const ir::Tensor& output, int threads)
-    : step_(steps::compile({attributes, inputs, {&output}}, {.threads = threads})) {
+    : step_(compile({attributes, inputs, {&output}}, {.threads = threads})) {
   FL_CHECK(inputs.size() <= kMostInputs, "an inner step has ", inputs.size(), " inputs");
   for (const ir::Tensor* input : inputs) {
     const bool needed = input != nullptr && input->constant && step_->reads(constants_.size());
@@ -25,4 +25,4 @@ void InnerStep::run(std::initializer_list<const void*> inputs, void* output, std
   step_->run({{data.data(), constants_.size()}, {&output, 1}, scratch, pool});
 }
 
-}  // namespace fastlite::kernels
+}  // namespace fastlite::steps

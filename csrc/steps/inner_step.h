@@ -11,7 +11,7 @@
 #include "steps/step.h"
 
 // For kernels that do part of their work as lowered operators on tensors of their own making.
-namespace fastlite::kernels {
+namespace fastlite::steps {
 
 inline ir::Tensor made_up(DType type, const Shape& shape, const Quantization& quantization = kNoQuantization) {
   return {-1, type, shape, &quantization, nullptr};
@@ -32,7 +32,7 @@ class InnerStep {
  private:
   static constexpr size_t kMostInputs = 3;
 
-  std::unique_ptr<steps::Step> step_;
+  std::unique_ptr<Step> step_;
   std::vector<Constant::Bytes> constants_;  // by input; null where it is computed, or packed by the step
 };
 
@@ -57,4 +57,4 @@ T* area(std::byte* scratch, size_t offset) {
   return reinterpret_cast<T*>(scratch + offset);
 }
 
-}  // namespace fastlite::kernels
+}  // namespace fastlite::steps
