@@ -6,39 +6,20 @@
 #include "ir/hybrid.h"
 #include "steps/cost.h"
 #include "steps/gemm/compile.h"
+#include "steps/general/general.h"
 #include "steps/tiny_product.h"
 
 namespace fastlite::steps {
 namespace {
 
-Shape leading_axes(const Shape& shape, int rank) {
-  const Shape padded = shape.padded_to(rank);
-  return Shape(std::span(padded.begin(), rank - 2));
-}
-
-// Where an entry of the whole batch lies in an operand's own.
-int64_t broadcast_index(int64_t entry, const Shape& whole, const Shape& own) {
-  int64_t index = 0;
-  int64_t stride = 1;
-  for (int axis = whole.rank() - 1; axis >= 0; --axis) {
-    if (own[axis] != 1) index += entry % whole[axis] * stride;
-    entry /= whole[axis];
-    stride *= own[axis];
-  }
-  return index;
-}
-
 EntryOffsets entry_offsets(const ir::Op& op) {
-  const int rank = op.output().shape.rank();
-  const Shape batch = leading_axes(op.output().shape, rank);
-  EntryOffsets offsets(batch.elements());
+  const Shape& output = op.output().shape;
+  EntryOffsets offsets(output.elements(0, output.rank() - 2));
   for (int i = 0; i < 2; ++i) {
     const Shape& shape = op.input(i).shape;
-    const Shape own = leading_axes(shape, rank);
     const size_t bytes = byte_size(op.input(i).type, {shape.from_end(1), shape.from_end(0)});
-    for (int64_t entry = 0; entry < std::ssize(offsets); ++entry) {
-      offsets[entry][i] = broadcast_index(entry, batch, own) * bytes;
-    }
+    for (int64_t entry = 0; entry < std::ssize(offsets); ++entry)
+      offsets[entry][i] = broadcast_matrix(shape, output, entry) * bytes;
   }
   return offsets;
 }
@@ -52,7 +33,7 @@ class BatchMatMul final : public Step {
     rows_ = output.from_end(1);
     depth_ = op.input().shape.from_end(transposes_ ? 1 : 0);
     // With one right side, the left sides are one tall matrix.
-    const bool one_right_side = leading_axes(op.input(1).shape, output.rank()).elements() == 1;
+    const bool one_right_side = op.input(1).shape.elements(0, op.input(1).shape.rank() - 2) == 1;
     if (one_right_side && !transposes_) {
       rows_ = output.elements() / columns;
       offsets_.resize(1);

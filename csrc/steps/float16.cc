@@ -3,77 +3,67 @@
 #include <array>
 
 #include "compute/conversion/convert.h"
+#include "ir/rearranged.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::steps {
 namespace {
 
+// The same values in float32, shared between plans where they are constant.
+ir::Tensor widened(const ir::Tensor& tensor) {
+  ir::Tensor result = made_up(DType::kFloat32, tensor.shape);
+  if (!tensor.constant) return result;
+  const ir::Tensor* const source = &tensor;
+  result.constant =
+      ir::rearranged({&source, 1}, {}, bytes_of(result), [count = tensor.elements()](auto sources, std::byte* to) {
+        compute::cast(DType::kFloat16, DType::kFloat32).apply(sources[0], to, count);
+      });
+  return result;
+}
+
 class WidenedStep final : public Step {
  public:
-  WidenedStep(const ir::Op& op, const Setup& setup) : input_count_(op.inputs.size()) {
-    std::array<ir::Tensor, kMostInputs> inputs;
-    const ir::Tensor output{.shape = op.output().shape, .constant = nullptr};
-    ir::Op widened{op.attributes, op.inputs, {&output}};
-    for (size_t i = 0; i < input_count_; ++i) {
+  WidenedStep(ir::Op op, const Setup& setup) {
+    std::array<ir::Tensor, InnerStep::kMostInputs> inputs;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
       if (op.inputs[i] == nullptr || op.input(i).type != DType::kFloat16) continue;
-      inputs[i].shape = op.input(i).shape;
-      inputs[i].constant = op.input(i).constant ? widen_constant(op.input(i)) : nullptr;
+      op.inputs[i] = &(inputs[i] = widened(op.input(i)));
       if (!inputs[i].constant) copies_[i] = reserve(inputs[i]);
-      widened.inputs[i] = &inputs[i];
     }
+    const ir::Tensor output = made_up(DType::kFloat32, op.output().shape);
     result_ = reserve(output);
-    step_ = compile(widened, setup);
-    for (size_t i = 0; i < input_count_; ++i) {
-      reads_[i] = !inputs[i].constant && step_->reads(i);
-      if (inputs[i].constant && step_->reads(i)) constants_[i] = inputs[i].constant->bytes();
-    }
+    step_ = {{op.attributes, op.inputs, {&output}}, setup};
   }
 
-  size_t scratch_bytes() const override { return reserved_ + step_->scratch_bytes(); }
-  bool reads(size_t input) const override { return reads_[input]; }
+  size_t scratch_bytes() const override { return layout_.bytes() + step_.scratch_bytes(); }
+  bool reads(size_t /*input*/) const override { return false; }
 
   void run(const ir::Arguments& arguments) override {
-    std::array<const void*, kMostInputs> inputs{};
-    for (size_t i = 0; i < input_count_; ++i) {
-      inputs[i] = reads_[i] ? arguments.inputs[i] : constants_[i].get();
-      if (!reads_[i] || copies_[i].count == 0) continue;
-      widen_.apply(inputs[i], arguments.scratch + copies_[i].offset, copies_[i].count);
-      inputs[i] = arguments.scratch + copies_[i].offset;
+    std::array<const void*, InnerStep::kMostInputs> inputs{};
+    for (size_t i = 0; i < arguments.inputs.size(); ++i) {
+      std::byte* const copy = arguments.scratch + copies_[i].offset;
+      if (copies_[i].count > 0) widen_.apply(arguments.inputs[i], copy, copies_[i].count);
+      inputs[i] = copies_[i].count > 0 ? copy : arguments.inputs[i];
     }
-    void* const output = arguments.scratch + result_.offset;
-    step_->run({{inputs.data(), input_count_}, {&output, 1}, arguments.scratch + reserved_, arguments.pool});
-    narrow_.apply(output, arguments.outputs[0], result_.count);
+    step_.run(inputs, arguments.scratch + result_.offset, arguments.scratch + layout_.bytes(), arguments.pool);
+    narrow_.apply(arguments.scratch + result_.offset, arguments.outputs[0], result_.count);
   }
 
  private:
-  static constexpr size_t kMostInputs = 3;
-
   // Floats in the scratch memory.
   struct Copy {
     size_t offset = 0;
-    size_t count = 0;
+    int64_t count = 0;
   };
 
-  Copy reserve(const ir::Tensor& tensor) {
-    const Copy copy{reserved_, static_cast<size_t>(tensor.elements())};
-    reserved_ += round_up(byte_size(tensor.type, tensor.shape), kAlignment);
-    return copy;
-  }
-
-  std::shared_ptr<const Constant> widen_constant(const ir::Tensor& tensor) const {
-    Buffer floats(byte_size(DType::kFloat32, tensor.shape));
-    widen_.apply(tensor.constant->bytes().get(), floats.data(), tensor.elements());
-    return std::make_shared<Constant>(std::move(floats));
-  }
+  Copy reserve(const ir::Tensor& tensor) { return {layout_.add(tensor), tensor.elements()}; }
 
   compute::Map widen_ = compute::cast(DType::kFloat16, DType::kFloat32);
   compute::Map narrow_ = compute::cast(DType::kFloat32, DType::kFloat16);
-  size_t input_count_;
-  size_t reserved_ = 0;
-  std::array<Copy, kMostInputs> copies_;
-  std::array<Constant::Bytes, kMostInputs> constants_;
-  std::array<bool, kMostInputs> reads_{};
+  ScratchLayout layout_;
+  std::array<Copy, InnerStep::kMostInputs> copies_;
   Copy result_;
-  std::unique_ptr<Step> step_;
+  InnerStep step_;
 };
 
 template <typename... Kinds>

@@ -1,28 +1,36 @@
 #include "steps/inner_step.h"
 
-#include <array>
-
 #include "base/error.h"
+#include "ir/rearranged.h"
+#include "steps/movement/movement.h"
 
 namespace fastlite::steps {
 
-InnerStep::InnerStep(const ir::Attributes& attributes, const std::vector<const ir::Tensor*>& inputs,
-                     const ir::Tensor& output, int threads)
-    : step_(compile({attributes, inputs, {&output}}, {.threads = threads})) {
-  FL_CHECK(inputs.size() <= kMostInputs, "an inner step has ", inputs.size(), " inputs");
-  for (const ir::Tensor* input : inputs) {
-    const bool needed = input != nullptr && input->constant && step_->reads(constants_.size());
-    constants_.push_back(needed ? input->constant->bytes() : nullptr);
+ir::Tensor transposed_constant(const ir::Tensor& constant, const ir::PerAxis& permutation, int rank) {
+  const Shape from = constant.shape.padded_to(rank);
+  ir::Tensor result = made_up(constant.type, {}, *constant.quantization);
+  for (int axis = 0; axis < rank; ++axis) result.shape.push_back(from[permutation[axis]]);
+  const ir::Tensor* const source = &constant;
+  result.constant = ir::rearranged({&source, 1}, {permutation, rank}, bytes_of(result),
+                                   [copy = plan_transpose(from, permutation, element_size(constant.type))](
+                                       auto sources, std::byte* to) { copy.run(sources[0], to); });
+  return result;
+}
+
+InnerStep::InnerStep(const ir::Op& op, const Setup& setup) : step_(compile(op, setup)), input_count_(op.inputs.size()) {
+  FL_CHECK(input_count_ <= kMostInputs, "an inner step has ", input_count_, " inputs");
+  for (size_t i = 0; i < input_count_; ++i) {
+    if (op.inputs[i] != nullptr) constants_[i] = op.input(i).constant;
+    if (constants_[i] && step_->reads(i)) unpacked_[i] = constants_[i]->bytes();
   }
 }
 
-void InnerStep::run(std::initializer_list<const void*> inputs, void* output, std::byte* scratch,
+void InnerStep::run(std::array<const void*, kMostInputs> inputs, void* output, std::byte* scratch,
                     ThreadPool& pool) const {
-  std::array<const void*, kMostInputs> data{};
-  for (size_t i = 0; i < constants_.size(); ++i) {
-    data[i] = constants_[i] || i >= inputs.size() ? constants_[i].get() : inputs.begin()[i];
+  for (size_t i = 0; i < input_count_; ++i) {
+    if (constants_[i]) inputs[i] = unpacked_[i].get();
   }
-  step_->run({{data.data(), constants_.size()}, {&output, 1}, scratch, pool});
+  step_->run({{inputs.data(), input_count_}, {&output, 1}, scratch, pool});
 }
 
 }  // namespace fastlite::steps

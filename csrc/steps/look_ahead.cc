@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
 #include "base/buffer.h"
+#include "steps/inner_step.h"
 #include "steps/movement/indices.h"
 
 namespace fastlite::steps {
@@ -19,23 +19,23 @@ class LookAhead final : public Step {
  public:
   LookAhead(const ir::Op& product, const ir::Tensor& sequence, DType counter, const Setup& setup)
       : counter_type_(counter),
+        counter_input_(product.inputs.size()),
         length_(sequence.shape[0]),
         batch_(divide_up(length_, divide_up(length_, divide_up(kRowsPerBatch, rows_of(product))))),
         item_bytes_(bytes_of(product.input())),
         result_bytes_(bytes_of(product.output())),
         items_(batch_ * item_bytes_),
-        results_(batch_ * result_bytes_),
-        inputs_(product.inputs.size()) {
+        results_(batch_ * result_bytes_) {
     const Shape& weights = product.input(1).shape;
     const ir::Tensor items{.shape = {batch_ * rows_of(product), weights[1]}, .constant = nullptr};
     const ir::Tensor results{.shape = {batch_ * rows_of(product), weights[0]}, .constant = nullptr};
     ir::Op batched{product.attributes, product.inputs, {&results}};
     batched.inputs[0] = &items;
-    product_ = compile(batched, setup);
+    product_ = {batched, setup};
   }
 
-  size_t scratch_bytes() const override { return product_->scratch_bytes(); }
-  bool reads(size_t input) const override { return input >= inputs_.size() || product_->reads(input); }
+  size_t scratch_bytes() const override { return product_.scratch_bytes(); }
+  bool reads(size_t input) const override { return input == 0 || input == counter_input_; }
 
   // Nothing tells the step when a loop starts again, so a result serves only the next index, with the item unchanged.
   void run(const ir::Arguments& arguments) override {
@@ -55,21 +55,18 @@ class LookAhead final : public Step {
     next_ = -1;
     first_ = first;
     std::memcpy(items_.data(), arguments.input<std::byte>() + first * item_bytes_, items_.size());
-    std::copy_n(arguments.inputs.begin(), inputs_.size(), inputs_.begin());
-    inputs_[0] = items_.data();
-    void* const results = results_.data();
-    product_->run({inputs_, {&results, 1}, arguments.scratch, arguments.pool});
+    product_.run({items_.data()}, results_.data(), arguments.scratch, arguments.pool);
   }
 
   DType counter_type_;
+  size_t counter_input_;
   int64_t length_;
   int64_t batch_;  // items in one product
   size_t item_bytes_;
   size_t result_bytes_;
   Buffer items_;
   Buffer results_;
-  std::vector<const void*> inputs_;
-  std::unique_ptr<Step> product_;
+  InnerStep product_;
   int64_t first_ = 0;  // the index that the batch starts at
   int64_t next_ = -1;
 };

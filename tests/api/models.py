@@ -47,10 +47,12 @@ WIDTH = 1024
 
 
 @cache
-def wide():
+def wide(dtype="float32"):
     model = ModelBuilder()
-    inputs = [model.input((1, WIDTH)), model.constant(noise(WIDTH, WIDTH)), None]
-    return model.build(model.op("FULLY_CONNECTED", inputs, model.tensor((1, WIDTH))))
+    scaled = {"scale": 1e-3} if dtype == "int16" else {}
+    weights = model.constant((noise(WIDTH, WIDTH) * (100 if scaled else 1)).astype(dtype), **scaled)
+    inputs = [model.input((1, WIDTH), dtype, **scaled), weights, None]
+    return model.build(model.op("FULLY_CONNECTED", inputs, model.tensor((1, WIDTH), dtype, **scaled)))
 
 
 @cache

@@ -53,11 +53,12 @@ def test_ten_thousand_loads_and_resizes_do_not_grow(measure):
     assert growth < 0.25
 
 
-def test_clones_share_weights_and_close_frees_them(measure):
+@pytest.mark.parametrize(("dtype", "packed_bytes"), [("float32", 4), ("float16", 4), ("int16", 2)])
+def test_clones_share_weights_and_close_frees_them(measure, dtype, packed_bytes):
     loaded, cloned, closed = measure(
-        models.wide(),
+        models.wide(dtype),
         f"""
-        x = np.ones((1, {models.WIDTH}), np.float32)
+        x = np.ones((1, {models.WIDTH}), "{dtype}")
         with fastlite.Interpreter("model.tflite") as warm_up:
             warm_up.run(x)
         before = megabytes()
@@ -73,7 +74,7 @@ def test_clones_share_weights_and_close_frees_them(measure):
         print(megabytes() - before)
         """,
     )
-    weights = models.WIDTH**2 * 4 / 2**20
+    weights = models.WIDTH**2 * packed_bytes / 2**20
     assert 0.9 * weights < loaded <= cloned < 1.5 * weights
     assert closed < 0.25 * weights
 

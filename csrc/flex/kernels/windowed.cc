@@ -239,7 +239,8 @@ class DenseFilterGradient final : public FilterGradient {
     const ir::Tensor patches = made_up(DType::kFloat32, {rows_at_once_, depth});
     const ir::Tensor gradient = made_up(DType::kFloat32, {rows_at_once_, columns});
     const ir::Tensor part = made_up(DType::kFloat32, {depth, columns});
-    product_ = {ir::BatchMatMul{.transpose_a = true}, {&patches, &gradient}, part, node.pool().threads()};
+    product_ = {{ir::BatchMatMul{.transpose_a = true}, {&patches, &gradient}, {&part}},
+                {.threads = node.pool().threads()}};
     steps::ScratchLayout layout;
     layout.add(patches);
     part_ = layout.add(part);

@@ -1,6 +1,7 @@
 #include "kernels/support/checks.h"
 #include "kernels/support/listed_types.h"
 #include "kernels/support/lowered_kernel.h"
+#include "steps/elementwise/maps.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -22,7 +23,7 @@ constexpr ConvertOperator kOperators[] = {
     {"DEQUANTIZE", UnaryKind::kConvert, "float16 bfloat16 int8 uint8 int16 int4 uint4 int2", "float32 float16"},
 };
 
-bool is_float(DType type) { return is_one_of(type, DType::kFloat32, DType::kFloat16, DType::kBFloat16); }
+using steps::is_float;
 
 class Convert final : public LoweredKernel {
  public:

@@ -36,22 +36,15 @@ class Select final : public LoweredKernel {
   }
 
   void prepare(Node& node) override {
-    LoweredKernel::prepare(node);
-    if (has_step()) return;
     const ir::Tensor condition = steps::made_up(DType::kBool, condition_);
-    by_rows_ = {ir::Select{}, {&condition, &node.input(1), &node.input(2)}, node.output(), node.pool().threads()};
-  }
-
-  void eval(Node& node) override {
-    if (has_step()) return LoweredKernel::eval(node);
-    by_rows_.run({node.input(0).data, node.input(1).data, node.input(2).data}, node.output().data, nullptr,
-                 node.pool());
+    const ir::Op op = make_op(node, ir::Select{}, {0, 1, 2});
+    const ir::Op by_rows{op.attributes, {&condition, op.inputs[1], op.inputs[2]}, op.outputs};
+    adopt(node, op, steps::compile(by_rows, {.threads = node.pool().threads()}));
   }
 
  private:
   bool picks_rows_;
   Shape condition_;
-  steps::InnerStep by_rows_;
 };
 
 const bool kRegistered = register_kernel<Select, true>("SELECT", {.types = kTypes}) &&

@@ -67,15 +67,9 @@ class Conv3dBase : public WeightedKernel {
   }
 
   // The filter with its axes in that order, under the given shape.
-  ir::Tensor permuted_filter(const Node& node, const std::array<int, kRank>& order, const Shape& shape) {
-    const ir::Tensor* filter = weights(node, filter_);
-    const compute::Strides strides = compute::dense_strides(filter->shape);
-    compute::CopyAxes axes;
-    for (const int axis : order) axes.push_back({filter->shape[axis], strides[axis]});
-    ir::Tensor result = steps::made_up(DType::kFloat32, shape);
-    result.constant = permuted_ = rearranged({&filter, 1}, node.source().name, byte_size(result.type, shape),
-                                             [copy = compute::StridedCopy::into_dense(axes, sizeof(float))](
-                                                 auto sources, std::byte* to) { copy.run(sources[0], to); });
+  ir::Tensor permuted_filter(const Node& node, const ir::PerAxis& order, const Shape& shape) {
+    ir::Tensor result = steps::transposed_constant(*weights(node, filter_), order, kRank);
+    result.shape = shape;
     return result;
   }
 
@@ -109,7 +103,6 @@ class Conv3dBase : public WeightedKernel {
   FloatRange clamp_;
   std::array<Window, kChannels> windows_;  // by axis
   int64_t together_ = 1;                   // slices in one run of the step
-  std::shared_ptr<const Constant> permuted_;
   steps::InnerStep step_;
   size_t step_scratch_ = 0;  // after the stack
 };
@@ -131,8 +124,9 @@ class Conv3d final : public Conv3dBase {
     const ir::Tensor stack = stacked_taps(output, node.input().shape);
     const ir::Tensor filter = permuted_filter(
         node, {4, 1, 2, 0, 3}, {output[kChannels], windows_[kHeight].size, windows_[kWidth].size, stack.shape[3]});
-    step_ = steps::InnerStep(ir::Conv{windows_[kHeight], windows_[kWidth], 1, clamp_},
-                             {&stack, &filter, weights(node, bias_)}, slices_of(output), node.pool().threads());
+    const ir::Tensor slices = slices_of(output);
+    const ir::Conv conv{windows_[kHeight], windows_[kWidth], 1, clamp_};
+    step_ = {{conv, {&stack, &filter, weights(node, bias_)}, {&slices}}, {.threads = node.pool().threads()}};
     return lay_out(stack);
   }
 
@@ -195,8 +189,8 @@ class Conv3dTranspose final : public Conv3dBase {
     const ir::Tensor filter = permuted_filter(
         node, {0, 3, 1, 2, 4}, {stack.shape[3], windows_[kHeight].size, windows_[kWidth].size, input[kChannels]});
     const ir::Tensor slices = slices_of(input);
-    step_ = steps::InnerStep(ir::TransposeConv{windows_[kHeight], windows_[kWidth], {}}, {&slices, &filter, nullptr},
-                             stack, node.pool().threads());
+    const ir::TransposeConv conv{windows_[kHeight], windows_[kWidth], {}};
+    step_ = {{conv, {&slices, &filter, nullptr}, {&stack}}, {.threads = node.pool().threads()}};
     return lay_out(stack);
   }
 

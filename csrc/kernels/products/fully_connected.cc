@@ -117,17 +117,17 @@ class FullyConnected final : public ProductKernel {
     const int depth = node.input(1).shape[1];
     const int64_t rows = node.output().elements() / units;
     const ir::Tensor blocks = steps::made_up(DType::kInt8, {units / 4, depth / 16, 4, 16});
-    unshuffle_ = steps::InnerStep(ir::Transpose{{0, 2, 1, 3}}, {&blocks},
-                                  steps::made_up(DType::kInt8, {units / 4, 4, depth / 16, 16}), 1);
+    const ir::Tensor rows_of_units = steps::made_up(DType::kInt8, {units / 4, 4, depth / 16, 16});
+    unshuffle_ = {{ir::Transpose{{0, 2, 1, 3}}, {&blocks}, {&rows_of_units}}, {}};
     // The format fixes the zero points, and stores the weights as signed bytes.
     const Quantization of_input{{node.input(0).scale()}, {128}};
     const Quantization of_weights{{node.input(1).scale()}, {0}};
     const ir::Tensor input = steps::made_up(DType::kUInt8, {1, rows, 1, depth}, of_input);
     const ir::Tensor weights = steps::made_up(DType::kInt8, {units, 1, 1, depth}, of_weights);
     const ir::Tensor* bias = bias_input(node, 2) >= 0 ? &node.input(2) : nullptr;
-    multiply_ = steps::InnerStep(ir::Conv{.y = {}, .x = {}, .clamp = product_.clamp}, {&input, &weights, bias},
-                                 steps::made_up(DType::kInt16, {1, rows, 1, units}, *node.output().quantization),
-                                 node.pool().threads());
+    const ir::Tensor output = steps::made_up(DType::kInt16, {1, rows, 1, units}, *node.output().quantization);
+    multiply_ = {{ir::Conv{.y = {}, .x = {}, .clamp = product_.clamp}, {&input, &weights, bias}, {&output}},
+                 {.threads = node.pool().threads()}};
     weights_bytes_ = round_up<size_t>(weights.elements(), kAlignment);
     node.request_scratch(weights_bytes_ + std::max(unshuffle_.scratch_bytes(), multiply_.scratch_bytes()));
   }

@@ -59,11 +59,9 @@ StackedProduct::StackedProduct(const Input& input, WeightList matrices, WeightLi
   const ir::Tensor bias = like_bias != nullptr ? stacked(biases, *like_bias) : ir::Tensor();
   const ir::Tensor rows =
       steps::made_up(input.like.type, {input.rows, matrix.shape[1]}, real ? kNoQuantization : *input.like.quantization);
-  step_ =
-      steps::InnerStep(ir::FullyConnected{clamp, input.asymmetric}, {&rows, &matrix, bias.constant ? &bias : nullptr},
-                       steps::made_up(real ? DType::kFloat32 : DType::kInt32, {input.rows, matrix.shape[0]}), threads);
-  matrix_ = matrix.constant;
-  bias_ = bias.constant;
+  const ir::Tensor sums = steps::made_up(real ? DType::kFloat32 : DType::kInt32, {input.rows, matrix.shape[0]});
+  step_ = {{ir::FullyConnected{clamp, input.asymmetric}, {&rows, &matrix, bias.constant ? &bias : nullptr}, {&sums}},
+           {.threads = threads}};
 }
 
 Buffer real_weights(const ir::Tensor* weights) {

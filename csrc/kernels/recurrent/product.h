@@ -34,9 +34,6 @@ class StackedProduct {
   }
 
  private:
-  // Held so that other plans find them, and through them the packed weights.
-  std::shared_ptr<const Constant> matrix_;
-  std::shared_ptr<const Constant> bias_;
   steps::InnerStep step_;
 };
 

@@ -2,13 +2,13 @@
 // work under any order of axes, so giving them the convolutions' order lets the transposes cancel.
 
 #include <algorithm>
-#include <memory>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::rewrite {
 namespace {
@@ -214,22 +214,12 @@ class Region {
   }
 
   const Tensor* bring_in(const Tensor& tensor, const Order& order, const Stage& reader) {
+    if (tensor.constant) return graph_.make_tensor(steps::transposed_constant(tensor, order.axes, rank_));
     const Tensor* padded = graph_.make_tensor(tensor, tensor.shape.padded_to(rank_));
-    Tensor result = *graph_.make_tensor(tensor, order.applied_to(tensor.shape));
-    if (tensor.constant) {
-      Buffer bytes(bytes_of(tensor));
-      const Constant::Bytes source = tensor.constant->bytes();
-      const void* const from = source.get();
-      void* const to = bytes.data();
-      ThreadPool caller;
-      steps::compile({ir::Transpose{order.axes}, {padded}, {&result}}, {})
-          ->run({{&from, 1}, {&to, 1}, nullptr, caller});
-      result.constant = std::make_shared<Constant>(std::move(bytes));
-      return graph_.make_tensor(result);
-    }
+    const Tensor* result = graph_.make_tensor(tensor, order.applied_to(tensor.shape));
     if (tensor.shape.rank() < rank_) graph_.add(Stage({ir::Reshape{}, {&tensor}, {padded}}), reader);
     const Tensor* source = tensor.shape.rank() < rank_ ? padded : &tensor;
-    return &graph_.add(Stage({ir::Transpose{order.axes}, {source}, {graph_.make_tensor(result)}}), reader).output();
+    return &graph_.add(Stage({ir::Transpose{order.axes}, {source}, {result}}), reader).output();
   }
 
   Graph& graph_;

@@ -165,13 +165,12 @@ Elementwise binary_map(const ir::Op& op, Rounding rounding) {
   if (const Map power = kind == kPow ? constant_power(b) : Map()) return {power};
 
   const DType type = a.type;
-  const bool is_float = type == DType::kFloat32 || is_half(type);
   const bool scaled = is_scaled(a) && (goes_by_scales(kind) || compute::is_comparison(kind));
   const bool divides = kind == kDiv || kind == kFloorDiv || kind == kFloorMod;
   Elementwise elementwise{.map = {}, .input_count = 2};
   if ((scaled && (rounding == Rounding::kReference || !is_8bit(type))) || divides || kind == kPow || kind == kAtan2)
     elementwise.grain = kCostlyGrain;
-  if (is_float) {
+  if (is_float(type)) {
     elementwise.map =
         compute::working_in(DType::kFloat32, compute::float_binary(kind, clamp), {type, type}, op.output().type);
   } else if (is_one_of(type, DType::kFloat64, DType::kComplex64)) {
@@ -181,8 +180,8 @@ Elementwise binary_map(const ir::Op& op, Rounding rounding) {
   } else {
     elementwise.map = compute::integer_binary(kind, type, clamp);
   }
-  const bool is_real = is_float || type == DType::kFloat64;
-  if (divides && (!is_real || (is_float && kind == kFloorDiv))) {
+  const bool is_real = is_float(type) || type == DType::kFloat64;
+  if (divides && (!is_real || (is_float(type) && kind == kFloorDiv))) {
     elementwise.check = reject_zero(b, scaled ? b.zero_point() : 0);
   }
   if (kind == kPow && !is_real) elementwise.check = reject_below(b, 0, "an integer exponent");

@@ -15,6 +15,8 @@ inline bool is_scaled(const ir::Tensor& tensor) {
   return tensor.quantized() && (is_8bit(tensor.type) || tensor.type == DType::kInt16);
 }
 constexpr bool is_half(DType type) { return is_one_of(type, DType::kFloat16, DType::kBFloat16); }
+// Those that are computed in float32.
+constexpr bool is_float(DType type) { return type == DType::kFloat32 || is_half(type); }
 
 // For an ir::Unary, but a conversion that has many scales or types under 8 bits.
 Elementwise unary_map(const ir::Op& op, Rounding rounding);

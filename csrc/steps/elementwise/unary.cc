@@ -14,8 +14,6 @@ int64_t grain_of(UnaryKind kind) {
   return kCheapGrain;
 }
 
-bool is_float(DType type) { return type == DType::kFloat32 || is_half(type); }
-
 // One side is a float.
 compute::Map real_conversion(const ir::Tensor& input, const ir::Tensor& output, Rounding rounding) {
   if (is_float(input.type) && is_float(output.type)) return compute::cast(input.type, output.type);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "compute/gemm/gemm_operands.h"
+#include "ir/rearranged.h"
 #include "steps/gemm/product_step.h"
 #include "steps/stored_weights.h"
 
@@ -31,6 +32,15 @@ struct Plane {
   ir::Tensor tensor;
 };
 
+std::shared_ptr<const Constant> constant_plane(const ir::Tensor& whole, int index) {
+  const ir::Tensor* const source = &whole;
+  return ir::rearranged(
+      {&source, 1}, index, whole.elements(), [index, count = whole.elements()](auto sources, std::byte* to) {
+        const Buffer other(count);
+        compute::split_bytes(sources[0], count, index == 0 ? to : other.data(), index == 0 ? other.data() : to);
+      });
+}
+
 class Int16Step final : public Step {
  public:
   Int16Step(const ir::Op& op, const Geometry& geometry, FloatRange clamp, const Setup& setup)
@@ -44,11 +54,8 @@ class Int16Step final : public Step {
     if (wide_weights && !weights.constant) weights_ = weights.elements();
 
     std::array<Plane, 2> weight_planes{Plane(weights, 0), Plane(weights, 1)};
-    if (wide_weights && weights.constant) {
-      std::array<Buffer, 2> bytes{Buffer(weights.elements()), Buffer(weights.elements())};
-      compute::split_bytes(weights.constant->bytes().get(), weights.elements(), bytes[0].data(), bytes[1].data());
-      for (int i = 0; i < 2; ++i) weight_planes[i].tensor.constant = std::make_shared<Constant>(std::move(bytes[i]));
-      weights.constant->release();
+    for (int i = 0; wide_weights && weights.constant && i < 2; ++i) {
+      weight_planes[i].tensor.constant = constant_planes_[i] = constant_plane(weights, i);
     }
     const ir::Tensor sums{.type = DType::kInt32, .shape = op.output().shape, .constant = nullptr};
     for (int weight_plane = 0; weight_plane < (wide_weights ? 2 : 1); ++weight_plane) {
@@ -118,7 +125,8 @@ class Int16Step final : public Step {
   int64_t pixels_;
   size_t bias_size_;  // 0 for no bias
   int64_t inputs_;
-  int64_t weights_ = 0;  // that are split at each run
+  int64_t weights_ = 0;                                             // that are split at each run
+  std::array<std::shared_ptr<const Constant>, 2> constant_planes_;  // held, so that other plans find their packed forms
   std::vector<std::unique_ptr<ProductStep>> parts_;
   size_t part_bytes_ = 0;
 };

@@ -10,13 +10,9 @@
 #include "compute/conversion/convert.h"
 #include "compute/reduction/wide_dot.h"
 #include "ir/clamp.h"
+#include "steps/elementwise/maps.h"
 
 namespace fastlite::steps {
-namespace {
-
-bool is_float(DType type) { return is_one_of(type, DType::kFloat32, DType::kFloat16, DType::kBFloat16); }
-
-}  // namespace
 
 Decoder::Decoder(const ir::Tensor& tensor, Unit unit) : type_(tensor.type) {
   if (type_ != DType::kFloat32) {

@@ -32,18 +32,6 @@ struct Layout {
   int64_t filter() const { return int64_t{y.size} * x.size * depth; }
 };
 
-// The index of the matrix that an operand gives to the output's matrix of that index.
-int64_t broadcast_matrix(const Shape& operand, const Shape& output, int64_t index) {
-  int64_t result = 0;
-  for (int64_t axis = 2, stride = 1; axis < output.rank(); ++axis) {
-    const int size = operand.from_end(static_cast<int>(axis));
-    result += index % output.from_end(static_cast<int>(axis)) % size * stride;
-    index /= output.from_end(static_cast<int>(axis));
-    stride *= size;
-  }
-  return result;
-}
-
 template <typename Kind>
 void slide(const Kind& kind, const ir::Op& op, Layout& layout) {
   layout.y = sliding_along(1, kind.y, op);
@@ -240,6 +228,17 @@ class ExactProduct final : public Step {
 };
 
 }  // namespace
+
+int64_t broadcast_matrix(const Shape& operand, const Shape& output, int64_t index) {
+  int64_t result = 0;
+  for (int64_t axis = 2, stride = 1; axis < output.rank(); ++axis) {
+    const int size = operand.from_end(static_cast<int>(axis));
+    result += index % output.from_end(static_cast<int>(axis)) % size * stride;
+    index /= output.from_end(static_cast<int>(axis));
+    stride *= size;
+  }
+  return result;
+}
 
 std::unique_ptr<Step> compile_exact_product(const ir::Op& op, const Setup& setup, std::optional<Int4Inputs> int4) {
   if (op.output().elements() == 0) return compile(op, setup);

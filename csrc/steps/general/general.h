@@ -16,6 +16,9 @@ struct SumBound;
 bool needs_general_product(const ir::Op& op, std::shared_ptr<const SumBound>& bound);
 std::unique_ptr<Step> compile_general_product(const ir::Op& op, const Setup& setup);
 
+// The index of the matrix that an operand of BatchMatMul gives to the output's matrix of that index.
+int64_t broadcast_matrix(const Shape& operand, const Shape& output, int64_t index);
+
 // Inputs rounded to 4 bits, with a power of two as the scale of each block of a row.
 struct Int4Inputs {
   static constexpr int kBlock = 32;

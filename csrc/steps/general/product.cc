@@ -10,6 +10,7 @@
 #include "ir/rearranged.h"
 #include "steps/general/decoder.h"
 #include "steps/general/general.h"
+#include "steps/inner_step.h"
 
 namespace fastlite::steps {
 
@@ -141,23 +142,19 @@ class RecodedProduct final : public Step {
     const Quantization blocks = short_blocks(weights, form.factor);
     weights = {-1, form.type, weights.shape, &blocks, recode(op, weights, form)};
     op.inputs[1] = &weights;
-    step_ = compile(op, setup);
-    weights_ = weights.constant;
-    if (step_->reads(1)) bytes_ = weights_->bytes();
+    step_ = {op, setup};
   }
 
-  size_t scratch_bytes() const override { return step_->scratch_bytes(); }
-  bool reads(size_t input) const override { return input != 1 && step_->reads(input); }
+  size_t scratch_bytes() const override { return step_.scratch_bytes(); }
+  bool reads(size_t /*input*/) const override { return false; }
 
   void run(const ir::Arguments& arguments) override {
-    const std::array<const void*, 3> inputs{arguments.inputs[0], bytes_.get(), arguments.inputs[2]};
-    step_->run({inputs, arguments.outputs, arguments.scratch, arguments.pool});
+    step_.run({arguments.inputs[0], nullptr, arguments.inputs[2]}, arguments.outputs[0], arguments.scratch,
+              arguments.pool);
   }
 
  private:
-  std::unique_ptr<Step> step_;
-  std::shared_ptr<const Constant> weights_;  // held, so that other plans find what was packed from them
-  Constant::Bytes bytes_;
+  InnerStep step_;
 };
 
 }  // namespace

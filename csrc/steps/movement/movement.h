@@ -24,6 +24,8 @@ inline constexpr int64_t kCopyBlockBytes = 8 << 10;
 // The stored form of a real zero.
 compute::Pattern zero_pattern(const ir::Tensor& tensor);
 
+compute::StridedCopy plan_transpose(const Shape& input, const ir::PerAxis& permutation, size_t element_bytes);
+
 // The copy that starts at the element `slice_start` of the input.
 compute::StridedCopy plan_slice(const Shape& input, const ir::Slice& slice, size_t element_bytes);
 int64_t slice_start(const Shape& input, const ir::PerAxis& begin);

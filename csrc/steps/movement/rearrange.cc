@@ -21,6 +21,14 @@ StridedCopy plan_slice(const Shape& input, const ir::Slice& slice, size_t elemen
   return StridedCopy::into_dense(axes, element_bytes);
 }
 
+StridedCopy plan_transpose(const Shape& input, const ir::PerAxis& permutation, size_t element_bytes) {
+  const compute::Strides strides = compute::dense_strides(input);
+  CopyAxes axes;
+  for (int axis = 0; axis < input.rank(); ++axis)
+    axes.push_back({input[permutation[axis]], strides[permutation[axis]]});
+  return StridedCopy::into_dense(axes, element_bytes);
+}
+
 int64_t slice_start(const Shape& input, const ir::PerAxis& begin) {
   int64_t start = 0;
   for (int axis = 0; axis < input.rank(); ++axis) start = start * input[axis] + begin[axis];
@@ -94,14 +102,8 @@ std::unique_ptr<Step> compile_reshape(const ir::Op& op, const Setup& /*setup*/) 
 }
 
 std::unique_ptr<Step> compile_transpose(const ir::Op& op, const Setup& /*setup*/) {
-  const Shape& input = op.input().shape;
-  const compute::Strides strides = compute::dense_strides(input);
-  CopyAxes axes;
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    const int source = op.as<ir::Transpose>()->permutation[axis];
-    axes.push_back({input[source], strides[source]});
-  }
-  return into_dense(axes, op);
+  return std::make_unique<CopyStep>(
+      plan_transpose(op.input().shape, op.as<ir::Transpose>()->permutation, element_size(op.input().type)));
 }
 
 std::unique_ptr<Step> compile_tile(const ir::Op& op, const Setup& /*setup*/) {
