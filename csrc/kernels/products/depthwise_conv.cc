@@ -8,13 +8,13 @@ namespace {
 void check_types(const Node& node) {
   const Tensor& input = node.input();
   const Tensor& filter = node.input(1);
-  expect_weighted({input, filter, node.optional_input(2), node.output(), true}, 3);
   expect_same_type(input, node.output());
   if (input.type == DType::kUInt8) {
     expect_type(filter, {DType::kUInt8}, "the filter");
   } else if (filter.type != input.type || input.type == DType::kInt16) {
     expect_type(filter, {DType::kInt8, DType::kInt4}, "the filter");
   }
+  expect_weighted({input, filter, node.optional_input(2), node.output(), true}, 3);
   if (!is_one_of(input.type, DType::kFloat32, DType::kFloat16) && bias_input(node, 2) >= 0) {
     expect_type(node.input(2), {input.type == DType::kInt16 ? DType::kInt64 : DType::kInt32}, "the bias");
   }
