@@ -67,6 +67,15 @@ def test_the_readme_lists_every_page():
     assert {page.name for page in PAGES[1:]} == set(re.findall(r"\| \[.*\]\(docs/(.*?)\)", PAGES[0].read_text()))
 
 
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+        assert not anchor or anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
 @pytest.mark.not_emulated("starting the cluster takes half a minute")
 def test_scoring_on_a_local_dask_cluster(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.mlp())
