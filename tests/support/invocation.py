@@ -28,6 +28,19 @@ def litert_outputs(resolver, model, inputs, calls):
     return outputs_of(interpreter, inputs, calls)
 
 
+def replies_of(interpreter, calls):
+    """For a list of (signature, inputs by name): all the outputs, each call's by name."""
+    replies = [interpreter.get_signature_runner(key)(**inputs) for key, inputs in calls]
+    return [reply[name] for reply in replies for name in sorted(reply)]
+
+
+def genai_replies(model, calls):
+    from ai_edge_litert.interpreter import InterpreterWithCustomOps
+    from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
+
+    return replies_of(InterpreterWithCustomOps([GenAIOpsRegisterer], model_content=model), calls)
+
+
 def onnx_outputs(model, feeds):
     import onnxruntime
 

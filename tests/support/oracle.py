@@ -47,6 +47,13 @@ def litert(case, resolver=REFERENCE):
     return _ask(invocation.litert_outputs, resolver, *case)
 
 
+def litert_with_genai(model, calls):
+    """As `invocation.replies_of`, with LiteRT's operators for language models."""
+    reply = _ask(invocation.genai_replies, model, calls)
+    assert not isinstance(reply, str), reply
+    return reply
+
+
 def run_onnx(model, inputs):
     feeds = {value.name: array for value, array in zip(model.graph.input, inputs, strict=True)}
     reply = _ask(invocation.onnx_outputs, model.SerializeToString(), feeds)
