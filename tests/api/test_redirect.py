@@ -72,6 +72,53 @@ def test_classes_imported_before_install_keep_working(python, tmp_path):
     assert done.stdout == "ai_edge_litert.interpreter\n"
 
 
+COMPILED = """
+    import numpy as np, sys
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+    from ai_edge_litert.options import CpuOptions, Options
+    from ai_edge_litert.tensor_buffer import TensorBuffer
+    from ai_edge_litert import environment, interpreter, pywrap_genai_ops
+    interpreter.InterpreterWithCustomOps([pywrap_genai_ops.GenAIOpsRegisterer], model_path="model.tflite")
+    options = Options(HardwareAccelerator.CPU, CpuOptions(num_threads=2))
+    model = CompiledModel.from_file("model.tflite", environment=environment.Environment.create(), options=options)
+    (result,) = model.create_output_buffers(0)
+    model.run_by_index(0, [TensorBuffer.create_from_host_memory(np.float32([[x, 2, 3]])) for x in (5, 1)], [result])
+    print(CompiledModel.__module__, result.read(1, np.float32), any("_pywrap_litert" in name for name in sys.modules))
+"""
+
+
+def test_a_compiled_model_is_redirected(python, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(models.two_inputs())
+    assert python(COMPILED, *RUN, "program.py").stdout == "fastlite.compiled_model [4.] False\n"
+
+
+@needs_oracles
+def test_a_compiled_model_is_redirected_after_the_import(python, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(models.two_inputs())
+    first = "\n    import ai_edge_litert.compiled_model, fastlite; fastlite.install()"
+    assert python(first + COMPILED).stdout == "fastlite.compiled_model [4.] True\n"
+
+
+def test_a_stand_in_is_a_distribution_to_those_who_ask_by_name(python):
+    done = python("""
+        import fastlite, numpy, sys
+        from importlib import metadata
+        sys.path[:] = [entry for entry in sys.path if "-packages" not in entry]
+        fastlite.install()
+        print(metadata.version("ai-edge-litert"), [each for each in metadata.distributions() if "litert" in each.name])
+        import ai_edge_litert
+        print(ai_edge_litert.__version__, ai_edge_litert.compiled_model.CompiledModel.__module__)
+    """)
+    assert done.stdout == "2.4.1+fastlite []\n2.4.1+fastlite fastlite.compiled_model\n"
+
+
+@needs_oracles
+def test_an_installed_litert_keeps_its_version(python):
+    source = "from importlib import metadata; print(metadata.version('ai-edge-litert'))"
+    assert python(source, *RUN, "program.py").stdout == python(source).stdout
+
+
 def test_litert_is_not_compared_with_its_replacement(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.mlp())
     done = python("", *RUN, "-m", "fastlite", "compare", "model.tflite", "--backends", "default,litert", check=False)

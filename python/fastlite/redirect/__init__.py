@@ -27,8 +27,8 @@ _finder = Finder()
 def install(names: Iterable[str] = ()) -> None:
     """Redirects imports of the TensorFlow Lite interpreter to fastlite, in this process and those that it starts.
 
-    Where `ai_edge_litert`, `tflite_runtime` or `tensorflow` is installed, only its interpreter is replaced. The first
-    two get a stand-in where they are not.
+    Where `ai_edge_litert`, `tflite_runtime` or `tensorflow` is installed, only its interpreter and `CompiledModel`
+    are replaced. The first two get a stand-in where they are not.
 
     Args:
         names: More packages that get a stand-in. `["tensorflow"]` is not the default, because it misleads programs

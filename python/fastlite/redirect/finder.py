@@ -4,17 +4,34 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution, DistributionFinder
 
 # With the version whose interface a stand-in offers.
 PACKAGES = {"ai_edge_litert": "2.4.1", "tensorflow": "2.20.0", "tflite_runtime": "2.14.0"}
 
-# The modules that hold the interpreter, and where fastlite has their names.
+_LITERT_MODULES = (
+    "compiled_model",
+    "cpu_kernel_mode",
+    "cpu_options",
+    "environment",
+    "gpu_options",
+    "hardware_accelerator",
+    "intel_openvino_options",
+    "interpreter",
+    "options",
+    "pywrap_genai_ops",
+    "qualcomm_options",
+    "tensor_buffer",
+)
+# The modules that run models, and where fastlite has their names.
 _SOURCES = {
-    "ai_edge_litert.interpreter": "fastlite.interpreter",
+    **{f"ai_edge_litert.{module}": f"fastlite.{module}" for module in _LITERT_MODULES},
     "tflite_runtime.interpreter": "fastlite.interpreter",
     "tensorflow.lite.python.interpreter": "fastlite.interpreter",
     **{
@@ -37,7 +54,7 @@ class Finder:
         if name not in _MODULES:
             return None
         package = name.partition(".")[0]
-        # These modules hold nothing but the interpreter, so their native libraries need not load at all.
+        # These modules hold nothing that fastlite lacks, so their native libraries need not load at all.
         if name in _SOURCES and package != "tensorflow":
             return _stand_in(name)
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
@@ -48,6 +65,14 @@ class Finder:
         if package == "tensorflow" and real.loader is not None:
             real.loader = _PatchingLoader(real, self)  # type: ignore[assignment]
         return real
+
+    def find_distributions(self, context: DistributionFinder.Context) -> Iterator[Distribution]:
+        """Answers only to a name, so that package managers do not list a stand-in as installed."""
+        package = (context.name or "").lower().replace("-", "_").replace(".", "_")
+        if package in PACKAGES and (spec := self.find_spec(package, None)) and spec.origin == "fastlite":
+            from fastlite.redirect.distribution import StandInDistribution
+
+            yield StandInDistribution(package, _version(package))
 
     def execute(self, loader: Any, module: ModuleType) -> None:
         # TensorFlow is patched only once it has loaded, so that its converter keeps its own interpreter.
@@ -61,19 +86,20 @@ class Finder:
 
     def patch_imported(self) -> None:
         """Replaces the interpreter in the real modules that are already loaded."""
-        replaced = importlib.import_module("fastlite.interpreter").__all__
         for name, source in _SOURCES.items():
             package, *attributes = name.split(".")
+            if _is_stand_in(package) or _is_stand_in(name):
+                continue
             # `tf.lite` is not always the module that `import tensorflow.lite` finds.
             reached = sys.modules.get(package)
             for attribute in attributes:
                 reached = getattr(reached, attribute, None)
-            names = {key: value for key, value in _names(source).items() if key in replaced}
             for module in filter(None, (reached, sys.modules.get(name))):
-                if source != "fastlite.interpreter":
-                    vars(module).update(names)
-                elif type(module) is ModuleType and not _is_stand_in(name):
-                    _overlay(module, names)
+                if source.startswith("fastlite.lite"):
+                    replaced = _names("fastlite.interpreter")
+                    vars(module).update({key: value for key, value in _names(source).items() if key in replaced})
+                elif type(module) is ModuleType:
+                    _overlay(module, _names(source))
 
 
 def _overlay(module: ModuleType, names: dict[str, Any]) -> None:
@@ -107,24 +133,25 @@ class _StandInLoader:
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
 
-        def missing(attribute: str) -> NoReturn:
-            raise AttributeError(f"{name} has no {attribute!r}: it is fastlite's stand-in, with only the interpreter")
+        def child(attribute: str) -> ModuleType:
+            if f"{name}.{attribute}" in _MODULES:
+                return importlib.import_module(f"{name}.{attribute}")
+            raise AttributeError(f"{name} has no {attribute!r}: it is fastlite's stand-in, which only runs models")
 
-        vars(module)["__getattr__"] = missing
+        vars(module)["__getattr__"] = child
         if name in PACKAGES:
-            vars(module)["__version__"] = f"{PACKAGES[name]}+fastlite"
+            vars(module)["__version__"] = _version(name)
         if name in _SOURCES:
             vars(module).update(_names(_SOURCES[name]))
-        for child in _children(name):
-            importlib.import_module(child)
 
 
-def _children(name: str) -> list[str]:
-    return [module for module in _MODULES if module.rpartition(".")[0] == name]
+def _version(package: str) -> str:
+    return f"{PACKAGES[package]}+fastlite"
 
 
 def _stand_in(name: str) -> ModuleSpec:
-    return ModuleSpec(name, _StandInLoader(), origin="fastlite", is_package=bool(_children(name)))  # type: ignore[arg-type]
+    is_package = any(module.startswith(f"{name}.") for module in _MODULES)
+    return ModuleSpec(name, _StandInLoader(), origin="fastlite", is_package=is_package)  # type: ignore[arg-type]
 
 
 def _is_stand_in(name: str) -> bool:
