@@ -1,7 +1,10 @@
-"""Times each way of calling a model against LiteRT, and how time grows with the batch and the image."""
+"""Times each way of calling a model against LiteRT, how time grows with the batch and the image, and paced calls."""
 
 from __future__ import annotations
 
+import argparse
+import importlib
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -14,11 +17,13 @@ from rich.table import Table
 from fastlite.builder import ModelBuilder
 from fastlite.tools.backends import LITERT, engine
 from fastlite.tools.bench import mobilenet
-from fastlite.tools.bench.timing import time_calls
+from fastlite.tools.bench.timing import Limits, time_call, time_calls
 from models import LIMITS, Call
 
 Shape = tuple[int, ...]
 Samples = list[Any]
+
+CAMERA = Limits(runs=45, seconds=0, calls_per_second=30)
 
 
 def small_model() -> ModelBuilder:
@@ -70,6 +75,20 @@ def signature(interpreter: Any, samples: Samples) -> Call:
     return partial(interpreter.get_signature_runner(), x=samples[0])
 
 
+def compiled(backend: str, content: bytes, sample: Any) -> Call:
+    api = importlib.import_module(f"{'ai_edge_litert' if backend == LITERT else 'fastlite'}.compiled_model")
+    model = api.CompiledModel.from_buffer(content)
+    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+    count = np.prod(outputs[0].get_tensor_details()["shape"]).item()
+
+    def call() -> None:
+        inputs[0].write(sample)
+        model.run_by_index(0, inputs, outputs)
+        outputs[0].read(count, np.float32)
+
+    return call
+
+
 def resizing(interpreter: Any, samples: Samples) -> Call:
     source, _ = indices(interpreter)
     turns = [(sample.shape, three_calls(interpreter, [sample])) for sample in samples]
@@ -109,15 +128,59 @@ def rows() -> Iterator[tuple[str, str, float, float]]:
         yield "Two dense layers", label, *race(small, [(1, 32), (2, 32), (5, 32)], way)
     for label, way in WAYS.items():
         yield "MobileNetV2", label, *race(large, [(1, 224, 224, 3), (1, 160, 160, 3), (1, 97, 131, 3)], way)
+    for name, content, shape in (("Two dense layers", small, (1, 32)), ("MobileNetV2", large, (1, 224, 224, 3))):
+        calls = [compiled(backend, content, np.ones(shape, np.float32)) for backend in (LITERT, "default")]
+        theirs, ours = time_calls(calls, LIMITS)
+        yield name, "CompiledModel: write, run, read", theirs.p50, ours.p50
     for label, shape in (("Batch 8", (8, 224, 224, 3)), ("10 times the pixels", (1, 701, 717, 3))):
         yield "MobileNetV2", label, *race(large, [shape], three_calls)
 
 
-def main() -> None:
+def paced(backend: str, content: bytes, sides: list[int], threads: int) -> tuple[float, float]:
+    """A frame's median time in ms, and the share of a core in use. No other interpreter lives meanwhile."""
+    calls = []
+    for side in sides:
+        interpreter = engine(backend).Interpreter(model_content=content, num_threads=threads)
+        interpreter.resize_tensor_input(indices(interpreter)[0], (1, side, side, 3))
+        interpreter.allocate_tensors()
+        calls.append(three_calls(interpreter, [np.ones((1, side, side, 3), np.float32)]))
+
+    def frame() -> None:
+        for call in calls:
+            call()
+
+    frame()
+    began, used = time.perf_counter(), time.process_time()
+    latency = time_call(frame, CAMERA)
+    return latency.p50, (time.process_time() - used) / (time.perf_counter() - began)
+
+
+def paced_table() -> Table:
+    columns = ("Threads", "LiteRT, ms", "fastlite, ms", "Over LiteRT", "LiteRT, CPU", "fastlite, CPU")
+    table = Table("30 frames a second", *columns, box=box.MARKDOWN)
+    content = with_signature(mobilenet.network())
+    for label, sides in (("MobileNetV2", [224]), ("Three models in turn", [224, 160, 96])):
+        for threads in (1, 2):
+            (theirs, their_load), (ours, load) = (paced(each, content, sides, threads) for each in (LITERT, "default"))
+            times = (f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}x")
+            table.add_row(label, str(threads), *times, f"{their_load:.0%}", f"{load:.0%}")
+    return table
+
+
+def calls_table() -> Table:
     table = Table("Model", "Call", "LiteRT, ms", "fastlite, ms", "Over LiteRT", box=box.MARKDOWN)
     for model, way, theirs, ours in rows():
         table.add_row(model, way, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}x")
-    Console(width=140).print(table)
+    return table
+
+
+def main() -> None:
+    tables = {"calls": calls_table, "paced": paced_table}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=list(tables), help="print just this table")
+    only = parser.parse_args().only
+    for name in [only] if only else tables:
+        Console(width=140).print(tables[name]())
 
 
 if __name__ == "__main__":
