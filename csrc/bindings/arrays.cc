@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <list>
 #include <vector>
 
 #include "base/strings.h"
@@ -67,6 +68,19 @@ py::object string_array(const Shape& shape, std::span<const std::byte> bytes) {
   return array;
 }
 
+// What an array over foreign memory holds, through its base.
+struct Viewer {
+  std::shared_ptr<const std::byte> memory;
+  const bool* expired = nullptr;
+  py::object weak_array;
+  std::list<Viewer>::iterator place;
+};
+
+std::list<Viewer>& viewers() {
+  static auto* const all = new std::list<Viewer>;  // arrays may outlive static destructors
+  return *all;
+}
+
 constexpr bool is_packed(DType type) { return is_one_of(type, DType::kInt4, DType::kUInt4, DType::kInt2); }
 
 }  // namespace
@@ -109,6 +123,10 @@ Shape Array::shape() const {
 std::span<std::byte> Array::memory() const {
   const auto bytes = static_cast<size_t>(py::reinterpret_borrow<py::array>(array_).nbytes());
   return {reinterpret_cast<std::byte*>(fields(array_).data), bytes};
+}
+
+std::shared_ptr<const std::byte> Array::share() const {
+  return {std::make_shared<py::object>(array_), memory().data()};
 }
 
 bool Array::is_writable() const { return (fields(array_).flags & Api::NPY_ARRAY_WRITEABLE_) != 0; }
@@ -173,15 +191,27 @@ py::object tensor_value(const Tensor& tensor) {
   return array;
 }
 
-py::object view_array(DType type, const Shape& shape, const std::byte* data, bool writable, ViewOwners owners) {
-  py::object array = new_array(type, shape, const_cast<std::byte*>(data), writable ? Api::NPY_ARRAY_WRITEABLE_ : 0);
-  auto held = std::make_unique<ViewOwners>(std::move(owners));
-  py::object base = checked(PyCapsule_New(held.get(), nullptr, [](PyObject* capsule) {
-    delete static_cast<ViewOwners*>(PyCapsule_GetPointer(capsule, nullptr));
+py::object view_array(DType type, const Shape& shape, std::shared_ptr<const std::byte> memory, bool writable,
+                      const bool* expired) {
+  py::object array =
+      new_array(type, shape, const_cast<std::byte*>(memory.get()), writable ? Api::NPY_ARRAY_WRITEABLE_ : 0);
+  std::list<Viewer> one(1);
+  one.front() = {std::move(memory), expired, {}, one.begin()};
+  if (expired != nullptr) one.front().weak_array = checked(PyWeakref_NewRef(array.ptr(), nullptr));
+  py::object base = checked(PyCapsule_New(&one.front(), nullptr, [](PyObject* capsule) {
+    viewers().erase(static_cast<Viewer*>(PyCapsule_GetPointer(capsule, nullptr))->place);
   }));
-  std::ignore = held.release();
+  viewers().splice(viewers().end(), one);
   if (numpy().api.PyArray_SetBaseObject_(array.ptr(), base.release().ptr()) != 0) throw py::error_already_set();
   return array;
+}
+
+void lock_expired_views() {
+  for (const Viewer& viewer : viewers()) {
+    if (viewer.expired == nullptr || !*viewer.expired) continue;
+    const py::object array = checked(PyObject_CallNoArgs(viewer.weak_array.ptr()));
+    if (!array.is_none()) fields(array).flags &= ~Api::NPY_ARRAY_WRITEABLE_;
+  }
 }
 
 }  // namespace fastlite::bindings

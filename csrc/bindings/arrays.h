@@ -25,6 +25,7 @@ class Array final : public runtime::Value {
   bool has_shape(const Shape& shape) const override;
   Shape shape() const override;
   std::span<std::byte> memory() const override;
+  std::shared_ptr<const std::byte> share() const override;
   bool is_writable() const override;
   void copy_to(Tensor& tensor) const override;
 
@@ -58,13 +59,10 @@ inline py::object zero_point_array(const Quantization& quantization) {
   return copy_vector<float>(DType::kFloat32, quantization.real_zero_points());
 }
 
-// What a view keeps alive.
-struct ViewOwners {
-  std::shared_ptr<const void> memory;
-  std::shared_ptr<const void> watch;
-};
-
-// An array over `data`, for a type with whole bytes.
-py::object view_array(DType type, const Shape& shape, const std::byte* data, bool writable, ViewOwners owners);
+// An array over the memory. If it has an `expired` flag, which must last as the memory does, `lock_expired_views` makes
+// it read-only once that is set.
+py::object view_array(DType type, const Shape& shape, std::shared_ptr<const std::byte> memory, bool writable,
+                      const bool* expired = nullptr);
+void lock_expired_views();
 
 }  // namespace fastlite::bindings

@@ -1,10 +1,7 @@
 // What CompiledModel needs.
-#include <pybind11/numpy.h>
-
 #include <vector>
 
 #include "bindings/holder.h"
-#include "runtime/lending.h"
 
 namespace fastlite::bindings {
 namespace {
@@ -14,13 +11,20 @@ py::tuple tensor_layout(py::handle interpreter, int64_t subgraph, int64_t index)
   const Tensor& tensor = Engine::tensor(engine->subgraph(subgraph), index);
   const Shape& shape = engine->subgraph(subgraph).shape(tensor.index);
   return py::make_tuple(decode(tensor.source->name), dtype_name(tensor.type), int_tuple(shape),
-                        scalar_class(tensor.type), byte_size(tensor.type, shape));
+                        byte_size(tensor.type, shape));
 }
 
-py::object lendable_bytes(size_t bytes) {
-  const std::shared_ptr<std::byte> memory = runtime::lendable_memory(bytes);
-  const py::capsule owner(new auto(memory), [](void* held) { delete static_cast<std::shared_ptr<std::byte>*>(held); });
-  return py::array_t<uint8_t>(static_cast<Py_ssize_t>(bytes), reinterpret_cast<uint8_t*>(memory.get()), owner);
+py::object lendable_array(py::handle interpreter, int64_t subgraph, int64_t index) {
+  const Access engine(interpreter);
+  const Tensor& tensor = Engine::tensor(engine->subgraph(subgraph), index);
+  const Shape& shape = engine->subgraph(subgraph).shape(tensor.index);
+  const size_t bytes = byte_size(tensor.type, shape);
+  if (!runtime::has_array_form(tensor.type) || tensor.type == DType::kString) {
+    fail("A buffer cannot hold ", runtime::describe(tensor), " of type ", tensor.type, "; use an Interpreter");
+  }
+  // Integers under 8 bits stay packed.
+  const Shape seen = runtime::is_viewable(tensor.type) ? shape : Shape{static_cast<int64_t>(bytes)};
+  return view_array(tensor.type, seen, runtime::lendable_block(bytes), true);
 }
 
 void run_on_buffers(py::handle interpreter, int64_t subgraph, const py::list& inputs, const py::list& outputs,
@@ -43,7 +47,7 @@ void run_on_buffers(py::handle interpreter, int64_t subgraph, const py::list& in
 
 void bind_buffers(py::module_& module) {
   module.def("tensor_layout", tensor_layout);
-  module.def("lendable_bytes", lendable_bytes);
+  module.def("lendable_array", lendable_array);
   module.def("run_on_buffers", run_on_buffers);
   module.def("resize", [](py::handle interpreter, int64_t subgraph, int64_t index, py::handle sizes, bool strict) {
     const Shape shape = to_shape(sizes);

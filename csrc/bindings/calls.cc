@@ -52,10 +52,11 @@ py::object resize_tensor_input(PyObject* self, const Call& call) {
 py::object view(PyObject* bound) {
   const int64_t tensor = to_index(PyTuple_GET_ITEM(bound, 1));
   const Access engine(holder_unchecked(PyTuple_GET_ITEM(bound, 0)));
-  std::shared_ptr<const void> watch;
-  const Tensor& found = engine->view(tensor, watch);
-  const Constant::Bytes bytes = found.constant ? found.constant->bytes() : Constant::Bytes(found.owner, found.data);
-  return view_array(found.type, found.shape, bytes.get(), !found.constant, {bytes, watch});
+  auto [found, view] = engine->view(tensor);
+  if (!view)
+    return view_array(found.type, found.shape, found.constant ? found.constant->bytes() : nullptr, !found.constant);
+  const bool* expired = &view->expired;
+  return view_array(found.type, found.shape, {std::move(view), found.data}, true, expired);
 }
 
 template <py::object (*kBody)(PyObject*)>
@@ -113,15 +114,15 @@ Copies `value` into an input tensor, whose dtype and shape it must have.)"),
 
 A copy of a tensor's value.
 
-An intermediate tensor is computed again from the last `invoke`'s inputs, and kept
-from then on. If they or the model's state have changed, this raises ValueError.)"),
+An intermediate tensor is computed again from the last `invoke`'s inputs. If they
+or the model's state have changed, this raises ValueError.)"),
       method<tensor>("tensor", R"(tensor($self, /, tensor_index)
 --
 
 A function that returns an array over the tensor's own memory, with no copy.
 
 The array is always safe to hold. Once the tensor changes shape, call the
-function again: the old array no longer follows it.)"),
+function again: the old array keeps its last values, and turns read-only.)"),
       method<invoke>("invoke", R"(invoke($self, /)
 --
 

@@ -13,7 +13,7 @@ bool is_list_or_tuple(py::handle value) { return py::isinstance<py::list>(value)
 py::object argument_for(const Tensor* input) {
   if (input == nullptr) return py::none();
   if (!input->pinned || !runtime::is_viewable(input->type)) return copy_array(*input);
-  return view_array(input->type, input->shape, input->data, false, {input->pinned, nullptr});
+  return view_array(input->type, input->shape, input->pinned, false);
 }
 
 py::tuple as_results(const py::object& returned) {

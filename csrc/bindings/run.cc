@@ -94,10 +94,13 @@ py::object call_signature(PyObject* bound, const Call& call) {
     feeds.all[i] = {signature.inputs[entry].second, &(arrays.all[i] = Array(call.values[i]))};
   }
   Subgraph& graph = engine->subgraph(signature.subgraph);
-  engine->call(graph, feeds.all);
+  Engine::Blocks blocks = engine->call(graph, feeds.all);
   py::dict values;
   for (const auto& [name, index] : py::reinterpret_borrow<py::dict>(PyTuple_GET_ITEM(bound, 2))) {
-    values[name] = tensor_value(engine->get(graph, to_index(index.ptr())));
+    const Tensor& output = Engine::tensor(graph, to_index(index.ptr()));
+    auto block = blocks.extract(output.index);
+    values[name] = block ? view_array(output.type, output.shape, std::move(block.mapped()), true)
+                         : tensor_value(engine->get(graph, output.index));
   }
   return values;
 }

@@ -43,7 +43,8 @@ py::tuple snapshot(py::handle interpreter) {
       // The other subgraphs get their inputs from the nodes that call them.
       if (!callable[graph->index()] || input.constant) continue;
       shapes[py::int_(index)] = int_tuple(graph->shape(index));
-      if (graph->allocated() && runtime::has_array_form(input.type)) values[py::int_(index)] = copy_array(input);
+      if (graph->allocated() && runtime::has_array_form(input.type) && engine->reclaim(*graph, index))
+        values[py::int_(index)] = copy_array(input);
     }
     graphs.append(
         py::make_tuple(shapes, callable[graph->index()] && graph->allocated() ? py::object(values) : py::none()));

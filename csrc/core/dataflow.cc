@@ -64,11 +64,9 @@ void classify_tensors(Plan& plan, const PlanRequest& request) {
   }
   trace_values(plan);
   for (const int index : request.dynamic) plan.tensors[index].storage = Storage::kDynamic;
-  const auto keep = [&](int index) {
+  for (const int index : source.outputs) {
     if (plan.tensors[index].storage == Storage::kNone) plan.tensors[index].storage = Storage::kPersistent;
-  };
-  for (const int index : source.outputs) keep(index);
-  for (const int index : request.kept) keep(index);
+  }
 }
 
 }  // namespace fastlite

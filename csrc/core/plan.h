@@ -17,7 +17,6 @@ namespace fastlite {
 struct PlanRequest {
   std::vector<Shape> input_shapes;  // by position
   std::vector<int> dynamic;         // inputs whose shapes are known only during invoke
-  std::vector<int> kept;            // tensors to treat as outputs
 };
 
 // How far planning goes.

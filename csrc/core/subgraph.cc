@@ -152,10 +152,6 @@ void Subgraph::allocate() {
   if (!context_.keeps_variables) reset_variables();
 }
 
-void Subgraph::keep(int index) {
-  if (std::ranges::find(request_.kept, index) == request_.kept.end()) request_.kept.push_back(index);
-}
-
 void Subgraph::replan() {
   spare_plans_.clear();
   if (allocated_) {

@@ -48,10 +48,8 @@ class Subgraph {
   // As `expand_call` (core/inference.h). It leaves this subgraph's own plan alone.
   std::shared_ptr<const ir::Expansion> expand(std::span<Tensor* const> arguments, std::span<Tensor* const> results);
 
-  // Gives a tensor memory of its own, outside any delegate, from the next `replan` on.
-  void keep(int index);
-  // Plans again, after a change of delegates or kept tensors, preserving inputs, outputs and variables. Before
-  // allocation it only shows what the user's delegates claim.
+  // Plans again, after a change of delegates, preserving inputs, outputs and variables. Before allocation it only shows
+  // what the user's delegates claim.
   void replan();
 
  private:

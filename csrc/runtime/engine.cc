@@ -23,6 +23,14 @@ bool is_tiny(const Subgraph& graph, const Context& context) {
   return elements <= kTinyElements && context.settings.delegates.empty();
 }
 
+// Copying it in and out would be much of a call's time.
+bool has_large_cache(const Subgraph& graph) {
+  constexpr size_t kLargeBytes = size_t{1} << 20;
+  size_t bytes = 0;
+  for (const int input : graph.plan().updated_inputs) bytes += input >= 0 ? graph.tensor(input).bytes : 0;
+  return bytes >= kLargeBytes && !graph.context().settings.preserve_all_tensors;
+}
+
 std::string summarize(const Subgraph& graph) {
   std::map<std::string_view, size_t> counts;
   for (const DelegateNode& node : graph.plan().delegate_nodes) counts[node.delegate] += node.partition.nodes.size();
@@ -86,10 +94,11 @@ bool fits(std::span<const int32_t> signature, const Shape& shape) {
 std::string describe(const Tensor& tensor) { return text("tensor ", tensor.index, " ('", tensor.source->name, "')"); }
 
 Engine::Engine(std::shared_ptr<const model::Model> model, Settings settings, Host host)
-    : host_(host), core_(std::move(model), std::move(settings)), last_invoke_(core_.context()) {
+    : host_(host), core_(std::move(model), std::move(settings)) {
   for (const model::Subgraph& graph : core_.model().subgraphs) {
     std::vector<Role>& roles = records_.emplace_back().roles;
     for (const model::Tensor& stored : graph.tensors) {
+      has_variables_ |= stored.is_variable;
       roles.push_back(stored.is_variable ? Role::kVariable : Role::kIntermediate);
     }
     for (const int index : graph.outputs) roles[index] = std::max(roles[index], Role::kOutput);
@@ -113,7 +122,7 @@ Tensor& Engine::tensor(const Subgraph& graph, int64_t index) {
 }
 
 void Engine::add_delegate(const std::shared_ptr<ir::Delegate>& delegate) {
-  host_.run_long([&] { core_.add_delegate(delegate); });
+  protect_views(subgraph(), false, [&] { host_.run_long([&] { core_.add_delegate(delegate); }); });
   for (const auto& graph : context().subgraphs) {
     records_[graph->index()].logged = false;
     if (graph->allocated()) plan_changed(*graph);
@@ -134,7 +143,7 @@ void Engine::resize(Subgraph& graph, int64_t index, const Shape& shape, bool str
 void Engine::allocate(Subgraph& graph) {
   if (graph.allocated()) return;
   try {
-    host_.run_long([&] { graph.allocate(); });
+    protect_views(graph, false, [&] { host_.run_long([&] { graph.allocate(); }); });
   } catch (const UnsupportedError&) {
     throw;
   } catch (const Error& error) {
@@ -146,26 +155,51 @@ void Engine::allocate(Subgraph& graph) {
 void Engine::plan_changed(const Subgraph& graph) {
   Record& record = records_[graph.index()];
   record.invoked = false;
+  record.intermediates.forget();
+  record.has_large_cache = has_large_cache(graph);
   record.tiny = is_tiny(graph, core_.context());
   if (!std::exchange(record.logged, true)) host_.log(summarize(graph));
 }
 
-void Engine::invoke(Subgraph& graph, const Loan& loan) {
+void Engine::invoke(Subgraph& graph) {
   FL_CHECK(graph.allocated(), "Invoke called on a model that is not ready: call allocate_tensors() first");
+  if (!records_[graph.index()].lent.empty()) [[unlikely]] {
+    for (const int index : graph.source().inputs) require_reclaimed(graph, index);
+  }
+  execute(graph, {});
+}
+
+void Engine::execute(Subgraph& graph, const Loan& loan) {
   Record& record = records_[graph.index()];
   record.invoked = false;
-  last_invoke_.starting(graph);
+  record.intermediates.forget();
+  std::erase_if(record.lent, [&](const auto& entry) { return role(graph, entry.first) == Role::kOutput; });
+  last_graph_ = &graph;
+  obstacle_ = has_variables_ ? kStateChanged : loan.inputs.empty() ? "" : "the last call read its inputs in place";
+  state_version_ = state_version(context());
+  if (!views_.empty()) {
+    views_.copy_inputs(graph, graph.index() == 0 && obstacle_.empty() && !context().settings.preserve_all_tensors);
+  }
+  const auto work = [&] { core_.invoke(graph.index(), loan); };
   try {
     if (record.tiny) {
-      core_.invoke(graph.index(), loan);
+      work();
+    } else if (graph.plan().dynamic) {
+      protect_views(graph, true, [&] { host_.run_long(work); });
     } else {
-      host_.run_long([&] { core_.invoke(graph.index(), loan); });
+      host_.run_long(work);
     }
   } catch (const ShapeError& error) {
     rethrow_with_resizes(graph, error);
   }
-  last_invoke_.finished(graph);
   record.invoked = true;
+  if (record.intermediates.in_use() && obstacle(graph).empty()) [[unlikely]] {
+    record.intermediates.remember(graph);
+    const auto is_recovered = [&](int index) {
+      return !owns_memory(graph.tensor(index)) && record.intermediates.find(index) != nullptr;
+    };
+    if (graph.index() == 0 && views_.any_held(is_recovered)) compute_intermediates(graph);
+  }
 }
 
 void Engine::reshape(Subgraph& graph, std::span<const Feed> feeds, Variables variables, FunctionRef<void()> check) {
@@ -199,10 +233,14 @@ void Engine::fit(Subgraph& graph, std::span<const Feed> feeds, Variables variabl
   if (!unchanged) reshape(graph, feeds, variables, [] {});
 }
 
-void Engine::call(Subgraph& graph, std::span<const Feed> feeds) {
+Engine::Blocks Engine::call(Subgraph& graph, std::span<const Feed> feeds) {
   fit(graph, feeds, Variables::kReset);
+  if (records_[graph.index()].has_large_cache && (graph.index() != 0 || !views_.any_held([](int) { return true; }))) {
+    return call_in_place(graph, feeds);
+  }
   for (const Feed& feed : feeds) set(graph, feed.index, *feed.value);
   invoke(graph);
+  return {};
 }
 
 void Engine::run(std::span<const Feed> feeds) {

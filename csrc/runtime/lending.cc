@@ -1,6 +1,4 @@
 // Runs on memory that the caller holds.
-#include "runtime/lending.h"
-
 #include <algorithm>
 #include <iterator>
 
@@ -9,24 +7,16 @@
 namespace fastlite::runtime {
 namespace {
 
-// Kernels read a little past a tensor's end, which is harmless within its last page.
-bool has_slack(const std::byte* end) {
-  constexpr uintptr_t kSmallestPage = 4096;
-  return ((reinterpret_cast<uintptr_t>(end) - 1) % kSmallestPage) + kReadSlack < kSmallestPage;
-}
-
-// Null if kernels cannot work on that memory.
-std::byte* lendable(const Tensor& tensor, std::byte* memory) {
-  const bool aligned = reinterpret_cast<uintptr_t>(memory) % std::clamp(element_bits(tensor.type) / 8, 1, 8) == 0;
-  return aligned && tensor.storage == Storage::kPersistent && has_slack(memory + tensor.bytes) ? memory : nullptr;
-}
+// Smaller tensors are cheaper to copy than to keep track of.
+constexpr size_t kSmallestLent = 16 << 10;
 
 // The memory may hold any byte for a truth value, and kernels read only 0 and 1.
 bool lend_input(const Subgraph& graph, const Feed& feed, std::span<std::byte*> loan) {
   const int position = graph.input_position(feed.index);
   const Tensor& input = graph.tensor(feed.index);
   if (position < 0 || input.type == DType::kBool || !is_viewable(input.type)) return false;
-  loan[position] = lendable(input, feed.value->memory().data());
+  std::byte* const memory = feed.value->memory().data();
+  loan[position] = is_lendable(input, memory) ? memory : nullptr;
   return loan[position] != nullptr;
 }
 
@@ -34,7 +24,7 @@ bool lend_output(const Subgraph& graph, int index, std::byte* memory, std::span<
   const std::vector<int>& outputs = graph.source().outputs;
   const auto position = static_cast<size_t>(std::ranges::find(outputs, index) - outputs.begin());
   if (position == outputs.size() || loan[position] != nullptr) return false;
-  loan[position] = lendable(graph.tensor(index), memory);
+  loan[position] = is_lendable(graph.tensor(index), memory) ? memory : nullptr;
   return loan[position] != nullptr;
 }
 
@@ -59,9 +49,50 @@ bool asks_for_resize(const Subgraph& graph, const Feed& feed) {
 
 }  // namespace
 
-std::shared_ptr<std::byte> lendable_memory(size_t bytes) {
-  const auto buffer = std::make_shared<Buffer>(Buffer::untouched(bytes + kAlignment));
-  return {buffer, buffer->data() + (has_slack(buffer->data() + bytes) ? 0 : kAlignment)};
+Engine::Blocks Engine::call_in_place(Subgraph& graph, std::span<const Feed> feeds) {
+  // Letting go of the last call's arrays is what frees blocks for this one.
+  for (Record& each : records_) {
+    for (auto& entry : each.lent) entry.second.memory = nullptr;
+  }
+  std::map<int, Lent> lent;
+  std::vector<std::byte*> sources(graph.source().inputs.size());
+  for (const Feed& feed : feeds) {
+    const Tensor& input = graph.tensor(feed.index);
+    if (input.bytes < kSmallestLent || !lend_input(graph, feed, sources)) {
+      set(graph, feed.index, *feed.value);
+    } else {
+      lent[feed.index] = {input.shape, feed.value->share()};
+      records_[graph.index()].lent[feed.index] = {input.shape, nullptr};
+    }
+  }
+  Blocks blocks;
+  std::vector<std::byte*> targets(graph.source().outputs.size());
+  for (const int index : graph.source().outputs) {
+    const Tensor& output = graph.tensor(index);
+    if (role(graph, index) != Role::kOutput || output.storage != Storage::kPersistent || !is_viewable(output.type) ||
+        output.bytes < kSmallestLent || blocks.contains(index)) {
+      continue;
+    }
+    const Block& block = blocks[index] = pool_.take(output.bytes);
+    lend_output(graph, index, block.get(), targets);
+    lent[index] = {output.shape, block};
+  }
+  pool_.trim(3 * blocks.size());
+  execute(graph, {sources, targets});
+  for (auto& [index, tensor] : lent) records_[graph.index()].lent[index] = std::move(tensor);
+  return blocks;
+}
+
+bool Engine::reclaim(Subgraph& graph, int index) {
+  std::map<int, Lent>& lent = records_[graph.index()].lent;
+  const auto found = lent.find(index);
+  if (found == lent.end()) return true;
+  if (const Tensor& own = graph.tensor(index); own.shape == found->second.shape) {
+    if (!found->second.memory) return false;
+    std::copy_n(found->second.memory.get(), own.bytes, own.data);
+  }
+  lent.erase(found);
+  return true;
 }
 
 void Engine::run_on_buffers(Subgraph& graph, std::span<const Feed> inputs, std::span<const Feed> outputs) {
@@ -107,8 +138,7 @@ void Engine::run_on_buffers(Subgraph& graph, std::span<const Feed> inputs, std::
   for (const Feed& feed : outputs) {
     if (!sizes_known || !lend_output(graph, feed.index, feed.value->memory().data(), targets)) copied.push_back(feed);
   }
-  invoke(graph, {sources, targets});
-  last_invoke_.inputs_changed();
+  execute(graph, {sources, targets});
   for (const Feed& feed : copied) check_buffer_size(get(graph, feed.index), *feed.value, true);
   for (const Feed& feed : copied) {
     const Tensor& output = graph.tensor(feed.index);

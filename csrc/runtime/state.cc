@@ -48,7 +48,7 @@ std::map<std::string, Tensor*> Engine::state() {
 }
 
 void Engine::reset_state(bool only_variable_tensors) {
-  last_invoke_.state_changed();
+  obstacle_ = kStateChanged;
   for (const auto& graph : context().subgraphs) graph->reset_variables();
   if (!only_variable_tensors) context().state.reset();
 }

@@ -1,16 +1,10 @@
 #include <algorithm>
 
+#include "core/unsupported.h"
 #include "runtime/engine.h"
 
 namespace fastlite::runtime {
 namespace {
-
-// A program that asks for this many intermediates wants them all, and should not pay an invoke for each.
-constexpr int kRecoveriesBeforeKeepingAll = 16;
-
-bool owns_memory(const Tensor& tensor) {
-  return tensor.storage == Storage::kPersistent || tensor.storage == Storage::kDynamic;
-}
 
 bool is_computed(const model::Subgraph& graph, int index) {
   return std::ranges::any_of(graph.operators,
@@ -44,11 +38,12 @@ void Engine::set(Subgraph& graph, int64_t index, const Value& value) {
     reject("Cannot set tensor: ", describe(target), " is unallocated. Try calling allocate_tensors() first");
   }
   if (target.storage == Storage::kDynamic && target.type != DType::kString) target.resize(Shape(shape));
-  if (role(graph, target.index) != Role::kOutput) last_invoke_.inputs_changed();
+  if (role(graph, target.index) != Role::kOutput && obstacle_.empty()) obstacle_ = kInputsChanged;
   value.copy_to(target);
+  if (std::map<int, Lent>& lent = records_[graph.index()].lent; !lent.empty()) lent.erase(target.index);
 }
 
-const Tensor& Engine::view(int64_t index, std::shared_ptr<const void>& watch) {
+std::pair<const Tensor&, std::shared_ptr<View>> Engine::view(int64_t index) {
   const Tensor& found = get(subgraph(), index);
   if (!is_viewable(found.type)) {
     reject("NumPy cannot view ", describe(found), " of type ", found.type, "; use get_tensor() and set_tensor()");
@@ -56,61 +51,74 @@ const Tensor& Engine::view(int64_t index, std::shared_ptr<const void>& watch) {
   if (found.storage == Storage::kDynamic && found.bytes < byte_size(found.type, found.shape)) {
     reject("The size of ", describe(found), " depends on the data; call invoke() first");
   }
-  if (const int position = subgraph().input_position(found.index); position >= 0) watch = last_invoke_.watch(position);
-  return found;
+  if (found.constant || !found.owner) return {found, nullptr};
+  std::shared_ptr<View> view = views_.open(found);
+  const bool repeatable = last_graph_ == &subgraph() && obstacle_.empty() && !context().settings.preserve_all_tensors;
+  if (repeatable && !view->input && role(subgraph(), found.index) == Role::kInput) {
+    view->input.emplace(found.data, found.data + found.bytes);
+  }
+  return {found, std::move(view)};
+}
+
+void Engine::protect_views(const Subgraph& graph, bool only_dynamic, FunctionRef<void()> change) {
+  if (graph.index() != 0 || views_.empty()) return change();
+  const auto find = [&](int index) -> Tensor& {
+    Tensor* recovered = owns_memory(graph.tensor(index)) ? nullptr : records_[0].intermediates.find(index);
+    return recovered != nullptr ? *recovered : graph.tensor(index);
+  };
+  views_.protect(only_dynamic, find, change, host_.on_expired_view);
+}
+
+void Engine::require_reclaimed(Subgraph& graph, int index) {
+  if (reclaim(graph, index)) return;
+  reject("The value of ", describe(graph.tensor(index)),
+         " was in an array of an earlier signature call, which used it "
+         "in place. Set it again, or pass experimental_preserve_all_tensors=True to keep copies");
 }
 
 const Tensor& Engine::get(Subgraph& graph, int64_t index) {
   const Tensor& found = tensor(graph, index);
   if (found.constant) return found;
+  if (!records_[graph.index()].lent.empty()) require_reclaimed(graph, found.index);
   const bool always_kept = role(graph, found.index) != Role::kIntermediate || context().settings.preserve_all_tensors;
   if (owns_memory(found) && (always_kept || records_[graph.index()].invoked)) return found;
   if (found.elements() == 0 && found.type != DType::kString && !is_computed(graph.source(), found.index)) return found;
   if (always_kept && !graph.allocated()) {
     reject("Tensor data is null for ", describe(found), ". Run allocate_tensors() first");
   }
-  recover(graph, found.index);
-  return graph.tensor(static_cast<int>(index));
+  return recover(graph, found.index);
 }
 
-void Engine::recover(Subgraph& graph, int index) {
-  Record& record = records_[graph.index()];
-  const std::string name = describe(graph.tensor(index));
-  if (!is_computed(graph.source(), index)) reject("Tensor data is null: no node computes ", name);
-  const std::string_view obstacle =
-      record.invoked ? last_invoke_.obstacle(graph) : "no invoke() has computed it since allocation";
-  if (!obstacle.empty()) {
-    reject("Intermediate ", name, " has no value: ", obstacle,
-           ". Pass experimental_preserve_all_tensors=True to keep every tensor of each invoke()");
-  }
-  host_.log(text("Computing intermediate ", name, " again; it is kept from now on"));
+std::string_view Engine::obstacle(const Subgraph& graph) {
+  if (!records_[graph.index()].invoked) return "no invoke() has computed it since allocation";
+  if (last_graph_ != &graph) return "another subgraph has run since";
+  if (state_version(context()) != state_version_) return kStateChanged;
+  return obstacle_.empty() && (!graph.allocated() || views_.inputs_differ(graph)) ? kInputsChanged : obstacle_;
+}
 
-  graph.keep(index);
-  if (++record.recoveries == kRecoveriesBeforeKeepingAll) {
-    for (const model::Operator& op : graph.source().operators) {
-      for (const int output : op.outputs) graph.keep(output);
+const Tensor& Engine::recover(Subgraph& graph, int index) {
+  Intermediates& intermediates = records_[graph.index()].intermediates;
+  if (intermediates.find(index) == nullptr || !intermediates.remembers()) {
+    const std::string name = describe(graph.tensor(index));
+    const auto refuse = [&](std::string_view cause) {
+      reject("Intermediate ", name, " has no value: ", cause,
+             ". Pass experimental_preserve_all_tensors=True to keep every tensor of each invoke()");
+    };
+    if (!is_computed(graph.source(), index)) reject("Tensor data is null: no node computes ", name);
+    if (const std::string_view cause = obstacle(graph); !cause.empty()) refuse(cause);
+    host_.log(text("Computing intermediate ", name, " again, as each read after an invoke will"));
+    try {
+      host_.run_long([&] { intermediates.add(graph, index); });
+    } catch (const UnsupportedError&) {
+      refuse("it lies inside a delegate's partition, and no builtin kernel can compute it");
     }
   }
-  // Another plan may round differently, and the caller may have written to the outputs, so they are put back.
-  struct Saved {
-    int index;
-    Shape shape;
-    Buffer bytes;
-  };
-  std::vector<Saved> outputs;
-  for (const int output : graph.source().outputs) {
-    const Tensor& kept = graph.tensor(output);
-    if (owns_memory(kept)) outputs.push_back({output, kept.shape, Buffer(kept.data, kept.bytes)});
-  }
-  host_.run_long([&] { graph.replan(); });
-  plan_changed(graph);
-  invoke(graph);
-  for (const Saved& saved : outputs) {
-    Tensor& output = graph.tensor(saved.index);
-    output.resize(saved.shape, saved.bytes.size());
-    std::copy_n(saved.bytes.data(), saved.bytes.size(), output.data);
-  }
-  FL_CHECK(owns_memory(graph.tensor(index)) || graph.tensor(index).constant, "Could not keep ", name);
+  compute_intermediates(graph);
+  return *intermediates.find(index);
+}
+
+void Engine::compute_intermediates(const Subgraph& graph) {
+  protect_views(graph, true, [&] { host_.run_long([&] { records_[graph.index()].intermediates.compute(); }); });
 }
 
 }  // namespace fastlite::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 
@@ -17,6 +18,8 @@ class Value {
   virtual bool has_shape(const Shape& shape) const = 0;
   virtual Shape shape() const = 0;
   virtual std::span<std::byte> memory() const = 0;
+  // The same, kept alive.
+  virtual std::shared_ptr<const std::byte> share() const = 0;
   virtual bool is_writable() const = 0;
   // The tensor has memory, and the array's type and shape.
   virtual void copy_to(Tensor& tensor) const = 0;

@@ -8,7 +8,7 @@ from fastlite.graph import Graph, Node, Partition
 from fastlite.plugins import CustomOp
 
 _Details: TypeAlias = dict[str, Any]
-Layout: TypeAlias = tuple[str, str, tuple[int, ...], type[Any], int]  # name, type, shape, scalar class, bytes
+Layout: TypeAlias = tuple[str, str, tuple[int, ...], int]  # name, type, shape, bytes
 Snapshot: TypeAlias = tuple[list[Any], dict[str, NDArray[Any]]]
 
 class ResizeError(ValueError, RuntimeError): ...
@@ -29,7 +29,7 @@ def signature_function(
 
 # buffers.cc
 def tensor_layout(interpreter: InterpreterBase, subgraph: int, index: int, /) -> Layout: ...
-def lendable_bytes(size: int, /) -> NDArray[Any]: ...
+def lendable_array(interpreter: InterpreterBase, subgraph: int, index: int, /) -> NDArray[Any]: ...
 def run_on_buffers(
     interpreter: InterpreterBase,
     subgraph: int,

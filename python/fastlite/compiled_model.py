@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastlite import _core
@@ -279,7 +278,7 @@ class CompiledModel:
     def _details(self, side: _Side) -> dict[str, Any]:
         details = {}
         for position, key in enumerate(side.names):
-            name, type_name, shape, _, _ = self._layout(side, position)
+            name, type_name, shape, _ = self._layout(side, position)
             details[key] = {"name": name, "index": side.tensors[position], "dtype": type_name, "shape": list(shape)}
         return details
 
@@ -287,12 +286,8 @@ class CompiledModel:
         return {"buffer_size": self._layout(side, position)[-1], "supported_types": [_HOST_MEMORY]}
 
     def _create(self, side: _Side, position: int) -> TensorBuffer:
-        name, type_name, shape, scalar, size = self._layout(side, position)
-        if type_name in ("string", "resource", "variant"):
-            raise CompiledModelError(f"A buffer cannot hold {name!r}, of type {type_name}; use an Interpreter")
-        flat = _core.lendable_bytes(size).view(scalar)
-        # Integers under 8 bits stay packed.
-        buffer = TensorBuffer(flat.reshape(shape) if flat.size == math.prod(shape) else flat)
+        _, type_name, shape, _ = self._layout(side, position)
+        buffer = TensorBuffer(_core.lendable_array(self._interpreter, side.subgraph, side.tensors[position]))
         buffer._type, buffer._shape = type_name, list(shape)
         return buffer
 

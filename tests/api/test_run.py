@@ -6,6 +6,7 @@ import pytest
 import fastlite
 from api import models
 from api.models import allocated
+from fastlite.builder import ModelBuilder
 
 A = np.array([[5, 7, 9]], np.float32)
 B = np.array([[1, 2, 3]], np.float32)
@@ -63,6 +64,31 @@ def test_refused_shapes_leave_shapes_and_state_as_they_were():
     interpreter.invoke()
     twin.invoke()
     np.testing.assert_array_equal(interpreter.run(SAMPLES[1]), twin.run(SAMPLES[1]))
+
+
+def sequence_model():
+    model = ModelBuilder()
+    x = model.input((1, 4, 1))
+    operands = [x, *(model.constant(np.ones(shape, np.float32)) for shape in ((1, 1), (1, 1), (1,)))]
+    y = model.op("UNIDIRECTIONAL_SEQUENCE_RNN", [*operands, model.tensor((1, 1), is_variable=True)], model.tensor())
+    model.signature("serve", {"x": x}, {"y": y})
+    return model.build(y)
+
+
+def test_a_shorter_chunk_keeps_the_state_in_run_but_not_in_the_calls_of_litert():
+    def last_step(interpreter, call):
+        interpreter.run(np.zeros((1, 4, 1), np.float32))
+        return call(np.zeros((1, 2, 1), np.float32)).ravel()[-1]
+
+    def three_calls(x):
+        third.resize_tensor_input(0, x.shape)
+        third.allocate_tensors()
+        return third.run(x)[0]
+
+    first, second, third = (allocated(sequence_model()) for _ in range(3))
+    assert last_step(first, lambda x: first.run(x)[0]) == 6
+    assert last_step(second, lambda x: second.get_signature_runner()(x=x)["y"]) == 2
+    assert last_step(third, three_calls) == 2
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -9,6 +9,7 @@ import pytest
 import fastlite
 from api import models
 from api.models import HIDDEN, allocated, hidden_of
+from fastlite.builder import ModelBuilder
 
 X = np.array([[1, -2, 3, 0.5]], np.float32)
 ADVICE = "experimental_preserve_all_tensors"
@@ -23,7 +24,7 @@ def assert_hidden(interpreter, x):
     np.testing.assert_allclose(interpreter.get_tensor(HIDDEN), hidden_of(x), atol=1e-5)
 
 
-def test_an_intermediate_is_computed_again_once(mlp, caplog):
+def test_an_intermediate_is_planned_for_once(mlp, caplog):
     caplog.set_level(logging.INFO, "fastlite")
     for batch in [1, 1, 3, 1, 3]:
         x = np.tile(X, (batch, 1)) * len(caplog.records) + batch
@@ -121,6 +122,45 @@ def test_a_view_outlives_a_resize_and_its_interpreter():
     gc.collect()
     assert view.shape == (300, 300)
     assert (view == 3).all()
+
+
+@pytest.mark.parametrize("index", [0, HIDDEN, 4])
+@pytest.mark.parametrize("batch", [1, 5])
+def test_a_view_follows_its_tensor_until_the_shape_changes(mlp, index, batch):
+    mlp.run(np.tile(X, (3, 1)))
+    view = mlp.tensor(index)()
+    mlp.run(np.tile(2 * X, (3, 1)))
+    last = view.copy()
+    mlp.modify_graph_with_delegate(fastlite.XNNPackDelegate())
+    mlp.invoke()
+    np.testing.assert_allclose(last, mlp.get_tensor(index), atol=1e-5)
+    assert np.shares_memory(view, mlp.tensor(index)())
+    assert view.flags.writeable
+    last = view.copy()
+    for rows in (batch, 3):
+        mlp.run(np.tile(3 * X, (rows, 1)))
+        assert mlp.tensor(index)().shape[0] == rows
+        assert mlp.tensor(index)().flags.writeable
+        np.testing.assert_array_equal(view, last)
+        with pytest.raises(ValueError, match="read-only"):
+            view.fill(0)
+
+
+def test_a_view_follows_only_the_tensors_that_keep_their_shapes():
+    interpreter = allocated(models.two_inputs())
+    a, b = interpreter.tensor(0)(), interpreter.tensor(1)()
+    interpreter.run(np.ones((2, 3), np.float32), np.full((1, 3), 5, np.float32))
+    assert (a.flags.writeable, a.tolist(), b.flags.writeable, b.tolist()) == (False, [[0] * 3], True, [[5] * 3])
+
+
+def test_a_view_of_an_output_whose_size_depends_on_the_data():
+    model = ModelBuilder()
+    interpreter = allocated(model.build(model.op("WHERE", [model.input((3,), "bool")], model.tensor((1, 1), "int64"))))
+    interpreter.run([True, True, False])
+    view = interpreter.tensor(1)()
+    for marks, writable in (([True, False, True], True), ([False, True, False], False), ([False, True, True], False)):
+        interpreter.run(marks)
+        assert (view.tolist(), view.flags.writeable) == ([[0], [2]], writable)
 
 
 def test_constants_and_intermediates_cannot_be_written(mlp):

@@ -143,9 +143,14 @@ def test_an_output_may_be_behind_a_buffer_handle(start, log):
     assert log.take()[-3:] == ["free", "free_handle 5", "destroy"]
 
 
-def test_a_tensor_between_kernels_can_be_read(start):
+def test_a_tensor_between_kernels_can_be_read_if_preserved(start, library):
     interpreter = start(chain(5, 7))
     result(interpreter)
+    assert_array_equal(interpreter.get_tensor(2), X + 12)
+    with pytest.raises(ValueError, match="preserve_all"):
+        interpreter.get_tensor(1)
+    options = {"experimental_delegates": [fastlite.load_delegate(library)], "experimental_preserve_all_tensors": True}
+    result(interpreter := fastlite.Interpreter(model_content=chain(5, 7), **options))
     assert_array_equal(interpreter.get_tensor(1), X + 5)
 
 

@@ -16,15 +16,18 @@ def sandwich(name="Twice", **options):
     return model.build(model.op("NEG", [y], model.tensor((4,))))
 
 
-def loop(name):
-    """Applies the operator until the first element reaches 100."""
+def loop(name, then=()):
+    """Applies the operator until the first element reaches 100, and then each of the others once."""
     model = ModelBuilder()
     condition, body = model.subgraph(), model.subgraph()
     first = condition.op("GATHER", [condition.input((4,)), condition.constant(0)], condition.tensor())
     condition.outputs = [condition.op("LESS", [first, condition.constant(100.0)], condition.tensor((), "bool"))]
     body.outputs = [body.op(name, [body.input((4,))], body.tensor((4,)))]
     indices = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
-    return model.build(model.op("WHILE", [model.input((4,))], model.tensor((4,)), **indices))
+    result = model.op("WHILE", [model.input((4,))], model.tensor((4,)), **indices)
+    for other in then:
+        result = model.op(other, [result], model.tensor((4,)))
+    return model.build(result)
 
 
 def twice(x):
