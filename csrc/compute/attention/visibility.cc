@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "compute/attention/attention.h"
 
 #define HWY_TARGET_INCLUDE "compute/attention/visibility.cc"
@@ -9,28 +7,42 @@
 
 FL_SIMD_BEGIN
 
-void find_visibility(const AttentionForm& form, const AttentionTile& tile, Visibility* blocks) {
-  ptrdiff_t masks[4 * kLanes + kFewRows];
-  size_t count = 0;
-  for (const AttentionRow& row : tile.rows) {
-    if (count == 0 || masks[count - 1] != row.mask) masks[count++] = row.mask;
+namespace {
+
+// Of one row's block.
+template <bool kWhole>
+HWY_INLINE Visibility visibility_of(const AttentionForm& form, const void* mask, ptrdiff_t first, int keys) {
+  auto shows = hn::MaskFalse(kF32);
+  auto changes = shows;
+  FL_UNROLL for (int key = 0; key < kMaskBlock; key += kLanes) {
+    if (!kWhole && key >= keys) break;
+    const F32 values = load_mask(form, mask, first + key);
+    const auto present = hn::FirstN(kF32, kWhole ? kLanes : keys - key);
+    shows = hn::Or(shows, hn::AndNot(values <= math::splat(kHidingMask), present));
+    changes = hn::Or(changes, hn::AndNot(values == hn::Zero(kF32), present));
   }
-  for (int first = 0; first < form.positions; first += kMaskBlock) {
-    bool hidden = true;
-    bool clear = true;
-    for (int key = first; key < std::min(first + kMaskBlock, form.positions); key += kLanes) {
-      auto hides = hn::FirstN(kF32, kLanes);
-      auto shows = hides;
-      for (const ptrdiff_t row : std::span(masks, count)) {
-        const F32 mask = load_mask(form, tile.mask, row + key);
-        hides = hn::And(hides, mask <= math::splat(kHidingMask));
-        shows = hn::And(shows, mask == hn::Zero(kF32));
-      }
-      const auto present = hn::FirstN(kF32, form.positions - key);
-      hidden = hidden && hn::AllFalse(kF32, hn::AndNot(hides, present));
-      clear = clear && hn::AllFalse(kF32, hn::AndNot(shows, present));
-    }
-    *blocks++ = hidden ? Visibility::kHidden : clear ? Visibility::kClear : Visibility::kMixed;
+  return hn::AllFalse(kF32, shows)     ? Visibility::kHidden
+         : hn::AllFalse(kF32, changes) ? Visibility::kClear
+                                       : Visibility::kMixed;
+}
+
+}  // namespace
+
+// A row at a time, since the mask has usually left the caches.
+void find_visibility(const AttentionForm& shared_form, const AttentionTile& tile, Visibility* blocks) {
+  const AttentionForm form = shared_form;
+  const void* mask = tile.mask;
+  const int whole = form.positions / kMaskBlock;
+  const int rest = form.positions % kMaskBlock;
+  for (size_t r = 0; r < tile.rows.size(); ++r) {
+    ptrdiff_t first = tile.rows[r].mask;
+    if (r > 0 && first == tile.rows[r - 1].mask) continue;
+    const auto merge = [&](int block, Visibility own) {
+      blocks[block] = r == 0 || blocks[block] == own ? own : Visibility::kMixed;
+    };
+    for (int block = 0; block < whole; ++block, first += kMaskBlock)
+      merge(block, visibility_of<true>(form, mask, first, kMaskBlock));
+    if (rest > 0) merge(whole, visibility_of<false>(form, mask, first, rest));
   }
 }
 
