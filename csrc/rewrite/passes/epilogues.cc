@@ -39,10 +39,16 @@ class Tail {
   }
 
  private:
+  // Converters drop leading axes of one before a fully connected layer, and let a sum bring them back.
+  bool is_alike(const Shape& shape) const {
+    const bool gains_axes = op_.as<ir::FullyConnected>() != nullptr && shape.rank() == 3 && result_->shape.rank() == 2;
+    return shape == (gains_axes ? result_->shape.padded_to(3) : result_->shape);
+  }
+
   // The one stage that needs the result, if it keeps the shape and the type.
   Stage* next() const {
     Stage* reader = graph_.only_reader(*result_);
-    const bool alike = reader != nullptr && reader->outputs.size() == 1 && reader->output().shape == result_->shape &&
+    const bool alike = reader != nullptr && reader->outputs.size() == 1 && is_alike(reader->output().shape) &&
                        reader->output().type == result_->type;
     return alike ? reader : nullptr;
   }
@@ -112,7 +118,7 @@ class Tail {
     const ir::Binary* sum = next_sum();
     if (sum == nullptr) return false;
     addend_ = &other_input(*next(), *result_);
-    if (addend_ == result_ || addend_->shape != result_->shape || addend_->shape.rank() == 0) return false;
+    if (addend_ == result_ || !is_alike(addend_->shape) || addend_->shape.rank() == 0) return false;
     fusion_.residual = is_8bit(addend_->type) ? addend_ : without_channel_padding(*addend_);
     fusion_.sum_clamp = sum->clamp;
     take(next());
