@@ -3,13 +3,18 @@
 import numpy as np
 import pytest
 
+from fastlite import _core
 from fastlite.builder import ModelBuilder
 from support import Case, Const, Input, Output, noise, one_op, run
-from support.kernels import forced
+from support.kernels import forced, python_under
 
 # Rows, depth and channels. They leave every remainder of a tile, a panel and a piece, and the last makes two bands.
 SHAPES = [(1, 32, 19), (1, 160, 150), (2, 96, 64), (3, 64, 17), (5, 32, 70), (8, 224, 33), (13, 96, 129), (200, 32, 20)]
-pytestmark = pytest.mark.parametrize("shape", SHAPES)
+
+
+@pytest.fixture(params=SHAPES)
+def shape(request):
+    return request.param
 
 
 def stored_weights(model, rng, shape, dtype, block=0, centred=True):
@@ -46,6 +51,30 @@ def test_hybrid_blocks(shape, dtype, block):
     tensor, weights = stored_weights(model, rng, (channels, depth), dtype, block)
     output = model.op("FULLY_CONNECTED", [model.input(values.shape), tensor, model.constant(bias)], model.tensor())
     assert_exact_sums("matrix/blocks", Case(model.build(output), [values]), values, weights, bias)
+
+
+def assert_exact_extremes():
+    """Some kernels sum narrow weights in 16 bits, which these fill."""
+    for dtype, lowest in (("int4", -8), ("int2", -2)):
+        values, weights = np.full((7, 176), 127, "float32"), np.full((40, 176), lowest, "int8")
+        values[:, -1], weights[::2] = -128, -lowest - 1
+        case = one_op(
+            "FULLY_CONNECTED", [values, Const(weights, dtype=dtype, scale=1), None], asymmetric_quantize_inputs=True
+        )
+        assert_exact_sums("matrix/blocks", case, values, np.float64(weights), 0)
+
+
+@pytest.mark.parametrize("isa", _core.available_isas())
+def test_blocks_on_each_instruction_set(isa):
+    script = """
+from ops.test_matrix_forms import *
+assert_exact_extremes()
+test_integer_blocks((7, 176, 70))
+for form in ("int2", 16), ("int4", 32), ("int4", 0), ("int8", 32):
+    test_hybrid_blocks((7, 224, 70), *form)
+"""
+    reply = python_under(isa, script)
+    assert reply.returncode == 0, reply.stderr.decode()
 
 
 def test_integer_blocks(shape):

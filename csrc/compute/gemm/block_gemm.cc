@@ -12,6 +12,30 @@
 FL_SIMD_BEGIN
 namespace {
 
+// Where x86 has no dot instruction, narrow weights can take its product of bytes, which would saturate for whole ones.
+struct ShortDot {
+  // So many words of weights keep the sums within 16 bits.
+  static constexpr int kMostWords = 4;
+
+  template <int kBits>
+  static HWY_INLINE I32 unpack(I32 words, int place) {
+    const I8 values = kBits == 4 ? hn::Dup128VecFromValues(kI8, 0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1)
+                                 : hn::Dup128VecFromValues(kI8, 0, 1, -2, -1, 0, 1, -2, -1, 0, 1, -2, -1, 0, 1, -2, -1);
+    return hn::TableLookupBytes(values, hn::ShiftRightSame(words, place * kBits) & hn::Set(kI32, 0x0F0F0F0F));
+  }
+
+  static HWY_INLINE I32 quads(I32 sums, I32 activations, I32 weights) {
+    const I16 pairs = hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, activations), hn::BitCast(kI8, weights));
+    return in_register(hn::BitCast(kI32, hn::BitCast(kI16, sums) + pairs));
+  }
+
+  // What the other dots get from lifted weights.
+  template <int kBits>
+  static HWY_INLINE I32 lift_sums(I32 sums) {
+    return hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, sums), hn::Set(kI16, 1 << (8 - kBits)));
+  }
+};
+
 // One weight of each byte, moved to the byte's top, which extends its sign for nothing.
 template <int kBits>
 HWY_INLINE I32 lift_weights(I32 words, int place) {
@@ -49,41 +73,50 @@ HWY_INLINE void add_place(I32 (&sums)[kVectors], const std::byte* inputs, const 
 template <typename Dot, int kBits, int kRows, int kVectors>
 HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
   constexpr int kPlaces = 8 / kBits;
+  constexpr bool kShort = std::is_same_v<Dot, ShortDot>;
   // One row alone would wait for its sums, so alternate places go to a second set. ARM's dots forward them sooner.
-  constexpr int kSets = kRows == 1 && kPlaces > 1 && HWY_ARCH_X86 ? 2 : 1;
+  constexpr int kSets = kRows == 1 && kPlaces > 1 && HWY_ARCH_X86 && !kShort ? 2 : 1;
   const int words = gemm.block_words();
   const auto* weights = reinterpret_cast<const int32_t*>(gemm.weights) + lane;
   float* totals = static_cast<float*>(gemm.totals) + row * kPanelLanes + lane;
   for (ptrdiff_t block = 0; block < gemm.blocks; ++block) {
     const std::byte* input = gemm.input + row * gemm.row_bytes + block * gemm.block_size;
-    I32 sums[kRows * kSets][kVectors];
-    FL_UNROLL for (auto& own : sums) { FL_UNROLL for (I32& sum : own) sum = hn::Zero(kI32); }
     if (row == 0) fetch_scales(gemm, block);
-    for (int word = 0; word < words; ++word, weights += kPanelLanes, input += 4 * kPlaces) {
-      if (row == 0) fetch_ahead<kVectors>(weights);
-      FL_UNROLL for (int place = 0; place < kPlaces; ++place) {
-        I32 columns[kVectors];
-        FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          columns[v] = lift_weights<kBits>(hn::Load(kI32, weights + v * kLanes), place);
-        }
-        FL_UNROLL for (int r = 0; r < kRows; ++r) {
-          add_place<Dot, kPlaces>(sums[r + place % kSets], input + r * gemm.row_bytes, columns, place);
+    for (int word = 0; word < words;) {
+      I32 sums[kRows * kSets][kVectors];
+      FL_UNROLL for (auto& own : sums) { FL_UNROLL for (I32& sum : own) sum = hn::Zero(kI32); }
+      for (const int end = kShort ? HWY_MIN(word + ShortDot::kMostWords, words) : words; word < end;
+           ++word, weights += kPanelLanes, input += 4 * kPlaces) {
+        if (row == 0) fetch_ahead<kVectors>(weights);
+        FL_UNROLL for (int place = 0; place < kPlaces; ++place) {
+          I32 columns[kVectors];
+          FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+            const I32 stored = hn::Load(kI32, weights + v * kLanes);
+            columns[v] = kShort ? ShortDot::unpack<kBits>(stored, place) : lift_weights<kBits>(stored, place);
+          }
+          FL_UNROLL for (int r = 0; r < kRows; ++r) {
+            add_place<Dot, kPlaces>(sums[r + place % kSets], input + r * gemm.row_bytes, columns, place);
+          }
         }
       }
-    }
-    FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      if constexpr (kSets == 2) sums[0][v] += sums[1][v];
-      if (gemm.scales == nullptr) {
-        FL_UNROLL for (int r = 0; r < kRows; ++r) {
-          hn::Store(hn::BitCast(kF32, hn::ShiftRight<8 - kBits>(sums[r][v])), kF32,
-                    totals + r * kPanelLanes + v * kLanes);
+      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        if constexpr (kSets == 2) sums[0][v] += sums[1][v];
+        if constexpr (kShort) {
+          FL_UNROLL for (auto& own : sums) own[v] = ShortDot::lift_sums<kBits>(own[v]);
         }
-        continue;
-      }
-      const F32 scale = load_scales(gemm, block * kPanelLanes + lane + v * kLanes);
-      FL_UNROLL for (int r = 0; r < kRows; ++r) {
-        float* total = totals + r * kPanelLanes + v * kLanes;
-        hn::Store(hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), scale, hn::Load(kF32, total)), kF32, total);
+        if (gemm.scales == nullptr) {
+          FL_UNROLL for (int r = 0; r < kRows; ++r) {
+            float* total = totals + r * kPanelLanes + v * kLanes;
+            const I32 sum = hn::BitCast(kI32, hn::Load(kF32, total)) + hn::ShiftRight<8 - kBits>(sums[r][v]);
+            hn::Store(hn::BitCast(kF32, sum), kF32, total);
+          }
+          continue;
+        }
+        const F32 scale = load_scales(gemm, block * kPanelLanes + lane + v * kLanes);
+        FL_UNROLL for (int r = 0; r < kRows; ++r) {
+          float* total = totals + r * kPanelLanes + v * kLanes;
+          hn::Store(hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), scale, hn::Load(kF32, total)), kF32, total);
+        }
       }
     }
   }
@@ -91,7 +124,7 @@ HWY_NOINLINE void multiply_block_tile(const BlockGemm gemm, int row, int lane) {
 
 template <typename Dot, int kBits>
 void multiply_block_rows(const BlockGemm& gemm) {
-  constexpr bool kHasRoom = kRegisters == 32 && !std::is_same_v<Dot, PortableDot>;
+  constexpr bool kHasRoom = kRegisters == 32 && std::is_same_v<Dot, NativeDot>;
   // ARM keeps each row's inputs in a register too.
   constexpr int kRows = kHasRoom && HWY_ARCH_X86 ? 6 : 4;
   constexpr int kVectors = kHasRoom ? kBlockPanelVectors : kBlockPanelVectors / 2;
@@ -106,10 +139,10 @@ void multiply_block_rows(const BlockGemm& gemm) {
   if (row < gemm.rows) multiply_block_tile<Dot, kBits, 1, kBlockPanelVectors>(gemm, row, 0);
 }
 
-template <typename Dot>
+template <typename Dot, typename NarrowDot = Dot>
 void multiply_blocks_with(const BlockGemm& gemm) {
-  if (gemm.bits == 2) return multiply_block_rows<Dot, 2>(gemm);
-  gemm.bits == 4 ? multiply_block_rows<Dot, 4>(gemm) : multiply_block_rows<Dot, 8>(gemm);
+  if (gemm.bits == 2) return multiply_block_rows<NarrowDot, 2>(gemm);
+  gemm.bits == 4 ? multiply_block_rows<NarrowDot, 4>(gemm) : multiply_block_rows<Dot, 8>(gemm);
 }
 
 // Exchanges the bits of `mask` with those that lie kDistance above them.
@@ -132,7 +165,8 @@ void deal_weights(std::byte* words, size_t bytes, int bits) {
 }
 
 void multiply_blocks(const BlockGemm& gemm) {
-  cpu().byte_dot ? multiply_blocks_with<NativeDot>(gemm) : multiply_blocks_with<PortableDot>(gemm);
+  using NarrowDot = std::conditional_t<HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3, ShortDot, PortableDot>;
+  cpu().byte_dot ? multiply_blocks_with<NativeDot>(gemm) : multiply_blocks_with<PortableDot, NarrowDot>(gemm);
 }
 
 void dequantize_totals(const BlockGemm& gemm, const DynamicQuantization* rows, const float* sums, const float* bias) {
