@@ -226,7 +226,9 @@ class Matcher {
     for (const Tensor* passed : output.passed) stages_.push_back(graph_.only_reader(*passed));
     ir::Op op{attention_, {}, {output.tensor}};
     for (size_t i = 0; i < Operand::kOutput; ++i) op.inputs.push_back(views_[i].tensor);
-    Stage& fused = graph_.replace(stages_, Stage(std::move(op)));
+    Stage stage(std::move(op));
+    stage.name = "ATTENTION";
+    Stage& fused = graph_.replace(stages_, std::move(stage));
     for (size_t i = 0; i < Operand::kOutput; ++i) {
       for (const Tensor* passed : views_[i].passed) graph_.absorb_if_unread(*passed, fused);
     }

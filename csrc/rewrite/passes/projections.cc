@@ -63,10 +63,13 @@ void replace(Graph& graph, const std::vector<Stage*>& stages, steps::gemm::Proje
     layer.op.inputs.resize(3);
     inputs.insert(inputs.end(), {layer.op.inputs[1], layer.op.inputs[2], layer.fusion.residual});
   }
+  const bool gated = projections.gate.has_value();
   const auto build = [projections = std::move(projections)](const steps::Setup& setup) {
     return steps::gemm::compile_projections(projections, setup);
   };
-  graph.replace(stages, Stage(std::move(inputs), std::move(outputs), build));
+  Stage stage(std::move(inputs), std::move(outputs), build);
+  if (stages.size() > 1) stage.name = gated ? "GATED_PROJECTIONS" : "PROJECTIONS";
+  graph.replace(stages, std::move(stage));
 }
 
 struct Activation {
