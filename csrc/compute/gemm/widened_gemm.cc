@@ -38,7 +38,36 @@ HWY_INLINE F32 zero_point_at(const BlockGemm& gemm, ptrdiff_t index) {
   return gemm.zero_points != nullptr ? hn::LoadU(kF32, gemm.zero_points + index) : hn::Zero(kF32);
 }
 
-template <int kBits, bool kCenters, int kRows>
+// Widens one vector of a block's weights after another, less their zero points.
+template <int kBits, bool kCenters>
+struct Converter {
+  F32 zero_point;
+
+  HWY_INLINE F32 operator()(I32 words, int index) const {
+    return kCenters ? widen<kBits>(words, index) - zero_point : widen<kBits>(words, index);
+  }
+};
+
+#if HWY_ARCH_ARM_A64
+// A Cortex-A76 converts integers at a quarter of the rate at which it adds. So a weight is made unsigned, and put in
+// the lowest byte of 2^23, where it counts in ones. Cores without a dot instruction are too slow at inserting bytes.
+template <int kBits>
+struct Inserter {
+  F32 zero_point;
+  F32 origin = zero_point + math::splat(0x1p23F + (1 << (kBits - 1)));
+  U8 carrier = hn::BitCast(kU8, math::splat(0x1p23F));
+
+  HWY_INLINE F32 operator()(I32 words, int index) {
+    U8 bytes = hn::BitCast(kU8, words) ^ hn::Set(kU8, kBits == 8 ? 0x80 : 0x88);
+    if constexpr (kBits == 4) bytes = index < 4 ? bytes & hn::Set(kU8, 0x0F) : hn::ShiftRight<4>(bytes);
+    const U32 places = hn::Dup128VecFromValues(kU32, 0, 4, 8, 12) + hn::Set(kU32, 0xFFFFFF00 + index % 4);
+    carrier.raw = vqtbx1q_u8(carrier.raw, bytes.raw, hn::BitCast(kU8, places).raw);
+    return hn::BitCast(kF32, carrier) - origin;
+  }
+};
+#endif
+
+template <int kBits, typename Widener, int kRows>
 HWY_NOINLINE void multiply_in_registers(const BlockGemm gemm, int row) {
   constexpr int kPerWord = 32 / kBits;
   // One row alone would wait for its sums, so alternate inputs go to a second set.
@@ -49,9 +78,10 @@ HWY_NOINLINE void multiply_in_registers(const BlockGemm gemm, int row) {
   const ptrdiff_t input_row = gemm.row_bytes / ptrdiff_t{sizeof(float)};
   float* totals = static_cast<float*>(gemm.totals) + row * kPanelLanes;
   for (ptrdiff_t block = 0; block < gemm.blocks; ++block) {
-    F32 sums[kRows * kSets][kVectors], zero_points[kVectors];
+    F32 sums[kRows * kSets][kVectors];
+    Widener wideners[kVectors]{};
     FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      zero_points[v] = zero_point_at(gemm, block * kPanelLanes + v * kLanes);
+      wideners[v] = {zero_point_at(gemm, block * kPanelLanes + v * kLanes)};
       FL_UNROLL for (auto& own : sums) own[v] = hn::Zero(kF32);
     }
     fetch_scales(gemm, block);
@@ -59,8 +89,7 @@ HWY_NOINLINE void multiply_in_registers(const BlockGemm gemm, int row) {
       fetch_ahead<kVectors>(weights);
       FL_UNROLL for (int i = 0; i < kPerWord; ++i) {
         FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          F32 column = widen<kBits>(hn::Load(kI32, weights + v * kLanes), i);
-          if constexpr (kCenters) column -= zero_points[v];
+          const F32 column = wideners[v](hn::Load(kI32, weights + v * kLanes), i);
           FL_UNROLL for (int r = 0; r < kRows; ++r) {
             F32& sum = sums[r + i % kSets][v];
             sum = hn::MulAdd(hn::Set(kF32, input[r * input_row + i]), column, sum);
@@ -79,11 +108,11 @@ HWY_NOINLINE void multiply_in_registers(const BlockGemm gemm, int row) {
   }
 }
 
-template <int kBits, bool kCenters>
+template <int kBits, typename Widener>
 void multiply_few_rows(const BlockGemm& gemm) {
   int row = 0;
-  for (; row + 2 <= gemm.rows; row += 2) multiply_in_registers<kBits, kCenters, 2>(gemm, row);
-  if (row < gemm.rows) multiply_in_registers<kBits, kCenters, 1>(gemm, row);
+  for (; row + 2 <= gemm.rows; row += 2) multiply_in_registers<kBits, Widener, 2>(gemm, row);
+  if (row < gemm.rows) multiply_in_registers<kBits, Widener, 1>(gemm, row);
 }
 
 template <int kBits>
@@ -124,9 +153,12 @@ template <int kBits>
 void multiply_rows(const BlockGemm& gemm) {
   if (gemm.rows > kMostRowsInRegisters) return multiply_many_rows<kBits>(gemm);
   if constexpr (kBits < 16) {
-    if (gemm.zero_points != nullptr) return multiply_few_rows<kBits, true>(gemm);
+#if HWY_ARCH_ARM_A64
+    if (cpu().byte_dot) return multiply_few_rows<kBits, Inserter<kBits>>(gemm);
+#endif
+    if (gemm.zero_points != nullptr) return multiply_few_rows<kBits, Converter<kBits, true>>(gemm);
   }
-  multiply_few_rows<kBits, false>(gemm);
+  multiply_few_rows<kBits, Converter<kBits, false>>(gemm);
 }
 
 }  // namespace
