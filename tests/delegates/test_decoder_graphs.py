@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import noise, run
-from support.formula import Formula, step_count
+from support import check, noise, run
+from support.formula import Formula, step_count, step_names
 from support.strategies import rngs
 
 HEADS_FIRST = (0, 2, 1, 3)
@@ -101,3 +101,13 @@ def test_gated_mlp(dtype, gate, rows):
     case = f.case(f("MUL", activate(f, dense(f, rng, x, 104, 709, dtype)), dense(f, rng, x, 104, 709, dtype)))
     gates, others = layers_apart(values, (709, 709), dtype)
     assert_fused(case, [exact(gates) * others])
+
+
+def test_large_projections_for_many_layers_wait_for_their_readers():
+    f, rng = Formula(), np.random.default_rng(1)
+    x, state = f.input(noise(rng, (1, 4100, 16))), f.input(noise(rng, (1, 1, 512)))
+    for memory in [dense(f, rng, x, 16, 512, "float32") for _ in range(4)]:
+        state = dense(f, rng, f("MAXIMUM", state, f("REDUCE_MAX", memory, [1], keep_dims=True)), 512, 512, "float32")
+    case = f.case(state)
+    assert step_names(case) == ["FULLY_CONNECTED", "REDUCE_MAX", "MAXIMUM", "FULLY_CONNECTED"] * 4
+    check(case, backends=("fused",))

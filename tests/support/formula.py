@@ -25,7 +25,11 @@ class Formula:
         return Case(self.model.build(*outputs), self.feeds)
 
 
-def step_count(case):
+def step_names(case):
     loaded = interpreter(case.model, "fused")
     outputs_of(loaded, case.inputs)
-    return sum(event[0] != "DELEGATE" for event in _core.profile(loaded, loaded.invoke))
+    return [event[0] for event in _core.profile(loaded, loaded.invoke) if event[0] != "DELEGATE"]
+
+
+def step_count(case):
+    return len(step_names(case))

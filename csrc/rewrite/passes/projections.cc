@@ -114,6 +114,19 @@ void fuse_gate(Graph& graph, Stage& product, bool streams) {
   }
 }
 
+// A decoder's cross attention projects one input for all its layers, and converters put those first. Their results
+// would leave the caches, so each waits for its reader.
+void delay_far_projections(Graph& graph) {
+  constexpr size_t kMostTogether = 3;  // queries, keys and values
+  graph.visit([&](Stage& stage) {
+    if (!layer_of(&stage) || bytes_of(stage.output()) < compute::cpu().l2_bytes / 2) return;
+    const Stage* reader = graph.only_reader(stage.output());
+    if (reader != nullptr && graph.readers(stage.input()).size() > kMostTogether) {
+      stage.position = reader->position;
+    }
+  });
+}
+
 // Only layers that run one after another are joined, so that no output waits long for its readers.
 void fuse_siblings(Graph& graph, bool streams) {
   std::vector<Stage*> stages;
@@ -127,13 +140,13 @@ void fuse_siblings(Graph& graph, bool streams) {
     stages.clear();
     layers.clear();
   };
-  graph.visit([&](Stage& stage) {
-    std::optional<Layer> layer = layer_of(&stage);
-    if (!layer) return;
+  for (Stage* stage : graph.sorted()) {
+    std::optional<Layer> layer = layer_of(stage);
+    if (!layer) continue;
     if (!layers.empty() && !can_share_input(layers[0], *layer)) finish_group();
-    stages.push_back(&stage);
+    stages.push_back(stage);
     layers.push_back(std::move(*layer));
-  });
+  }
   finish_group();
 }
 
@@ -147,6 +160,7 @@ void fuse_projections(Graph& graph) {
   if (weight_bytes == 0) return;
   const bool streams = weight_bytes > 4 * compute::cpu().l2_bytes;
   graph.visit([&](Stage& stage) { fuse_gate(graph, stage, streams); });
+  delay_far_projections(graph);
   fuse_siblings(graph, streams);
 }
 
