@@ -5,13 +5,15 @@
 #include <string_view>
 #include <vector>
 
+#include "base/shared_array.h"
+
 namespace fastlite {
 
 // real = scale * (stored - zero_point).
 struct Quantization {
   // Empty, one for the tensor, one for each index along `axis`, or one for each block (in row-major order).
-  std::vector<float> scales;
-  std::vector<int32_t> zero_points;  // as many as scales
+  SharedArray<float> scales;
+  SharedArray<int32_t> zero_points;  // as many as scales
   int axis = 0;
   int block_size = 0;  // when not 0, this many consecutive elements of the last axis share a scale
   // The file gave a block's size along every axis. Blocks of any such shape are cut into those of `block_size`.

@@ -6,7 +6,7 @@ namespace fastlite::ir {
 namespace {
 
 template <typename T>
-size_t hash_of(const std::vector<T>& values) {
+size_t hash_of(const SharedArray<T>& values) {
   return std::hash<std::string_view>{}({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
 }
 

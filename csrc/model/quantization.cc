@@ -147,15 +147,22 @@ std::vector<int64_t> block_shape(const Record& details, const Shape& shape) {
 }
 
 void set_zero_points(std::span<const double> points, DType type, Quantization& quantization) {
+  std::vector<int32_t> integers(points.size());
   std::vector<float> fractions(points.size());
   for (size_t i = 0; i < points.size(); ++i) {
     check_zero_point(points[i], type);
-    quantization.zero_points[i] = static_cast<int32_t>(points[i]);
-    fractions[i] = static_cast<float>(points[i] - quantization.zero_points[i]);
+    integers[i] = static_cast<int32_t>(points[i]);
+    fractions[i] = static_cast<float>(points[i] - integers[i]);
   }
+  quantization.zero_points = std::move(integers);
   if (std::ranges::any_of(fractions, [](float fraction) { return fraction != 0; })) {
     quantization.zero_point_fractions = std::move(fractions);
   }
+}
+
+SharedArray<int32_t> shared_zeros(WeightStore& store, size_t count) {
+  const auto make = [count]() -> std::shared_ptr<const void> { return std::make_shared<std::vector<int32_t>>(count); };
+  return std::static_pointer_cast<const std::vector<int32_t>>(store.find_or_make({&typeid(make), count}, make));
 }
 
 Quantization read_blockwise(const Record& details, const Tensor& tensor, std::span<const Tensor> tensors) {
@@ -174,11 +181,17 @@ Quantization read_blockwise(const Record& details, const Tensor& tensor, std::sp
   // The file bounds the size of a constant, but not that of a tensor without data.
   FL_CHECK(tensor.constant || count <= scales.shape.elements() + kMostSpreadScales, "its blocks need ", count,
            " scales, which is past the limit for a tensor that is not a constant");
-  quantization.scales = scale_grid.spread(floats_of(scales, "scales"), quantization.block_size);
+  // Each signature of a language model has tensors of its own for the same millions of scales.
+  const Key layout{scales.type, scales.shape, tensor.shape, block, quantization.block_size};
+  quantization.scales = scales.constant->derived<std::vector<float>>(layout, [&] {
+    return std::make_shared<std::vector<float>>(
+        scale_grid.spread(floats_of(scales, "scales"), quantization.block_size));
+  });
   scales.constant->release();
-  quantization.zero_points.resize(quantization.scales.size());
   if (has_points) {
     set_zero_points(point_grid.spread(block_zero_points(*points), quantization.block_size), tensor.type, quantization);
+  } else {
+    quantization.zero_points = shared_zeros(*scales.constant->store(), quantization.scales.size());
   }
   return quantization;
 }

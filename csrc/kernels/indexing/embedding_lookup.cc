@@ -2,6 +2,7 @@
 #include "kernels/support/checks.h"
 #include "kernels/support/moving_kernel.h"
 #include "steps/general/decoder.h"
+#include "steps/movement/table_rows.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -42,7 +43,11 @@ class DequantizingLookup final : public Kernel {
     table_ = {steps::with_true_type(node.input(1)), steps::Decoder::Unit::kReal};
     to_half_ = node.output().type == DType::kFloat16 ? compute::cast(DType::kFloat32, DType::kFloat16) : compute::Map();
     node.request_scratch(byte_size(DType::kInt64, node.input(0).shape) + length_ * sizeof(float));
+    const int64_t row_bits = length_ * element_bits(node.input(1).type);
+    rows_ = row_bits % 8 == 0 ? steps::TableRows::make(node.input(1), row_bits / 8, node.input(0).elements()) : nullptr;
   }
+
+  bool reads(const Node& /*node*/, int input) const override { return input != 1 || !rows_; }
 
   void eval(Node& node) override {
     const Tensor& table = node.input(1);
@@ -51,7 +56,12 @@ class DequantizingLookup final : public Kernel {
     auto* floats = reinterpret_cast<float*>(ids + count);
     indices_of(node.input(0)).widen_below(table.shape[0], ids);
     for (int64_t i = 0; i < count; ++i) {
-      table_.read(table.data, {ids[i] * length_, length_}, to_half_ ? floats : node.output().as<float>() + i * length_);
+      float* row = to_half_ ? floats : node.output().as<float>() + i * length_;
+      if (rows_) {
+        table_.read_part(rows_->row(ids[i]), ids[i] * length_, length_, row);
+      } else {
+        table_.read(table.data, {ids[i] * length_, length_}, row);
+      }
       if (to_half_) to_half_.apply(floats, node.output().as<uint16_t>() + i * length_, length_);
     }
   }
@@ -59,6 +69,7 @@ class DequantizingLookup final : public Kernel {
  private:
   int64_t length_ = 0;
   steps::Decoder table_;
+  std::unique_ptr<steps::TableRows> rows_;
   compute::Map to_half_;
 };
 

@@ -30,14 +30,13 @@ ir::Tensor stacked(WeightList parts, const ir::Tensor& like) {
 
 // Each matrix keeps its own scale, as the scale of its channels.
 Quantization channel_scales(WeightList matrices, int rows) {
-  Quantization quantization;
+  std::vector<float> scales;
   for (const ir::Tensor* matrix : matrices) {
     for (int row = 0; row < rows; ++row) {
-      quantization.scales.push_back(matrix != nullptr ? matrix->quantization->scale(row) : 1);
+      scales.push_back(matrix != nullptr ? matrix->quantization->scale(row) : 1);
     }
   }
-  quantization.zero_points.resize(quantization.scales.size());
-  return quantization;
+  return {scales, std::vector<int32_t>(scales.size())};
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ class Retyping {
     if (!possible) return;
     for (const Tensor* tensor : family) {
       Quantization shifted = *tensor->quantization;
-      shifted.zero_points[0] += kDotIsSigned ? -kSignBit : kSignBit;
+      shifted.zero_points = {shifted.zero_point() + (kDotIsSigned ? -kSignBit : kSignBit)};
       flipped_[tensor] =
           graph_.make_tensor({-1, kWanted, tensor->shape, graph_.make_quantization(std::move(shifted)), nullptr});
     }

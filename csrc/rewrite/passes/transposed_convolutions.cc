@@ -36,10 +36,13 @@ const Tensor* for_each_place(Graph& graph, const Tensor* source, const Shape& sh
   };
   Quantization quantization = *source->quantization;
   if (const size_t count = quantization.scales.size(); count > 1) {
-    for (size_t i = count; i < static_cast<size_t>(shape[0]); ++i) {
-      quantization.scales.push_back(quantization.scales[i - count]);
-      quantization.zero_points.push_back(quantization.zero_points[i - count]);
-    }
+    const auto repeated = [&]<typename T>(const SharedArray<T>& values) {
+      std::vector<T> all(shape[0]);
+      for (size_t i = 0; i < all.size(); ++i) all[i] = values[i % count];
+      return all;
+    };
+    quantization.scales = repeated(quantization.scales);
+    quantization.zero_points = repeated(quantization.zero_points);
   }
   auto constant = ir::rearranged({&source, 1}, {shape, source->shape}, shape.elements() * size, gather);
   return graph.make_tensor({-1, source->type, shape, graph.make_quantization(std::move(quantization)), constant});

@@ -14,16 +14,14 @@
 
 namespace fastlite::steps {
 
-Decoder::Decoder(const ir::Tensor& tensor, Unit unit) : type_(tensor.type) {
+Decoder::Decoder(const ir::Tensor& tensor, Unit unit) : type_(tensor.type), unit_(unit) {
   if (type_ != DType::kFloat32) {
     to_float_ = compute::cast(element_bits(type_) < 8 ? DType::kInt8 : type_, DType::kFloat32);
   }
   const Quantization& quantization = *tensor.quantization;
   if (is_float(type_) || quantization.empty()) return;
-  scales_ = quantization.scales;
-  if (unit == Unit::kSteps) std::ranges::fill(scales_, 1.0F);
-  zero_points_ = quantization.real_zero_points();
-  if (scales_.size() == 1) {
+  quantization_ = quantization;
+  if (quantization.scales.size() == 1) {
     block_ = std::numeric_limits<int64_t>::max();
   } else {
     block_ = quantization.block_size > 0 ? quantization.block_size
@@ -34,20 +32,29 @@ Decoder::Decoder(const ir::Tensor& tensor, Unit unit) : type_(tensor.type) {
 void Decoder::read(const void* data, WeightRun run, float* out) const {
   const int64_t dense = run.stride == 1 ? run.count : 1;
   for (int64_t i = 0; i < run.count; i += dense) {
-    read_dense(static_cast<const std::byte*>(data), run.first + i * run.stride, dense, out + i);
+    widen(static_cast<const std::byte*>(data), run.first + i * run.stride, dense, out + i);
+    dequantize(run.first + i * run.stride, dense, out + i);
   }
 }
 
-void Decoder::read_dense(const std::byte* data, int64_t first, int64_t count, float* out) const {
-  widen(data, first, count, out);
-  if (scales_.empty()) return;
-  size_t index = static_cast<size_t>(first / block_) % scales_.size();
+void Decoder::read_part(const std::byte* part, int64_t first, int64_t count, float* out) const {
+  widen(part, 0, count, out);
+  dequantize(first, count, out);
+}
+
+void Decoder::dequantize(int64_t first, int64_t count, float* out) const {
+  const SharedArray<float>& scales = quantization_.scales;
+  const std::vector<float>& fractions = quantization_.zero_point_fractions;
+  if (scales.empty()) return;
+  size_t index = static_cast<size_t>(first / block_) % scales.size();
   for (int64_t left = block_ - first % block_; count > 0; left = block_) {
     const int64_t length = std::min(left, count);
-    compute::shift_and_scale(out, length, zero_points_[index], scales_[index]);
+    const float zero_point =
+        static_cast<float>(quantization_.zero_points[index]) + (fractions.empty() ? 0 : fractions[index]);
+    compute::shift_and_scale(out, length, zero_point, unit_ == Unit::kReal ? scales[index] : 1);
     out += length;
     count -= length;
-    if (++index == scales_.size()) index = 0;
+    if (++index == scales.size()) index = 0;
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "compute/elementwise/map.h"
 #include "ir/tensor.h"
@@ -21,16 +20,18 @@ class Decoder {
   Decoder(const ir::Tensor& tensor, Unit unit);
 
   void read(const void* data, WeightRun run, float* out) const;
+  // For a part of the tensor that lies apart. It starts at that element, and at a whole byte.
+  void read_part(const std::byte* part, int64_t first, int64_t count, float* out) const;
 
  private:
-  void read_dense(const std::byte* data, int64_t first, int64_t count, float* out) const;
+  void dequantize(int64_t first, int64_t count, float* out) const;
   void widen(const std::byte* data, int64_t first, int64_t count, float* out) const;
 
   DType type_ = DType::kFloat32;
   compute::Map to_float_;
   int64_t block_ = 1;  // consecutive elements that share a scale; the scales repeat after the last
-  std::vector<float> scales_;
-  std::vector<float> zero_points_;
+  Quantization quantization_;
+  Unit unit_ = Unit::kReal;
 };
 
 bool has_zero_points(const Quantization& quantization);

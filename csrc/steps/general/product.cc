@@ -128,10 +128,12 @@ Quantization short_blocks(const ir::Tensor& weights, float factor) {
   result.shaped_blocks = stored.shaped_blocks;
   result.block_size = std::min(whole, kLongestBlock);
   while (whole % result.block_size != 0) --result.block_size;
+  std::vector<float> scales;
   for (int64_t first = 0; first < weights.elements(); first += result.block_size) {
-    result.scales.push_back(stored.scale(first / whole) / factor);
+    scales.push_back(stored.scale(first / whole) / factor);
   }
-  result.zero_points.resize(result.scales.size());
+  result.zero_points = std::vector<int32_t>(scales.size());
+  result.scales = std::move(scales);
   return result;
 }
 
