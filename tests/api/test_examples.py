@@ -13,6 +13,7 @@ from PIL import Image
 from api import models
 from emulation.plugin import needs_oracles
 from fastlite.builder import ModelBuilder
+from support import decoder
 from support.libraries import compile_library
 
 ROOT = Path(__file__).parents[2]
@@ -42,6 +43,8 @@ def named_files(tmp_path, library, monkeypatch):
     """The files that the pages name: a small float model, and the tests' own library for any accelerator's."""
     for name in ("model", "a", "b", "model_edgetpu"):
         (tmp_path / f"{name}.tflite").write_bytes(models.convnet())
+    (tmp_path / "smollm2").mkdir()
+    (tmp_path / "smollm2" / "model_quantized.tflite").write_bytes(decoder.language_model())
     for name in ("libedgetpu.so.1", "libvx_delegate.so"):
         (tmp_path / name).symlink_to(library)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)

@@ -16,6 +16,7 @@ from fastlite.builder import ModelBuilder
 from fastlite.tools import bench
 from fastlite.tools.bench.case import Case, ColdStart
 from fastlite.tools.inputs import Input, InputSpec
+from support import decoder
 
 QUICK = ["--runs", "10", "--seconds", "0", "--warmup-seconds", "0"]
 MARKUP = "<script>[red]\x1b[2J"
@@ -280,3 +281,37 @@ def test_a_bad_option_is_one_line(capsys, argument):
         bench.main([argument])
     (line,) = capsys.readouterr().err.splitlines()
     assert argument.partition("=")[0] in line
+
+
+@pytest.fixture
+def language_model(tmp_path):
+    path = tmp_path / "decoder.tflite"
+    path.write_bytes(decoder.language_model())
+    return path
+
+
+@needs_oracles
+def test_a_language_model_is_timed_in_tokens(command, language_model, tmp_path):
+    printed = command(language_model, "--compare", "litert", "--profile", "--json")
+    ours = [result for result in results(printed) if result["backend"] == "default"]
+    assert [(result["signature"], result["position"]) for result in ours] == [
+        ("prefill_8", 0),
+        ("decode", 10),
+        ("decode", 19),
+    ]
+    for result, tokens in zip(ours, (8, 1, 1), strict=True):
+        assert result["tokens_per_second"] == pytest.approx(1e3 * tokens / result["latency_ms"]["p50"])
+        assert result["versus_litert"]["error"] < 1e-5
+    attention = [layer["macs"] for layer in ours[1]["profile"]["layers"] if layer["name"] == "ATTENTION"]
+    assert attention == [2 * decoder.CAPACITY * decoder.WIDTH]
+
+    (tmp_path / "old.json").write_text(printed.out)
+    failures = command(language_model, "--baseline", tmp_path / "old.json", "--tolerance=-100", status=1)
+    assert re.findall(r"against (\S+) ms", failures.err) == [f"{result['latency_ms']['p50']:.4g}" for result in ours]
+    assert re.search(r"Tokens/s\nprefill_8 at 0 +default", failures.out)
+
+
+@pytest.mark.parametrize("option", [["--signature", "decode"], ["--range", "0,1"]])
+def test_a_language_model_is_an_ordinary_one_when_inputs_are_chosen(command, language_model, option):
+    (result,) = results(command(language_model, "--json", *option))
+    assert result["tokens_per_second"] is None

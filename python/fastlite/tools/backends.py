@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import fastlite
+from fastlite.compiled_model import CompiledModel
 
 LITERT = "litert"
 BACKENDS = {
@@ -34,6 +35,22 @@ def engine(backend: str) -> ModuleType:
     if module.Interpreter is fastlite.Interpreter:
         raise ValueError("LiteRT cannot run here: fastlite.install() or `fastlite run` has put fastlite in its place")
     return module
+
+
+def open_compiled_model(
+    model: str | PathLike[str], backend: str, threads: int, delegates: Sequence[Any] = ()
+) -> tuple[fastlite.Interpreter | None, Any]:
+    """A CompiledModel, after the interpreter under it if that is fastlite's."""
+    if backend != LITERT:
+        interpreter = open_interpreter(model, backend, threads, delegates=delegates)
+        return interpreter, CompiledModel(interpreter)
+    if delegates:
+        raise ValueError("LiteRT's CompiledModel takes no external delegate; give --signature to time its Interpreter")
+    api = importlib.import_module("ai_edge_litert.compiled_model")
+    options = api.Options(
+        hardware_accelerators=api.HardwareAccelerator.CPU, cpu_options=api.CpuOptions(num_threads=threads)
+    )
+    return None, api.CompiledModel.from_file(str(model), options=options)
 
 
 def open_interpreter(

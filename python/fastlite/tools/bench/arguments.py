@@ -91,4 +91,5 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
         timing=Limits(arguments.runs, arguments.seconds, arguments.max_seconds, arguments.delay, arguments.frequency),
         profile=bool(arguments.profile or arguments.enable_op_profiling or arguments.html or arguments.trace),
         delegate=benchmark_model.external_delegate(arguments),
+        generates=not arguments.graph,
     )

@@ -15,7 +15,8 @@ Baseline = Mapping[str, Mapping[str, float]]
 
 def _identity(result: Mapping[str, Any]) -> str:
     shapes = [summary["shape"] for summary in result["inputs"]]
-    return json.dumps([Path(result["model"]).name, result["backend"], result["threads"], result["signature"], shapes])
+    call = [result["signature"], result.get("position"), shapes]
+    return json.dumps([Path(result["model"]).name, result["backend"], result["threads"], call])
 
 
 def read_baseline(path: Path) -> Baseline:

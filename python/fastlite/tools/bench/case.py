@@ -8,12 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fastlite.tools.backends import engine, open_interpreter
+from fastlite.tools.backends import engine, open_compiled_model, open_interpreter
+from fastlite.tools.bench.phases import Phase
 from fastlite.tools.inputs import Array, prepare
 
 
@@ -38,12 +39,16 @@ class Case:
     inputs: Mapping[str, Array]
     signature: str | None
     delegate: ExternalDelegate | None
+    phase: Phase | None = None
 
-    def load(self) -> tuple[Any, Callable[[], list[Array]]]:
-        """The interpreter, and the call to time."""
+    def load(self) -> tuple[Any, Callable[[], Iterable[Array]]]:
+        """The interpreter, which LiteRT's CompiledModel does not show, and the call to time."""
         delegates = []
         if self.delegate is not None:
             delegates.append(engine(self.backend).load_delegate(self.delegate.library, dict(self.delegate.options)))
+        if self.phase is not None:
+            interpreter, model = open_compiled_model(self.path, self.backend, self.threads, delegates)
+            return interpreter, self.phase.prepare(model)
         interpreter = open_interpreter(self.path, self.backend, self.threads, delegates=delegates)
         return interpreter, prepare(interpreter, self.inputs, self.signature)
 

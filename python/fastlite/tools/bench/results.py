@@ -46,10 +46,17 @@ class Result:
     nodes: dict[str, int]
     versus_litert: Comparison | None
     profile: Profile | None
+    # Only for a language model: the tokens in the cache before each call, and a call's tokens over the median latency.
+    position: int | None = None
+    tokens_per_second: float | None = None
+
+    @property
+    def phase(self) -> str:
+        return "" if self.position is None else f"{self.signature} at {self.position}"
 
     @property
     def setup(self) -> str:
-        return f"{self.backend}, {self.threads} thread{'s' * (self.threads != 1)}"
+        return ", ".join(filter(None, (self.phase, self.backend, f"{self.threads} thread{'s' * (self.threads != 1)}")))
 
     @property
     def label(self) -> str:

@@ -6,7 +6,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from fastlite.tools.backends import LITERT, engine
 from fastlite.tools.bench import mobilenet
 from fastlite.tools.bench.case import Case, ExternalDelegate
 from fastlite.tools.bench.device import device_warnings, read_device
+from fastlite.tools.bench.phases import find_phases
 from fastlite.tools.bench.profile import Call, record_calls, summarize
 from fastlite.tools.bench.results import Comparison, InputSummary, Report, Result
 from fastlite.tools.bench.timing import ROUNDS, Limits, instability, speedup, time_call, time_calls
@@ -35,6 +36,8 @@ class Settings:
     timing: Limits = field(default_factory=Limits)
     profile: bool = False
     delegate: ExternalDelegate | None = None
+    generates: bool = True
+    """Times a language model's prefill and decode, unless `inputs` choose anything."""
 
 
 class Observer:
@@ -65,14 +68,10 @@ def benchmark(
     with TemporaryDirectory() as folder:
         paths = [Path(model) for model in models] or [mobilenet.write(Path(folder))]
         # Made first, so that a mistake in the last model does not wait for the others to be timed.
-        inputs = [settings.inputs.arrays(fastlite.Interpreter(model_path=path)) for path in paths]
-        races = [(i, threads) for i in range(len(paths)) for threads in settings.threads]
-        for number, (i, threads) in enumerate(races):
-            name = paths[i].name if sum(path.name == paths[i].name for path in paths) == 1 else str(paths[i])
-            cases = [
-                Case(paths[i], backend, threads, inputs[i], settings.inputs.signature, settings.delegate)
-                for backend in settings.backends
-            ]
+        races = [(case, threads) for path in paths for case in _cases(path, settings) for threads in settings.threads]
+        for number, (case, threads) in enumerate(races):
+            name = case.path.name if sum(path.name == case.path.name for path in paths) == 1 else str(case.path)
+            cases = [replace(case, backend=backend, threads=threads) for backend in settings.backends]
 
             def progress(done: float, number: int = number, name: str = name) -> None:
                 observer.progress((number + done) / len(races), name)
@@ -88,10 +87,21 @@ def benchmark(
 def load_only(models: Sequence[Path], settings: Settings) -> Iterator[float]:
     """The milliseconds that each model takes to load and allocate, on the first back end."""
     for path in models:
-        inputs, signature = settings.inputs.arrays(fastlite.Interpreter(model_path=path)), settings.inputs.signature
+        case = _cases(path, settings)[0]
         start = time.perf_counter()
-        Case(path, settings.backends[0], settings.threads[0], inputs, signature, settings.delegate).load()
+        case.load()
         yield (time.perf_counter() - start) * 1e3
+
+
+def _cases(path: Path, settings: Settings) -> list[Case]:
+    """The calls to time, each on the first back end and thread count."""
+    interpreter, spec = fastlite.Interpreter(model_path=path), settings.inputs
+    case = Case(path, settings.backends[0], settings.threads[0], {}, spec.signature, settings.delegate)
+    is_open = settings.generates and spec.signature is None and not spec.choices
+    return [
+        replace(case, inputs={"tokens": phase.tokens}, signature=phase.signature, phase=phase)
+        for phase in (find_phases(interpreter, spec.seed) if is_open else ())
+    ] or [replace(case, inputs=spec.arrays(interpreter))]
 
 
 def _race(
@@ -104,7 +114,7 @@ def _race(
     ours = [i for i, case in enumerate(cases) if case.backend != LITERT]
     for i in ours:
         observer.before_calls(interpreters[i])
-    outputs = [call() for call in calls]
+    outputs = [list(call()) for call in calls]
     for i in ours:
         observer.after_first_call(interpreters[i], outputs[i])
     warmups = [time_call(call, settings.warmup) for call in calls]
@@ -146,6 +156,8 @@ def _race(
                 nodes=dict(Counter(node.backend for graph in nodes.values() for node in graph).most_common()),
                 versus_litert=comparison,
                 profile=summarize(profiled[i], nodes) if i in profiled else None,
+                position=case.phase.position if case.phase else None,
+                tokens_per_second=1e3 * case.phase.tokens.size / latencies[i].p50 if case.phase else None,
             )
         )
     return results

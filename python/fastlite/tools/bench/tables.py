@@ -59,15 +59,17 @@ def result_facts(result: Result) -> list[tuple[str, str]]:
 
 
 def summary(results: Sequence[Result]) -> list[Table]:
-    """Of one model: its speed and its start, apart so that each fits 80 columns."""
-    setup: dict[str, Callable[[Result], str]] = {
+    """Of one model: its speed and its start, apart so that each fits a terminal."""
+    generates = results[0].tokens_per_second is not None
+    setup: dict[str, Callable[[Result], str]] = {"Call": lambda result: result.phase} if generates else {}
+    setup |= {
         "Back end": lambda result: result.backend,
         "Threads": lambda result: str(result.threads),
     }
     speed = setup | {
         "Median ms": lambda result: figure(result.latency_ms.p50),
         "p95 ms": lambda result: figure(result.latency_ms.p95),
-        "Calls/s": lambda result: figure(result.calls_per_second),
+        "Tokens/s" if generates else "Calls/s": lambda r: figure(r.tokens_per_second or r.calls_per_second),
     }
     if any(result.versus_litert for result in results):
         speed["Speedup"] = lambda result: f"{result.versus_litert.speedup:.2f}x" if result.versus_litert else ""
@@ -78,7 +80,7 @@ def summary(results: Sequence[Result]) -> list[Table]:
         "Peak memory": lambda result: size(result.peak_memory_bytes),
         "Nodes": _nodes,
     }
-    return [Table.of(results, columns, {"Back end", "Nodes"}) for columns in (speed, start)]
+    return [Table.of(results, columns, {"Call", "Back end", "Nodes"}) for columns in (speed, start)]
 
 
 def step_kind(layer: Layer) -> str:
