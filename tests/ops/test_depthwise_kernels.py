@@ -48,6 +48,7 @@ TRIALS = {
         ("int8", "rectified", "hybrid"),
         [Layer(9, 2, count, (9, 2), padding="VALID") for count in (3, 150)],
     ),
+    "pair_sweep": ((*BYTES, "hybrid"), [*square((3, 5), [(1, 1), (2, 1), (1, 2)], (16, 21, 72))]),
     "wide_sweep": (BYTES, [*square((3,), [(1, 1), (2, 1), (1, 2)], (9, 24, 136))]),
     "flat_sweep": (BYTES, [*square((3,), [(1, 1)], (3, 8, 24, 48))]),
 }

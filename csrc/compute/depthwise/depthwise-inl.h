@@ -126,7 +126,7 @@ HWY_NOINLINE void filter_tiles(const Product& shared_product, const Sliding& x, 
     const T* block = lines.blocks;
     for (ptrdiff_t channel = channels.begin; channel < channels.end; channel += kLanes, block += lines.block_size) {
       Vector sums[kDepthwiseTile][1];
-      FL_UNROLL for (auto& pixel : sums) pixel[0] = hn::Load(hn::DFromV<Vector>(), block);
+      FL_UNROLL for (auto& pixel : sums) pixel[0] = load_afresh(hn::DFromV<Vector>(), block);
       const std::byte* weights = reinterpret_cast<const std::byte*>(block) + lines.first_weights;
       const ptrdiff_t line_weights = window_columns * kVectorBytes;
       int parts = Product::parts(block);

@@ -27,6 +27,10 @@ bool only_clamps(const Epilogue& epilogue) {
   return epilogue.residual_channels == 0 && epilogue.floats.slopes == nullptr;
 }
 
+int count_parts(IntegerRange weights, IntegerRange factors) {
+  return std::max({divide_up(weights.max, factors.max), divide_up(-weights.min, -factors.min), 1});
+}
+
 // Sweeps read padding from a row in the scratch.
 size_t padding_row_bytes(const Depthwise& depthwise) {
   const size_t size = depthwise.input == Input::kFloat ? sizeof(float) : 1;
@@ -84,6 +88,30 @@ void plan_flat_sweep(DepthwisePlan& plan) {
   plan.kernel = wide_sweep_kernel(plan.depthwise);
 }
 
+double pair_sweep_cost(const Depthwise& depthwise, const Epilogue& epilogue) {
+  const bool rescales = epilogue.rule == Epilogue::Rule::kHybrid && only_clamps(epilogue);
+  const bool packs = only_packs_bytes(epilogue) && epilogue.integers.table == nullptr;
+  if (!is_sweepable(depthwise, Input::kBytes) || !(rescales || packs) || depthwise.channels < cpu().vector_bytes / 2 ||
+      depthwise.y.stride != depthwise.x.stride || (depthwise.y.stride == 2 && depthwise.y.dilation > 1)) {
+    return kUnsuited;
+  }
+  return depthwise.y.outputs > 1 ? kQuicker : kSlower;
+}
+
+void plan_pair_sweep(DepthwisePlan& plan) {
+  constexpr size_t kCacheLine = 64;
+  Depthwise& depthwise = plan.depthwise;
+  depthwise.layout = Depthwise::Layout::kRowPairs;
+  depthwise.parts = count_parts(depthwise.weights, RowPairLayout::of(depthwise.x).factors());
+  plan.kernel = pair_sweep_kernel(depthwise.x);
+  plan.row_multiple = 2 * depthwise.y.dilation;
+  plan.scratch_bytes = padding_row_bytes(depthwise);
+  // A pass touches a line of each pixel, whose other channels the next passes want.
+  const size_t lines = (depthwise.y.size + depthwise.y.stride) * depthwise.x.stride + 2;
+  const auto fitting = static_cast<int>(cpu().l1_bytes * 3 / 4 / (lines * std::min<size_t>(plan.channels, kCacheLine)));
+  plan.columns = divide_up(plan.columns, std::max(divide_up(plan.columns, std::max(fitting, 1)), 1));
+}
+
 // A streaming model's window covers its whole input.
 double one_window_cost(const Depthwise& depthwise, const Epilogue& /*epilogue*/) {
   const auto covers = [](const Sliding& axis) {
@@ -138,6 +166,7 @@ const KernelTable<Entry> kKernels([] {
   };
   if (float_sweep_kernel() != nullptr)
     entries.push_back({{"depthwise/float_sweep"}, float_sweep_cost, plan_float_sweep});
+  if (pair_sweep_kernel({}) != nullptr) entries.push_back({{"depthwise/pair_sweep"}, pair_sweep_cost, plan_pair_sweep});
   if (cpu().isa == Isa::kAvx512Vnni) {
     entries.push_back({{"depthwise/wide_sweep"}, wide_sweep_cost, plan_wide_sweep});
     entries.push_back({{"depthwise/flat_sweep"}, flat_sweep_cost, plan_flat_sweep});
@@ -149,7 +178,8 @@ const KernelTable<Entry> kKernels([] {
 
 DepthwisePlan::DepthwisePlan(const Depthwise& given, const Epilogue& epilogue)
     : depthwise(given), columns(given.x.outputs), channels(given.channels) {
-  const Entry& entry = *kKernels.select([&](const Entry& each) { return each.cost(given, epilogue); });
+  depthwise.parts = count_parts(given.weights, {-128, 127});
+  const Entry& entry = *kKernels.select([&](const Entry& each) { return each.cost(depthwise, epilogue); });
   id = &entry.id;
   entry.plan(*this);
 }

@@ -14,14 +14,16 @@ struct Depthwise {
   enum class Input : uint8_t { kFloat, kBytes, kInt16 } input = Input::kFloat;
   Sliding y, x;
   int channels = 0;
-  uint8_t flip = 0;  // kBytes: an exclusive or with this makes a stored byte a DotByte
-  int parts = 1;     // kBytes: a weight is the sum of at most this many int8s
+  uint8_t flip = 0;                 // kBytes: an exclusive or with this makes a stored byte a DotByte
+  IntegerRange weights{-128, 127};  // kBytes: less their zero point
 
   // DepthwisePlan sets these to say how its kernel wants the weights.
   enum class Layout : uint8_t {
     kPlain,
     kSweptQuads,  // a quad has the window's middle row again in its last byte
+    kRowPairs,    // see RowPairLayout
   } layout = Layout::kPlain;
+  int parts = 1;   // a weight is the sum of at most this many that the kernel can multiply by
   int period = 0;  // if any, quads lie across columns, and the channels repeat up to that many
 };
 
@@ -68,6 +70,7 @@ DepthwiseKernel int16_tiles_kernel(const Depthwise& depthwise);
 DepthwiseKernel one_window_kernel();
 DepthwiseKernel float_sweep_kernel();  // null with fewer than 32 registers
 DepthwiseKernel wide_sweep_kernel(const Depthwise& depthwise);
+DepthwiseKernel pair_sweep_kernel(const Window& window);  // null but on AVX2 and 64-bit ARM
 
 // Whether sums become bytes by scaling, packing and a table alone.
 inline bool only_packs_bytes(const Epilogue& epilogue) {
@@ -104,5 +107,38 @@ inline ptrdiff_t block_vectors(const Depthwise& depthwise) {
   return (depthwise.input == Depthwise::Input::kFloat ? kFloatBlockHeader : kInt16BlockHeader) +
          columns * depthwise.y.size;
 }
+
+// What the pair sweep multiplies at once, for each channel: four rows as bytes, or two as bytes or as int16s.
+enum class RowOperand : uint8_t { kByteQuads, kBytePairs, kWidePairs };
+
+// The pair sweep has a block for each two vectors of channels, and the last block overlaps the one before. After the
+// header come the parts. At stride 1, a part has the window twice: the lower output row reads the same operands as the
+// upper, with its weights a row further down.
+struct RowPairLayout {
+  static constexpr int kHeader = 3;  // two vectors where the sums start; the count of parts in lane 0
+  int size;
+  int stride;
+  RowOperand operand;
+
+  static RowPairLayout of(const Window& window) {
+    const RowOperand without_dot = kDotByteLift == 0 ? RowOperand::kBytePairs : RowOperand::kWidePairs;
+    return {window.size, window.stride, cpu().byte_dot ? RowOperand::kByteQuads : without_dot};
+  }
+  static int parts(const int32_t* block, int lanes) { return block[(kHeader - 1) * lanes]; }
+
+  constexpr IntegerRange factors() const {
+    if (operand == RowOperand::kWidePairs) return {-255, 255};
+    return {operand == RowOperand::kBytePairs ? -127 : -128, 127};
+  }
+  constexpr int operand_rows() const { return operand == RowOperand::kByteQuads ? 4 : 2; }
+  constexpr int operand_vectors() const { return operand == RowOperand::kBytePairs ? 1 : 2; }
+  constexpr int operands() const { return size / operand_rows() + 1; }  // in a column
+  constexpr int copies() const { return stride == 1 ? 2 : 1; }
+  constexpr int first_vector(int copy, int column) const {
+    return (column * copies() + copy) * operands() * operand_vectors();
+  }
+  constexpr int part_vectors() const { return first_vector(0, size); }
+  constexpr int block_vectors(int parts) const { return kHeader + parts * part_vectors(); }
+};
 
 }  // namespace fastlite::compute

@@ -4,10 +4,10 @@
 #include "compute/simd/foreach_target.h"
 
 #include "compute/elementwise/map-inl.h"
-#include "compute/simd/fixed_point-inl.h"
+#include "compute/epilogue/packing-inl.h"
 
 // Sums and products of whole vectors of bytes. Widening by interleaving and narrowing by packing both keep within each
-// 16 bytes, so together they keep the order. Signed bytes are moved up by 128 on the way in, and back on the way out.
+// 16 bytes, so together they keep the order. Signed bytes are moved up by 128 on the way in.
 FL_SIMD_BEGIN
 namespace {
 
@@ -17,24 +17,45 @@ HWY_INLINE hn::Vec<WideTag> join(WideTag wide, Vector low, Vector high) {
   return hn::BitCast(wide, kHalf == 0 ? hn::InterleaveLower(tag, low, high) : hn::InterleaveUpper(tag, low, high));
 }
 
-// `combine` takes two vectors of 16-bit operands, and gives their results without the zero point.
-template <int kOffset, typename Combine>
-HWY_INLINE void map_bytes(Map::Inputs inputs, void* output, size_t count, int32_t zero_point, IntegerRange range,
-                          const Combine& combine) {
+// `combine` takes two vectors of 16-bit operands, and writes two vectors of results without the zero point.
+template <int kOffset, typename Packer, typename Combine>
+HWY_INLINE void map_bytes(Map::Inputs inputs, void* output, size_t count, const Packer pack, const Combine& combine) {
   const U8 flip = hn::Set(kU8, kOffset);
   const U8 zero = hn::Zero(kU8);
-  const I16 offset = hn::Set(kI16, static_cast<int16_t>(zero_point + kOffset));
-  const U8 min = hn::Set(kU8, static_cast<uint8_t>(range.min + kOffset));
-  const U8 max = hn::Set(kU8, static_cast<uint8_t>(range.max + kOffset));
   const void* left = inputs[0];
   const void* right = inputs[1];
   for (size_t i = 0; i < count; i += kVectorBytes) {
     const U8 a = load_as<uint8_t>(kU8, left, i) ^ flip;
     const U8 b = load_as<uint8_t>(kU8, right, i) ^ flip;
-    const I16 low = hn::SaturatedAdd(combine(join<0>(kI16, a, zero), join<0>(kI16, b, zero)), offset);
-    const I16 high = hn::SaturatedAdd(combine(join<1>(kI16, a, zero), join<1>(kI16, b, zero)), offset);
-    store_as<uint8_t>(hn::Clamp(hn::ReorderDemote2To(kU8, low, high), min, max) ^ flip, output, i, count);
+    I32 results[4];
+    combine(join<0>(kI16, a, zero), join<0>(kI16, b, zero), results);
+    combine(join<1>(kI16, a, zero), join<1>(kI16, b, zero), results + 2);
+    store_as<uint8_t>(pack.in_blocks(results), output, i, count);
   }
+}
+
+// Adds the products of the first and of the last four of each eight lanes to two vectors of sums.
+HWY_INLINE void add_products(I16 a, I16 b, I32* sums) {
+#if HWY_TARGET_IS_NEON
+  sums[0] = hn::ReorderWidenMulAccumulate(kI32, a, b, sums[0], sums[1]);
+#else
+  sums[0] += join<0>(kI32, a * b, hn::MulHigh(a, b));
+  sums[1] += join<1>(kI32, a * b, hn::MulHigh(a, b));
+#endif
+}
+
+template <int kOffset, typename Scaler>
+void multiply_bytes(Map::Inputs inputs, void* output, size_t count, const ScaledProduct& product) {
+  const I16 a_zero = hn::Set(kI16, static_cast<int16_t>(product.a_zero_point + kOffset));
+  const I16 b_zero = hn::Set(kI16, static_cast<int16_t>(product.b_zero_point + kOffset));
+  const Scaler scale(hn::Set(kF32, product.scale));
+  const typename Scaler::Packer pack(product.zero_point, product.range);
+  map_bytes<kOffset>(inputs, output, count, pack, [&](I16 a, I16 b, I32* results) HWY_ATTR {
+    results[0] = results[1] = hn::Set(kI32, Scaler::kSumOffset);
+    add_products(a - a_zero, b - b_zero, results);
+    results[0] = scale(results[0]);
+    results[1] = scale(results[1]);
+  });
 }
 
 }  // namespace
@@ -54,23 +75,21 @@ void fast_add(Map::Inputs inputs, void* output, size_t count, const void* option
                       hn::WidenMulPairwiseAdd(kI32, hn::ShiftLeft<7>(pairs), coarse);
     return HWY_TARGET == HWY_SSE2 ? hn::ShiftRightSame(total, add.shift) : total >> shift;
   };
-  map_bytes<kOffset>(inputs, output, count, add.zero_point, add.clamp, [&](I16 a, I16 b) HWY_ATTR {
-    return hn::ReorderDemote2To(kI16, sum(join<0>(kI16, a, b)), sum(join<1>(kI16, a, b)));
-  });
+  map_bytes<kOffset>(inputs, output, count, BytePacker(add.zero_point, add.clamp),
+                     [&](I16 a, I16 b, I32* results) HWY_ATTR {
+                       results[0] = sum(join<0>(kI16, a, b));
+                       results[1] = sum(join<1>(kI16, a, b));
+                     });
 }
 
 template <int kOffset>
 void fast_multiply(Map::Inputs inputs, void* output, size_t count, const void* options) {
   const auto product = read_options<ScaledProduct>(options);
-  const I16 a_zero = hn::Set(kI16, static_cast<int16_t>(product.a_zero_point + kOffset));
-  const I16 b_zero = hn::Set(kI16, static_cast<int16_t>(product.b_zero_point + kOffset));
-  const F32 scale = hn::Set(kF32, product.scale);
-  const auto steps = [&](I32 exact) HWY_ATTR { return nearest_integer(hn::ConvertTo(kF32, exact) * scale); };
-  map_bytes<kOffset>(inputs, output, count, product.zero_point, product.range, [&](I16 a, I16 b) HWY_ATTR {
-    const I16 low = (a - a_zero) * (b - b_zero);
-    const I16 high = hn::MulHigh(a - a_zero, b - b_zero);
-    return hn::ReorderDemote2To(kI16, steps(join<0>(kI32, low, high)), steps(join<1>(kI32, low, high)));
-  });
+  if constexpr (kConvertsSlowly) {
+    if (255 * 255 * product.scale < kBoundOfScaledSums)
+      return multiply_bytes<kOffset, BoundedScaler>(inputs, output, count, product);
+  }
+  multiply_bytes<kOffset, ConvertingScaler>(inputs, output, count, product);
 }
 
 FL_SIMD_END

@@ -177,7 +177,8 @@ template <typename Scaler, int kPixels, int kVectors>
 HWY_INLINE void scale_tile(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel) {
   FL_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Scaler scale(epilogue, channel + v * kLanes);
-    FL_UNROLL for (auto& pixel : sums) pixel[v] = scale(pixel[v] + hn::Set(kI32, Scaler::kSumOffset));
+    const I32 unwanted = hn::Set(kI32, kConvertsSlowly && Scaler::kSumOffset == 0 ? epilogue.sum_offset : 0);
+    FL_UNROLL for (auto& pixel : sums) pixel[v] = scale(pixel[v] - unwanted);
   }
 }
 
@@ -187,10 +188,11 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixel
   const IntegerStages& stages = epilogue.integers;
   uint8_t* output = reinterpret_cast<uint8_t*>(to.output) + channel;
   if (epilogue.residual_channels == 0) {
-    return with_scaler(epilogue, channel, channels, [&]<typename Scaler>(std::type_identity<Scaler>) FL_INLINE_LAMBDA {
+    const auto finish = [&]<typename Scaler>(std::type_identity<Scaler>) FL_INLINE_LAMBDA {
       scale_tile<Scaler>(epilogue, sums, channel);
       store_as_bytes(sums, typename Scaler::Packer(stages), stages.table, output, to.pitch, channels);
-    });
+    };
+    return with_scaler(epilogue, {channel, channel + channels}, epilogue.sum_offset != 0, finish);
   }
   scale_tile<ConvertingScaler>(epilogue, sums, channel);
   const ResidualAdder add(stages.add);

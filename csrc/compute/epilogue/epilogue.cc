@@ -73,9 +73,11 @@ HWY_INLINE int32_t round_product(double sum, double scale) {
 // The scalers are built for one column, and turn the sums at an address into values without a zero point.
 struct FloatScaler {
   F32 scale;
-  HWY_INLINE FloatScaler(const Epilogue& epilogue, int channel) : scale(hn::LoadU(kF32, epilogue.scales + channel)) {}
+  I32 offset;
+  HWY_INLINE FloatScaler(const Epilogue& epilogue, int channel)
+      : scale(hn::LoadU(kF32, epilogue.scales + channel)), offset(hn::Set(kI32, epilogue.sum_offset)) {}
   HWY_INLINE I32 operator()(const int32_t* sums) const {
-    const F32 product = hn::ConvertTo(kF32, hn::LoadU(kI32, sums)) * scale;
+    const F32 product = hn::ConvertTo(kF32, hn::LoadU(kI32, sums) - offset) * scale;
     return nearest_integer(math::clamp(product, -kFarOutOfRange, kFarOutOfRange));
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -23,6 +24,7 @@ inline constexpr bool kConvertsSlowly = false;
 inline constexpr float kBoundOfSums = 0x1p22F;
 inline constexpr float kBoundOfScaledSums = 32000;
 inline constexpr float kRectifiedSumStart = 0x1p23F;
+inline constexpr float kMiddleOfIntegers = 0x1.8p23F;
 
 // A float result is clamped, added to the residual, clamped again, and multiplied by its slope if it is negative.
 // Longer activations are quicker in a pass of their own, where every vector is full.
@@ -76,6 +78,7 @@ struct Epilogue {
   const int32_t* bounded_until = nullptr;
   // There too, for DotBytes whose lowest value is zero and whose highest is unclamped: -kRectifiedSumStart * scale.
   const float* anchors = nullptr;
+  int32_t sum_offset = 0;  // see offset_sums
   const double* wide_scales = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* shifts = nullptr;
@@ -84,6 +87,12 @@ struct Epilogue {
 
   FloatStages floats;
   IntegerStages integers;
+
+  // A product that calls this must add the result to its sums, and in return has the bounded ones finished quicker.
+  int32_t offset_sums() {
+    if (bounded_until == nullptr || residual_channels > 0) return 0;
+    return sum_offset = std::bit_cast<int32_t>(anchors != nullptr ? kRectifiedSumStart : kMiddleOfIntegers);
+  }
 };
 
 // Where the results of some consecutive pixels go. Pointers are to channel 0, and pitches are in bytes.

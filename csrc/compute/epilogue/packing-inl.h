@@ -105,31 +105,35 @@ struct ConvertingScaler {
   static constexpr int32_t kSumOffset = 0;
   F32 scale;
 
+  HWY_INLINE explicit ConvertingScaler(F32 factor) : scale(factor) {}
   HWY_INLINE ConvertingScaler(const Epilogue& epilogue, int channel)
       : scale(hn::LoadU(kF32, epilogue.scales + channel)) {}
   HWY_INLINE I32 operator()(I32 sums) const { return nearest_integer(hn::ConvertTo(kF32, sums) * scale); }
 };
 
-// The next two are for bounded sums, and convert nothing. A float between 2^23 and 2^24 holds an integer in its lowest
-// bits: an integer added to the float's bits is added to its value, and a float added to it is rounded to an integer.
-inline constexpr float kMiddleOfIntegers = 0x1.8p23F;
-
+// The next two are for bounded sums on NEON, and convert nothing. A float between 2^23 and 2^24 holds an integer in its
+// lowest bits: an integer added to the float's bits is added to its value, and a float added to it is rounded to an
+// integer.
 HWY_INLINE I16 low_halves(I32 a, I32 b) { return hn::ConcatEven(kI16, hn::BitCast(kI16, b), hn::BitCast(kI16, a)); }
 
 struct BoundedScaler : ConvertingScaler {
   static constexpr int32_t kSumOffset = std::bit_cast<int32_t>(kMiddleOfIntegers);
   using ConvertingScaler::ConvertingScaler;
 
+  static HWY_INLINE F32 to_float(I32 sums) { return hn::BitCast(kF32, sums) - hn::Set(kF32, kMiddleOfIntegers); }
   HWY_INLINE I32 operator()(I32 sums) const {
-    const F32 middle = hn::Set(kF32, kMiddleOfIntegers);
-    return hn::BitCast(kI32, in_register((hn::BitCast(kF32, sums) - middle) * scale) + middle);
+    return hn::BitCast(kI32, in_register(to_float(sums) * scale) + hn::Set(kF32, kMiddleOfIntegers));
   }
 
   struct Packer : BytePacker {
     using BytePacker::BytePacker;
     template <int kVectors>
-    HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
+    HWY_INLINE U8 in_blocks(const I32 (&values)[kVectors]) const {
       return clamp(narrow_to<DotByte>(values, [&](I32 a, I32 b) HWY_ATTR { return low_halves(a, b) + offset(); }));
+    }
+    template <int kVectors>
+    HWY_INLINE U8 operator()(const I32 (&values)[kVectors]) const {
+      return in_blocks(values);
     }
   };
 };
@@ -158,11 +162,12 @@ struct RectifyingScaler : ConvertingScaler {
 
 #define FL_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
-// Calls visit(std::type_identity<Scaler>()) for the quickest Scaler of those channels.
+// Calls visit(std::type_identity<Scaler>()) for the quickest Scaler of those channels. `may_offset` says that the sums
+// can start from its kSumOffset.
 template <typename Visit>
-HWY_INLINE void with_scaler(const Epilogue& epilogue, int channel, int channels, const Visit& visit) {
+HWY_INLINE void with_scaler(const Epilogue& epilogue, Span channels, bool may_offset, const Visit& visit) {
   if constexpr (kConvertsSlowly) {
-    if (HWY_LIKELY(epilogue.bounded_until[channel] >= channel + channels)) {
+    if (HWY_LIKELY(may_offset && epilogue.bounded_until[channels.begin] >= channels.end)) {
       if (epilogue.anchors != nullptr) return visit(std::type_identity<RectifyingScaler>());
       return visit(std::type_identity<BoundedScaler>());
     }

@@ -160,10 +160,10 @@ void fill_runs(const Pattern& pattern, std::byte* to, int64_t count, int64_t str
 }
 
 void look_up_runs(const uint8_t* table, const uint8_t* from, uint8_t* to, CopyAxis runs, size_t run) {
-  const bool permutes = cpu().byte_permutes;
+  const ByteLookUp replace{table, cpu().byte_permutes};
   for (int64_t i = 0; i < runs.size; ++i, from += runs.from, to += runs.to) {
     for (size_t done = 0; done < run; done += kVectorBytes) {
-      store_first(look_up(table, hn::LoadU(kU8, from + done), permutes), kU8, to + done, run - done);
+      store_first(replace(hn::LoadU(kU8, from + done)), kU8, to + done, run - done);
     }
   }
 }

@@ -25,6 +25,29 @@ HWY_INLINE U8 look_up_by_shuffles(const uint8_t* table, U8 bytes) {
   }
 }
 
+#if HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64
+// As look_up, with the table kept in 16 registers.
+class ByteLookUp {
+ public:
+  HWY_INLINE ByteLookUp(const uint8_t* table, bool /*permutes*/)
+      : first_(vld1q_u8_x4(table)),
+        second_(vld1q_u8_x4(table + 64)),
+        third_(vld1q_u8_x4(table + 128)),
+        fourth_(vld1q_u8_x4(table + 192)) {}
+
+  // An index past a quarter gives zero. The instruction that merges as it looks up is slower than the two apart.
+  HWY_INLINE U8 operator()(U8 bytes) const {
+    const auto in = [&](uint8x16x4_t quarter, uint8_t start) {
+      return U8(vqtbl4q_u8(quarter, (bytes ^ hn::Set(kU8, start)).raw));
+    };
+    return (in(first_, 0) | in(second_, 64)) | (in(third_, 128) | in(fourth_, 192));
+  }
+
+ private:
+  uint8x16x4_t first_, second_, third_, fourth_;
+};
+#endif
+
 // Replaces each byte by its entry in a table of 256. `permutes` is cpu().byte_permutes.
 HWY_INLINE U8 look_up(const uint8_t* table, U8 bytes, [[maybe_unused]] bool permutes) {
 #if HWY_TARGET == HWY_AVX3
@@ -36,12 +59,8 @@ HWY_INLINE U8 look_up(const uint8_t* table, U8 bytes, [[maybe_unused]] bool perm
     return hn::IfThenElse(hn::RebindMask(kU8, hn::IsNegative(hn::BitCast(kI8, bytes))), high, low);
   }
 #endif
-#if HWY_TARGET == HWY_NEON_WITHOUT_AES && HWY_ARCH_ARM_A64
-  uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(table), bytes.raw);
-  for (int first = 64; first < 256; first += 64) {
-    found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), (bytes - hn::Set(kU8, first)).raw);
-  }
-  return U8(found);
+#if HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64
+  return ByteLookUp(table, false)(bytes);
 #elif HWY_TARGET == HWY_SSE2 || HWY_TARGET == HWY_EMU128
   HWY_ALIGN uint8_t lanes[kVectorBytes];
   hn::Store(bytes, kU8, lanes);
@@ -51,6 +70,14 @@ HWY_INLINE U8 look_up(const uint8_t* table, U8 bytes, [[maybe_unused]] bool perm
   return look_up_by_shuffles<3>(table, bytes);
 #endif
 }
+
+#if !(HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64)
+struct ByteLookUp {
+  const uint8_t* table;
+  bool permutes;
+  HWY_INLINE U8 operator()(U8 bytes) const { return look_up(table, bytes, permutes); }
+};
+#endif
 
 FL_SIMD_END
 

@@ -102,7 +102,8 @@ Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, 
   const auto offset = static_cast<uint32_t>(packing_.filter().depth() * weight_zero_point_);
   const int32_t* weight_sums = packing_.sums(packed);
   auto* values = reinterpret_cast<uint32_t*>(terms);
-  for (int c = 0; c < channels; ++c) values[c] = (offset - weight_sums[c]) * runs_.zero_point;
+  const int32_t start = operands.epilogue.offset_sums();
+  for (int c = 0; c < channels; ++c) values[c] = start + (offset - weight_sums[c]) * runs_.zero_point;
   if (bias == nullptr) return operands;
   for (int c = 0; c < channels; ++c) {
     values[c] += bias_type_ == DType::kInt64 ? reinterpret_cast<const int64_t*>(bias)[c]

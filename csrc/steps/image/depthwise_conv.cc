@@ -38,9 +38,7 @@ compute::Depthwise describe(const ir::Op& op, int32_t weights_zero_point) {
   if (op.input(1).type == DType::kFloat32) return depthwise;
   depthwise.input = type == DType::kInt16 ? Input::kInt16 : Input::kBytes;
   if (is_8bit(type) && (type == DType::kUInt8) != (compute::kDotByteLift != 0)) depthwise.flip = 0x80;
-  if (op.input(1).type == DType::kUInt8) {
-    depthwise.parts = std::max(divide_up(255 - weights_zero_point, 127), divide_up(weights_zero_point, 128));
-  }
+  if (op.input(1).type == DType::kUInt8) depthwise.weights = {-weights_zero_point, 255 - weights_zero_point};
   return depthwise;
 }
 
