@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "compute/simd/cpu.h"
-#include "steps/cost.h"
 #include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
@@ -69,39 +68,35 @@ PhaseFilter phase_filter(const ir::Op& op, const Geometry& geometry, const Stagi
 
 }  // namespace
 
-ProductStep::ProductStep(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup,
-                         const Fusion& fusion)
-    : geometry_(std::move(geometry)),
-      epilogue_(op, clamp, setup, fusion),
-      staging_(op, geometry_, setup),
-      hybrid_(is_hybrid(op)),
-      threads_(threads_for(product_time(op), setup)) {
+ProductStep::ProductStep(const ir::Op& op, Geometry shape, FloatRange clamp, const Setup& setup, const Fusion& fusion)
+    : StagedStep(op, std::move(shape), clamp, setup, fusion) {
   add_products(op);
-  plan_bands();
-  plan_scratch();
+  Plan plan = plan_bands();
+  plan_scratch(plan);
+  adopt(plan);
 }
 
 void ProductStep::add_products(const ir::Op& op) {
   const auto per_phase = [](const Axis& axis) { return divide_up<int64_t>(axis.outputs, axis.period); };
-  const int64_t line_pixels = per_phase(geometry_.x) * (rows_are_lines() ? 1 : per_phase(geometry_.y));
+  const int64_t line_pixels = per_phase(geometry().x) * (rows_are_lines() ? 1 : per_phase(geometry().y));
   std::optional<size_t> tapless;
-  for (const Taps& rows : geometry_.y.phases) {
-    for (const Taps& columns : geometry_.x.phases) {
+  for (const Taps& rows : geometry().y.phases) {
+    for (const Taps& columns : geometry().x.phases) {
       const bool empty = rows.empty() || columns.empty();
       phase_products_.push_back(empty && tapless ? *tapless : products_.size());
       if (empty && tapless) continue;
       if (empty) tapless = products_.size();
-      PhaseFilter phase = phase_filter(op, geometry_, staging_, rows, columns);
-      products_.emplace_back(op, std::move(phase.filter), std::move(phase.runs), epilogue_.get(), line_pixels);
+      PhaseFilter phase = phase_filter(op, geometry(), staging(), rows, columns);
+      products_.emplace_back(op, std::move(phase.filter), std::move(phase.runs), epilogue(), line_pixels);
     }
   }
   if (const auto& weights = op.input(1).constant) weights->release();
 }
 
-void ProductStep::plan_bands() {
+StagedStep::Plan ProductStep::plan_bands() {
   const compute::Cpu& cpu = compute::cpu();
-  const Axis& y = geometry_.y;
-  const Axis& x = geometry_.x;
+  const Axis& y = geometry().y;
+  const Axis& x = geometry().x;
   int64_t weight_bytes = 0;
   for (const Product& product : products_) weight_bytes += static_cast<int64_t>(product.packing().bytes());
   const int64_t turns = divide_up<int64_t>(y.outputs, y.period);
@@ -110,28 +105,31 @@ void ProductStep::plan_bands() {
   // Weights that stay in L2 are cheap to read again, so the inputs are kept in L1. Others are read as seldom as can be.
   const bool light = weight_bytes <= static_cast<int64_t>(cpu.l2_bytes / 3);
   const auto budget = static_cast<int64_t>(light ? cpu.l1_bytes / 2 : cpu.l2_bytes / 3);
-  const int64_t pixel_bytes = std::max<int64_t>(geometry_.input_channels * staging_.element_size(), 1);
+  const int64_t pixel_bytes = std::max<int64_t>(geometry().input_channels * staging().element_size(), 1);
   constexpr int64_t kMultiple = compute::kTilePixelsMultiple;
   const auto packed_bytes = static_cast<int64_t>(products_.front().scratch_bytes(kMultiple));
   const int64_t tile_bytes = std::max(pixel_bytes * kMultiple, packed_bytes);
   chunk_ = static_cast<int>(std::clamp<int64_t>(budget / tile_bytes, 3, 16) * kMultiple);
   // A band is high enough that few of its rows are staged twice.
-  const int64_t overlap = staging_.copies() ? y.reach.size() - y.stride : 0;
-  bands_ = divide_up(turns, std::max<int64_t>({chunk_ / line, 3 * overlap / y.stride, 1}));
+  const int64_t overlap = staging().copies() ? y.reach.size() - y.stride : 0;
+  int64_t bands = divide_up(turns, std::max<int64_t>({chunk_ / line, 3 * overlap / y.stride, 1}));
 
-  const int64_t pixels = geometry_.batch * turns * line;
+  // A band that starts within a period reads one turn more. A recurrent layer's product is bound by reading its
+  // weights, so each run starts on those still in the cache.
+  Plan plan{.spare_rows = y.period - 1,
+            .alternates = y.outputs * x.outputs <= kMostRowsBoundByWeights && !products_.front().streams_weights()};
+  const int64_t pixels = geometry().batch * turns * line;
   const auto panels = static_cast<int64_t>(products_.front().packing().panels().size());
-  const bool weights_outweigh_inputs = weight_bytes > pixels * pixel_bytes || geometry_.batch * turns < threads_;
-  if (weights_outweigh_inputs && (panels % threads_ == 0 || panels >= 4 * threads_ || pixels < kMultiple)) {
-    shares_ = static_cast<int>(std::min<int64_t>(threads_, panels));
-  } else if (geometry_.batch % threads_ != 0) {
-    bands_ = std::min(round_up<int64_t>(bands_, threads_), turns);
+  const bool weights_outweigh_inputs = weight_bytes > pixels * pixel_bytes || geometry().batch * turns < threads();
+  if (weights_outweigh_inputs && (panels % threads() == 0 || panels >= 4 * threads() || pixels < kMultiple)) {
+    plan.shares = static_cast<int>(std::min<int64_t>(threads(), panels));
+  } else if (geometry().batch % threads() != 0) {
+    bands = std::min(round_up<int64_t>(bands, threads()), turns);
   }
 
-  int64_t band_turns = divide_up(turns, bands_);
+  int64_t band_turns = divide_up(turns, bands);
   if (line == 1 && band_turns > 2 * kMultiple) band_turns = std::min(round_up(band_turns, kMultiple), turns);
-  bands_ = divide_up(turns, band_turns);
-  band_rows_ = band_turns * y.period;
+  plan.band_rows = band_turns * y.period;
   // A short last chunk would waste tiles.
   const int64_t band_pixels = (rows_are_lines() ? 1 : band_turns) * line;
   chunk_ = static_cast<int>(round_up(divide_up(band_pixels, std::max<int64_t>(band_pixels / chunk_, 1)), kMultiple));
@@ -140,113 +138,51 @@ void ProductStep::plan_bands() {
   pixel_offsets_.reserve(band_pixels);
   for (int64_t row = 0; row * line < band_pixels; ++row) {
     for (int64_t column = 0; column < line; ++column) {
-      pixel_offsets_.push_back(row * y.stride * staging_.row_bytes() + column * x.stride * staging_.pixel_bytes());
+      pixel_offsets_.push_back(row * y.stride * staging().row_bytes() + column * x.stride * staging().pixel_bytes());
     }
   }
+  return plan;
 }
 
-void ProductStep::plan_scratch() {
-  const auto quantizations = [](int64_t count) {
-    return round_up<size_t>(count * sizeof(compute::DynamicQuantization), kAlignment);
-  };
-  if (hybrid_ && !geometry_.quantizes_each_row) shared_bytes_ = quantizations(geometry_.batch);
-  for (const Product& product : products_) {
-    prepared_offsets_.push_back(shared_bytes_);
-    shared_bytes_ += product.prepared_bytes();
-  }
-  // A band that starts within a period reads one turn more.
-  const int64_t rows = band_rows_ + geometry_.y.period - 1;
-  staged_bytes_ = staging_.scratch_bytes(geometry_.y.sources({0, rows}).size());
-  products_offset_ = staged_bytes_ + (hybrid_ && geometry_.quantizes_each_row ? quantizations(band_rows_) : 0);
-  const int64_t lines = rows_are_lines() ? divide_up<int64_t>(band_rows_, geometry_.y.period) : 1;
+void ProductStep::plan_scratch(Plan& plan) {
+  const int64_t lines = rows_are_lines() ? divide_up<int64_t>(plan.band_rows, geometry().y.period) : 1;
   const int64_t pixels = std::min<int64_t>(chunk_, std::ssize(pixel_offsets_));
   for (const Product& product : products_) {
-    band_bytes_ = std::max(band_bytes_, products_offset_ + lines * product.scratch_bytes(pixels));
+    prepared_offsets_.push_back(plan.prepared_bytes);
+    plan.prepared_bytes += product.prepared_bytes();
+    plan.work_bytes = std::max<size_t>(plan.work_bytes, lines * product.scratch_bytes(pixels));
   }
 }
 
-void ProductStep::run(const ir::Arguments& arguments) {
-  if (shared_bytes_ > 0) {
-    if (hybrid_ && !geometry_.quantizes_each_row) {
-      auto* quantizations = reinterpret_cast<compute::DynamicQuantization*>(arguments.scratch);
-      for (int64_t image = 0; image < geometry_.batch; ++image) {
-        quantizations[image] = staging_.measure(staging_.image(arguments.input<std::byte>(), image), arguments.pool);
-      }
-    }
-    for (size_t i = 0; i < products_.size(); ++i) {
-      if (products_[i].prepared_bytes() > 0) products_[i].prepare(arguments, arguments.scratch + prepared_offsets_[i]);
-    }
-  }
-  const auto band_rows = [&](int64_t band) -> Interval {
-    return {band * band_rows_, std::min((band + 1) * band_rows_, geometry_.y.outputs)};
-  };
-  std::byte* scratch = arguments.scratch + shared_bytes_;
-  // A recurrent layer's product is bound by reading its weights, so each run starts on those still in the cache.
-  backward_ = !backward_ && geometry_.y.outputs * geometry_.x.outputs <= kMostRowsBoundByWeights &&
-              !products_.front().streams_weights();
-  if (threads_ == 1) {
-    for (int64_t image = 0; image < geometry_.batch; ++image) {
-      for (int64_t band = 0; band < bands_; ++band) {
-        run_band(arguments, image, band_rows(band), {.backward = backward_}, scratch);
-      }
-    }
-    return;
-  }
-  // Each thread starts on consecutive tasks, and so on one share of the weights.
-  const int64_t bands = geometry_.batch * bands_;
-  arguments.pool.run(shares_ * bands, [&](int64_t task, int thread) {
-    run_band(arguments, task % bands / bands_, band_rows(task % bands_),
-             {static_cast<int>(task / bands), shares_, backward_}, scratch + thread * band_bytes_);
-  });
-}
-
-Span ProductStep::input_rows(size_t input, Span output) const {
-  if (input != 0 || geometry_.y.is_pointwise()) return output;
-  const Interval rows = geometry_.y.sources({output.begin, output.end});
-  const auto inside = [&](int64_t row) { return static_cast<int>(std::clamp<int64_t>(row, 0, geometry_.y.inputs)); };
-  return {inside(rows.begin), inside(rows.end)};
-}
-
-void ProductStep::run_rows(const ir::Arguments& arguments, Span rows) const {
-  const int64_t end = rows.end * geometry_.rows_per_tensor_row;
-  for (int64_t row = rows.begin * geometry_.rows_per_tensor_row; row < end; row += band_rows_) {
-    run_band(arguments, 0, {row, std::min(row + band_rows_, end)}, {}, arguments.scratch);
+void ProductStep::prepare(const ir::Arguments& arguments, std::byte* prepared) const {
+  for (size_t i = 0; i < products_.size(); ++i) {
+    if (products_[i].prepared_bytes() > 0) products_[i].prepare(arguments, prepared + prepared_offsets_[i]);
   }
 }
 
-void ProductStep::run_band(const ir::Arguments& arguments, int64_t image, Interval rows, Share share,
-                           std::byte* scratch) const {
-  const Axis& y = geometry_.y;
-  const Axis& x = geometry_.x;
-  compute::DynamicQuantization* quantization = nullptr;
-  if (hybrid_) {
-    quantization = geometry_.quantizes_each_row
-                       ? reinterpret_cast<compute::DynamicQuantization*>(scratch + staged_bytes_)
-                       : reinterpret_cast<compute::DynamicQuantization*>(arguments.scratch) + image;
-  }
-  const Interval sources = y.sources(rows);
-  const std::byte* input =
-      staging_.present(staging_.image(arguments.input<std::byte>(), image), sources, scratch, quantization);
-  const compute::Destination whole = epilogue_.destination(arguments);
+void ProductStep::multiply(const ir::Arguments& arguments, const Band& band) const {
+  const Axis& y = geometry().y;
+  const Axis& x = geometry().x;
+  const ptrdiff_t row_bytes = staging().row_bytes();
+  const int64_t first_source = y.sources(band.rows).begin;
   const size_t* index = phase_products_.data();
   for (int row_phase = 0; row_phase < static_cast<int>(y.phases.size()); ++row_phase) {
-    const Interval turns = y.turns(rows, row_phase);
-    const int64_t first_pixel = (image * y.outputs + turns.begin * y.period + row_phase) * x.outputs;
+    const Interval turns = y.turns(band.rows, row_phase);
+    const int64_t first_pixel = (turns.begin * y.period + row_phase) * x.outputs;
     for (int column_phase = 0; column_phase < static_cast<int>(x.phases.size()); ++column_phase, ++index) {
       const int64_t pixels = (rows_are_lines() ? 1 : turns.size()) * x.turns({0, x.outputs}, column_phase).end;
-      Block block{.input = input + (turns.begin * y.stride - sources.begin) * staging_.row_bytes(),
+      Block block{.input = band.input + (turns.begin * y.stride - first_source) * row_bytes,
                   .pixel_offsets = std::span(pixel_offsets_).first(pixels),
-                  .to = whole.from_pixel(first_pixel + column_phase),
+                  .to = band.to.from_pixel(first_pixel + column_phase),
                   .lines = rows_are_lines() ? static_cast<int>(turns.size()) : 1,
-                  .input_line_bytes = y.stride * staging_.row_bytes(),
+                  .input_line_bytes = y.stride * row_bytes,
                   .output_line_step = static_cast<ptrdiff_t>(y.period * x.outputs),
                   .output_pixel_step = x.outputs > 1 ? x.period : y.period,
                   .chunk = chunk_,
-                  .scratch = scratch + products_offset_,
+                  .scratch = band.work,
                   .stored_weights = arguments.input<std::byte>(1)};
-      block.to.inputs = quantization;
-      block.to.inputs_step = hybrid_ && geometry_.quantizes_each_row ? 1 : 0;
-      products_[*index].run(block, share, arguments.scratch + prepared_offsets_[*index]);
+      block.to.inputs_step = quantizes_each_row() ? 1 : 0;
+      products_[*index].run(block, band.share, band.prepared + prepared_offsets_[*index]);
     }
   }
 }

@@ -18,7 +18,7 @@ bool repays_rounding(const ir::Op& op, const Geometry& geometry) {
 
 }  // namespace
 
-Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup)
+Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, bool always_copies)
     : each_row_(geometry.quantizes_each_row),
       height_(geometry.y.inputs),
       width_(geometry.x.inputs),
@@ -40,7 +40,7 @@ Staging::Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup)
   }
   pixel_bytes_ = channels_ * element_size();
   row_bytes_ = source_row_ = width_ * channels_ * source_size;
-  copies_ = conversion_ != Conversion::kNone || geometry.y.is_padded() || geometry.x.is_padded();
+  copies_ = always_copies || conversion_ != Conversion::kNone || geometry.y.is_padded() || geometry.x.is_padded();
   if (!copies_) return;
   const Interval read = geometry.x.sources({0, geometry.x.outputs});
   const Interval columns{std::min<int64_t>(read.begin, 0), std::max(read.end, width_)};

@@ -15,7 +15,7 @@ namespace fastlite::steps::gemm {
 // already is so is read where it lies; otherwise a band at a time is copied, while it fits in the cache.
 class Staging {
  public:
-  Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup);
+  Staging(const ir::Op& op, const Geometry& geometry, const Setup& setup, bool always_copies = false);
 
   bool copies() const { return copies_; }
   // Of the rows as presented.
