@@ -45,12 +45,13 @@ target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<B
 # Otherwise GCC copies a tile's sums around within its loop, or on ARM loads so early that it spills them.
 set_source_files_properties(compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc
   compute/gemm/gemm_matrix.cc compute/gemm/gemm_pairs.cc compute/gemm/strided_product.cc compute/gemm/widened_gemm.cc
+  compute/winograd/integer_winograd.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
 set_source_files_properties(compute/depthwise/bytes.cc compute/depthwise/float.cc compute/depthwise/pair_sweep.cc
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 # Otherwise it copies the sums into and out of each dot instruction, which is inline assembly.
 set_property(SOURCE compute/gemm/block_gemm.cc compute/gemm/gemm_matrix.cc compute/gemm/gemm_shallow.cc compute/depthwise/bytes.cc
-  compute/depthwise/wide_sweep.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  compute/depthwise/wide_sweep.cc compute/winograd/integer_winograd.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 # On ARM the same option makes the loop over the lanes of `sdot` spill.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
   set_property(SOURCE compute/gemm/gemm_bytes.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)

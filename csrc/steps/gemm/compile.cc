@@ -24,10 +24,10 @@ const bool kRegistered = register_step<ir::Conv>(without_fusion<compile_conv>) &
                          register_step<ir::TransposeConv>(without_fusion<compile_transpose_conv>) &&
                          register_step<ir::FullyConnected>(compile_lone_fully_connected);
 
-bool has_float_constants(const ir::Op& op) {
+bool is_constant_dense_conv(const ir::Op& op) {
   const ir::Tensor* bias = optional_bias(op);
-  return op.input().type == DType::kFloat32 && !ir::is_hybrid(op) && op.input(1).constant &&
-         (bias == nullptr || bias->constant);
+  return op.as<ir::Conv>() != nullptr && op.as<ir::Conv>()->groups == 1 && op.input().elements() > 0 &&
+         op.input(1).constant && (bias == nullptr || bias->constant);
 }
 
 template <typename Kind>
@@ -56,6 +56,11 @@ std::unique_ptr<Step> gemm::compile_product(const ir::Op& op, Geometry geometry,
   if (op.input(1).shape.rank() == 2 && !geometry.depth_major_weights) {
     if (auto step = make_matrix_step({op, clamp, fusion}, setup)) return step;
   }
+  if (is_constant_dense_conv(op)) {
+    const bool on_bytes = is_8bit(op.input().type) || ir::is_hybrid(op);
+    auto step = on_bytes ? make_integer_winograd(op, geometry, setup, fusion) : make_tiled_winograd(op, setup, fusion);
+    if (step) return step;
+  }
   return std::make_unique<ProductStep>(op, std::move(geometry), clamp, setup, fusion);
 }
 
@@ -64,9 +69,6 @@ std::unique_ptr<Step> compile_conv(const ir::Op& op, const Setup& setup, const F
   const ir::Conv& conv = *op.as<ir::Conv>();
   if (setup.rounding == Rounding::kFloat && ir::is_hybrid_by_pixels(op)) {
     return gemm::compile_product(op, matrix_geometry(op), conv.clamp, setup, fusion);
-  }
-  if (conv.groups == 1 && has_float_constants(op) && op.input().elements() > 0) {
-    if (auto step = gemm::make_tiled_winograd(op, setup, fusion)) return step;
   }
   return gemm::compile_product(op, image_geometry<ir::Conv>(op, gemm::Axis::of_convolution, conv.groups), conv.clamp,
                                setup, fusion);
