@@ -10,51 +10,88 @@
 
 FL_SIMD_BEGIN
 
-ValueRange widen_range(ValueRange range, const float* values, size_t count) {
+// A range in each lane.
+struct LaneRanges {
+  F32 min, max;
+
+  // NaNs are left out.
+  HWY_INLINE void widen(F32 value) {
+#if HWY_ARCH_ARM_A64
+    *this = {F32(vminnmq_f32(min.raw, value.raw)), F32(vmaxnmq_f32(max.raw, value.raw))};
+#else
+    *this = {math::at_most(min, value), math::at_least(max, value)};
+#endif
+  }
+  HWY_INLINE LaneRanges joined(const LaneRanges& other) const {
+    return {hn::Min(min, other.min), hn::Max(max, other.max)};
+  }
+};
+
+HWY_INLINE LaneRanges measure_lanes(const float* values, size_t count) {
   constexpr int kChains = 4;
-  F32 min[kChains], max[kChains];
-  for (int c = 0; c < kChains; ++c) min[c] = hn::Set(kF32, range.min), max[c] = hn::Set(kF32, range.max);
-  size_t i = 0;
-  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
-    FL_UNROLL for (int c = 0; c < kChains; ++c) {
-      const F32 value = hn::LoadU(kF32, values + i + c * kLanes);
-      min[c] = math::at_most(min[c], value);
-      max[c] = math::at_least(max[c], value);
+  const LaneRanges zero{hn::Zero(kF32), hn::Zero(kF32)};
+  LaneRanges range = zero;
+  const float* const end = values + count;
+  if (count >= 2 * kChains * kLanes) {
+    LaneRanges chains[kChains]{zero, zero, zero, zero};
+    for (; values + kChains * kLanes <= end; values += kChains * kLanes) {
+      FL_UNROLL for (int c = 0; c < kChains; ++c) chains[c].widen(hn::LoadU(kF32, values + c * kLanes));
     }
+    range = chains[0].joined(chains[1]).joined(chains[2].joined(chains[3]));
   }
-  for (; i < count; i += kLanes) {
-    const F32 value = hn::IfThenElseZero(hn::FirstN(kF32, count - i), hn::LoadU(kF32, values + i));
-    min[0] = math::at_most(min[0], value);
-    max[0] = math::at_least(max[0], value);
-  }
-  return {hn::ReduceMin(kF32, hn::Min(hn::Min(min[0], min[1]), hn::Min(min[2], min[3]))),
-          hn::ReduceMax(kF32, hn::Max(hn::Max(max[0], max[1]), hn::Max(max[2], max[3])))};
+  for (; values + kLanes <= end; values += kLanes) range.widen(hn::LoadU(kF32, values));
+  if (values < end) range.widen(hn::IfThenElseZero(hn::FirstN(kF32, end - values), hn::LoadU(kF32, values)));
+  return range;
 }
 
-template <bool kTiesToEven>
-HWY_INLINE I32 rounded(F32 product) {
-  if constexpr (kTiesToEven) return nearest_integer(product);
-  // The limit keeps the product and the addition from being fused.
-  const F32 value = hn::Min(product, hn::Set(kF32, 256));
-  return hn::ConvertInRangeTo(kI32, value + hn::CopySignToAbs(hn::Set(kF32, 0.49999997F), value));
+ValueRange widen_range(ValueRange range, const float* values, size_t count) {
+  const auto [min, max] = measure_lanes(values, count);
+  return {std::min(range.min, hn::ReduceMin(kF32, min)), std::max(range.max, hn::ReduceMax(kF32, max))};
 }
+
+// From values in the quantization's range to DotBytes.
+template <bool kTiesToEven>
+class Quantizer {
+ public:
+  HWY_INLINE explicit Quantizer(const DynamicQuantization& quantization)
+      : factor_(hn::Set(kF32, quantization.inverse_scale)), zero_point_(hn::Set(kI16, quantization.zero_point)) {}
+
+  template <int kVectors>
+  HWY_INLINE U8 convert(const float* values) const {
+    I32 integers[kVectors];
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) integers[v] = round(hn::LoadU(kF32, values + v * kLanes) * factor_);
+    if constexpr (!kConvertsSlowly) return pack_bytes<DotByte>(integers, zero_point_);
+    return narrow_to<DotByte>(integers, [&](I32 a, I32 b) HWY_ATTR { return low_halves(a, b) + zero_point_; });
+  }
+
+ private:
+  // Where kConvertsSlowly, only the low half of the result counts.
+  static HWY_INLINE I32 round(F32 product) {
+    // A tie's lowest bit is clear. Setting it moves the tie away from zero, and no other value past a tie.
+    if constexpr (!kTiesToEven) product = hn::BitCast(kF32, hn::BitCast(kI32, product) | hn::Set(kI32, 1));
+    if constexpr (!kConvertsSlowly) return nearest_integer(product);
+    return hn::BitCast(kI32, in_register(product) + hn::Set(kF32, kMiddleOfIntegers));
+  }
+
+  F32 factor_;
+  I16 zero_point_;
+};
 
 template <bool kTiesToEven>
 HWY_INLINE void quantize(const float* values, size_t count, const DynamicQuantization& quantization, uint8_t* bytes) {
-  const int32_t signed_zero = quantization.zero_point - kDotByteLift;
-  const F32 factor = hn::Set(kF32, quantization.inverse_scale);
-  const I16 offset = hn::Set(kI16, 128 + signed_zero);
-  const U8 sign = hn::Set(kU8, 128 - kDotByteLift);
-  const auto scaled = [&](size_t at) HWY_ATTR { return rounded<kTiesToEven>(hn::LoadU(kF32, values + at) * factor); };
+  const Quantizer<kTiesToEven> quantizer(quantization);
   size_t i = 0;
   for (; i + kVectorBytes <= count; i += kVectorBytes) {
-    const I32 integers[]{scaled(i), scaled(i + kLanes), scaled(i + 2 * kLanes), scaled(i + 3 * kLanes)};
-    hn::StoreU(pack_bytes(integers, offset) ^ sign, kU8, bytes + i);
+    hn::StoreU(quantizer.template convert<4>(values + i), kU8, bytes + i);
+  }
+  if (i + 2 * kLanes <= count) {
+    const hn::Half<decltype(kU8)> half;
+    hn::StoreU(hn::LowerHalf(half, quantizer.template convert<2>(values + i)), half, bytes + i);
+    i += 2 * kLanes;
   }
   for (; i < count; i += kLanes) {
-    const I32 integers[]{scaled(i)};
     const Narrow<uint8_t> narrow;
-    store_first(hn::ResizeBitCast(narrow, pack_bytes(integers, offset) ^ sign), narrow, bytes + i, count - i);
+    store_first(hn::ResizeBitCast(narrow, quantizer.template convert<1>(values + i)), narrow, bytes + i, count - i);
   }
 }
 
@@ -105,21 +142,11 @@ DynamicQuantization choose_quantization(ValueRange range, DynamicRule rule) {
   return chosen;
 }
 
-struct LaneRanges {
-  F32 min, max;
-};
-
 // Each of the `kRows` rows has its range spread over kLanes / kRows adjacent lanes.
 template <int kRows>
 HWY_INLINE LaneRanges measure_rows(const float* values, int64_t depth) {
   if constexpr (kRows == 1) {
-    LaneRanges range{hn::Zero(kF32), hn::Zero(kF32)};
-    const auto widen = [&](F32 value)
-                           HWY_ATTR { range = {math::at_most(range.min, value), math::at_least(range.max, value)}; };
-    int64_t i = 0;
-    for (; i + kLanes <= depth; i += kLanes) widen(hn::LoadU(kF32, values + i));
-    if (i < depth) widen(hn::IfThenElseZero(hn::FirstN(kF32, depth - i), hn::LoadU(kF32, values + i)));
-    return range;
+    return measure_lanes(values, depth);
   } else {
     const LaneRanges first = measure_rows<kRows / 2>(values, depth);
     const LaneRanges last = measure_rows<kRows / 2>(values + kRows / 2 * depth, depth);

@@ -160,7 +160,7 @@ class ByteProduct {
     if (!rescales || !(kHasMaskedStores || channels == kLanes)) {
       return finish_through_memory(epilogue_, sums, pixels, channel, channels, to);
     }
-    const Rescaler rescale = Rescaler(epilogue_, channel).for_input(*to.inputs);
+    const Rescaler rescale(epilogue_, channel, *to.inputs);
     F32 values[kDepthwiseTile][1];
     FL_UNROLL for (int p = 0; p < kDepthwiseTile; ++p) values[p][0] = rescale(sums[p][0]);
     finish_in_registers(epilogue_, values, channel, channels, to, pixels);

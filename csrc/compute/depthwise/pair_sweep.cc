@@ -122,7 +122,7 @@ class ToBytes {
       : scale_{{*operands.epilogue, channel}, {*operands.epilogue, channel + kLanes}},
         pack_(operands.epilogue->integers) {}
 
-  HWY_INLINE I32 start(int /*vector*/) const { return hn::Set(kI32, Scaler::kSumOffset); }
+  static constexpr int32_t kSumOffset = Scaler::kSumOffset;
   HWY_INLINE void store(const Sums (&sums)[2], std::byte* upper, std::byte* lower) const {
     const I32 scaled[]{scale_[0](sums[0][0]), scale_[1](sums[0][1]), scale_[0](sums[1][0]), scale_[1](sums[1][1])};
     const U8 bytes = pack_(scaled);
@@ -147,28 +147,24 @@ class ToFloats {
   static constexpr int kOutputSize = sizeof(float);
 
   HWY_INLINE ToFloats(const DepthwiseOperands& operands, int channel)
-      : rescale_{Rescaler(*operands.epilogue, channel).for_input(*operands.to.inputs),
-                 Rescaler(*operands.epilogue, channel + kLanes).for_input(*operands.to.inputs)},
-        bias_(operands.epilogue->bias + channel),
+      : rescale_{{*operands.epilogue, channel, *operands.to.inputs},
+                 {*operands.epilogue, channel + kLanes, *operands.to.inputs}},
         min_(hn::Set(kF32, operands.epilogue->floats.clamp.min)),
         max_(hn::Set(kF32, operands.epilogue->floats.clamp.max)) {}
 
   // A window of 25 products is always bounded.
-  HWY_INLINE I32 start(int vector) const { return hn::Set(kI32, BoundedScaler::kSumOffset) - rescale_[vector].offset; }
+  static constexpr int32_t kSumOffset = BoundedScaler::kSumOffset;
   HWY_INLINE void store(const Sums (&sums)[2], std::byte* upper, std::byte* lower) const {
     FL_UNROLL for (int row = 1; row >= 0; --row) {
       FL_UNROLL for (int v = 0; v < 2; ++v) {
-        const F32 sum = BoundedScaler::to_float(sums[row][v]);
-        const F32 value = hn::MulAdd(sum, rescale_[v].scale, load_afresh(kF32, bias_ + v * kLanes));
-        hn::StoreU(math::capped(math::floored(value, min_), max_), kF32,
+        hn::StoreU(math::capped(math::floored(rescale_[v](sums[row][v]), min_), max_), kF32,
                    reinterpret_cast<float*>(row == 0 ? upper : lower) + v * kLanes);
       }
     }
   }
 
  private:
-  Rescaler rescale_[2];
-  const float* bias_;
+  Rescaler<true> rescale_[2];
   F32 min_, max_;
 };
 
@@ -183,7 +179,7 @@ class Sweep {
         parts_(RowPairLayout::parts(block, kLanes)),
         flip_(hn::Set(kU8, depthwise.flip)) {
     FL_UNROLL for (int v = 0; v < 2; ++v) {
-      hn::Store(hn::Load(kI32, block + v * kLanes) + finish_.start(v), kI32, starts + v * kLanes);
+      hn::Store(hn::Load(kI32, block + v * kLanes) + hn::Set(kI32, Finish::kSumOffset), kI32, starts + v * kLanes);
     }
     FL_UNROLL for (int i = 0; i < kHeld; ++i) held_[i] = in_register(stored_[i]);
     const U8 padding = hn::Set(kU8, operands.padding ^ depthwise.flip);

@@ -48,22 +48,42 @@ class ResidualAdder {
   int shift_;
 };
 
-// Turns one vector of channels of a hybrid product's sums into floats.
-struct Rescaler {
-  I32 offset;
-  F32 scale, bias;
-
-  HWY_INLINE Rescaler(I32 sum_offset, F32 sum_scale, F32 sum_bias)
-      : offset(sum_offset), scale(sum_scale), bias(sum_bias) {}
-  // For an input with a scale of 1 and a zero point of 1.
-  HWY_INLINE Rescaler(const Epilogue& epilogue, int channel)
-      : Rescaler(hn::LoadU(kI32, epilogue.weight_sums + channel), hn::LoadU(kF32, epilogue.scales + channel),
-                 hn::LoadU(kF32, epilogue.bias + channel)) {}
-
-  HWY_INLINE Rescaler for_input(const DynamicQuantization& input) const {
-    return {offset * hn::Set(kI32, input.zero_point), scale * hn::Set(kF32, input.scale), bias};
+// Turns one vector of channels of a hybrid product's sums into floats. With kBounded it gives the same bits without
+// converting, for sums that started from kMiddleOfIntegers.
+template <bool kBounded = false>
+class Rescaler {
+ public:
+  HWY_INLINE Rescaler(const Epilogue& epilogue, int channel, const DynamicQuantization& input)
+      : offset_(weight_sums(epilogue, channel) * hn::Set(Tag(), input.zero_point)),
+        scale_(hn::LoadU(kF32, epilogue.scales + channel) * hn::Set(kF32, input.scale)),
+        bias_(epilogue.bias + channel) {
+    if constexpr (kBounded) offset_ += hn::Set(kF32, kMiddleOfIntegers);
+    if constexpr (kConvertsSlowly && !kBounded) offset_ += hn::Set(kI32, epilogue.sum_offset);
   }
-  HWY_INLINE F32 operator()(I32 sums) const { return hn::MulAdd(hn::ConvertTo(kF32, sums - offset), scale, bias); }
+
+  HWY_INLINE F32 operator()(I32 sums) const {
+    if constexpr (kBounded) {
+      return hn::MulAdd(hn::BitCast(kF32, sums) - offset_, scale_, load_afresh(kF32, bias_));
+    } else {
+      return hn::MulAdd(hn::ConvertTo(kF32, sums - offset_), scale_, load_afresh(kF32, bias_));
+    }
+  }
+
+ private:
+  using Tag = hn::ScalableTag<std::conditional_t<kBounded, float, int32_t>>;
+
+  static HWY_INLINE hn::Vec<Tag> weight_sums(const Epilogue& epilogue, int channel) {
+    const I32 sums = hn::LoadU(kI32, epilogue.weight_sums + channel);
+    if constexpr (kBounded) {
+      return hn::ConvertTo(kF32, sums);
+    } else {
+      return sums;
+    }
+  }
+
+  hn::Vec<Tag> offset_;
+  F32 scale_;
+  const float* bias_;
 };
 
 // Without masks, only whole vectors are stored at once.
@@ -211,14 +231,22 @@ template <int kPixels, int kVectors>
 HWY_INLINE void rescale_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixels][kVectors], int channel,
                                      int channels, const Destination& to) {
   F32 values[kPixels][kVectors];
-  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Rescaler column(epilogue, channel + v * kLanes);
-    if (to.inputs_step == 0) {
-      const auto rescale = column.for_input(*to.inputs);
-      FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = rescale(sums[p][v]);
-    } else {
-      FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = column.for_input(to.inputs[p])(sums[p][v]);
+  const auto rescale = [&]<typename Column>(std::type_identity<Column>) FL_INLINE_LAMBDA {
+    FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      if (to.inputs_step == 0) {
+        const Column column(epilogue, channel + v * kLanes, *to.inputs);
+        FL_UNROLL for (int p = 0; p < kPixels; ++p) values[p][v] = column(sums[p][v]);
+      } else {
+        FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+          values[p][v] = Column(epilogue, channel + v * kLanes, to.inputs[p])(sums[p][v]);
+        }
+      }
     }
+  };
+  if (kConvertsSlowly && epilogue.sum_offset != 0) {
+    rescale(std::type_identity<Rescaler<true>>());
+  } else {
+    rescale(std::type_identity<Rescaler<>>());
   }
   finish_in_registers(epilogue, values, channel, channels, to);
 }

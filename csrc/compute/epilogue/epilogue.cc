@@ -22,14 +22,12 @@ void run_float_stages(const Epilogue& epilogue, int residual_channels, const Sum
   for (int done = 0; done < block.channels; done += kLanes) {
     const int channel = block.channel + done;
     const F32 slope = stages.slopes != nullptr ? hn::LoadU(kF32, stages.slopes + channel) : hn::Zero(kF32);
-    const Rescaler rescaler =
-        rescales ? Rescaler(epilogue, channel) : Rescaler(hn::Zero(kI32), hn::Zero(kF32), hn::Zero(kF32));
     const int residual_lanes = std::clamp(residual_channels - channel, 0, kLanes);
     const auto residual_mask = hn::FirstN(kF32, residual_lanes);
     for (int pixel = 0; pixel < block.pixels; ++pixel) {
       const Destination at = to.from_pixel(pixel);
       F32 value = hn::LoadU(kF32, static_cast<const float*>(block.sums) + pixel * block.stride + done);
-      if (rescales) value = rescaler.for_input(*at.inputs)(hn::BitCast(kI32, value));
+      if (rescales) value = Rescaler(epilogue, channel, *at.inputs)(hn::BitCast(kI32, value));
       value = math::clamp(value, stages.clamp.min, stages.clamp.max);
       if (residual_channels > 0) {
         if (residual_lanes > 0) {

@@ -88,8 +88,12 @@ struct Epilogue {
   FloatStages floats;
   IntegerStages integers;
 
-  // A product that calls this must add the result to its sums, and in return has the bounded ones finished quicker.
-  int32_t offset_sums() {
+  // A product of `depth` bytes that calls this must add the result to its sums, and in return has the bounded ones
+  // finished quicker.
+  int32_t offset_sums(int64_t depth) {
+    if (kConvertsSlowly && rule == Rule::kHybrid && static_cast<float>(depth) * 128 * 128 < kBoundOfSums) {
+      return sum_offset = std::bit_cast<int32_t>(kMiddleOfIntegers);
+    }
     if (bounded_until == nullptr || residual_channels > 0) return 0;
     return sum_offset = std::bit_cast<int32_t>(anchors != nullptr ? kRectifiedSumStart : kMiddleOfIntegers);
   }

@@ -120,9 +120,9 @@ struct BoundedScaler : ConvertingScaler {
   static constexpr int32_t kSumOffset = std::bit_cast<int32_t>(kMiddleOfIntegers);
   using ConvertingScaler::ConvertingScaler;
 
-  static HWY_INLINE F32 to_float(I32 sums) { return hn::BitCast(kF32, sums) - hn::Set(kF32, kMiddleOfIntegers); }
   HWY_INLINE I32 operator()(I32 sums) const {
-    return hn::BitCast(kI32, in_register(to_float(sums) * scale) + hn::Set(kF32, kMiddleOfIntegers));
+    const F32 middle = hn::Set(kF32, kMiddleOfIntegers);
+    return hn::BitCast(kI32, in_register((hn::BitCast(kF32, sums) - middle) * scale) + middle);
   }
 
   struct Packer : BytePacker {

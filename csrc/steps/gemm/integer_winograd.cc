@@ -86,7 +86,7 @@ class IntegerWinograd final : public StagedStep {
   void set_terms(const ir::Tensor* bias) {
     const Constant::Bytes bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
     const int64_t channels = geometry().output_channels;
-    const uint32_t start = finish_.offset_sums();
+    const uint32_t start = finish_.offset_sums(9 * geometry().input_channels);
     const uint32_t shift = compute::kDotByteLift - staging().zero_point();
     for (int64_t c = 0; c < channels; ++c) terms_[c] = start + shift * filters_->sums[c];
     if (finish_.rule == compute::Epilogue::Rule::kHybrid) {

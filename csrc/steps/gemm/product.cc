@@ -80,7 +80,7 @@ void Product::use_centered_panel(size_t index, compute::Gemm& gemm) const {
   if (gemm.lone_slices > 0) gemm.weights = panel.weights.data();
 }
 
-// A hybrid product's sums start from zeros, and its bias follows them.
+// A hybrid product's sums start without its bias, which follows their terms.
 size_t Product::terms_bytes() const {
   const size_t arrays = operands_.epilogue.rule == Rule::kHybrid ? 2 : 1;
   return round_up(sizeof(float) * (arrays * packing_.channels() + compute::kEpilogueSlack), kAlignment);
@@ -91,6 +91,7 @@ Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, 
   const Rule rule = operands.epilogue.rule;
   const int channels = packing_.channels();
   std::memset(terms, 0, terms_bytes());
+  std::fill_n(reinterpret_cast<int32_t*>(terms), channels, operands.epilogue.offset_sums(packing_.filter().depth()));
   if (rule == Rule::kFloat || rule == Rule::kHybrid) {
     float* values = reinterpret_cast<float*>(terms) + (rule == Rule::kHybrid ? channels : 0);
     if (bias != nullptr) read_weights(bias_type_, bias, {0, channels}, values);
@@ -102,8 +103,7 @@ Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, 
   const auto offset = static_cast<uint32_t>(packing_.filter().depth() * weight_zero_point_);
   const int32_t* weight_sums = packing_.sums(packed);
   auto* values = reinterpret_cast<uint32_t*>(terms);
-  const int32_t start = operands.epilogue.offset_sums();
-  for (int c = 0; c < channels; ++c) values[c] = start + (offset - weight_sums[c]) * runs_.zero_point;
+  for (int c = 0; c < channels; ++c) values[c] += (offset - weight_sums[c]) * runs_.zero_point;
   if (bias == nullptr) return operands;
   for (int c = 0; c < channels; ++c) {
     values[c] += bias_type_ == DType::kInt64 ? reinterpret_cast<const int64_t*>(bias)[c]
