@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "compute/simd/cpu.h"
 #include "steps/step.h"
 
 namespace fastlite::steps {
@@ -132,14 +133,17 @@ class ManyRowsStep final : public AttentionStep {
   ManyRowsStep(const ir::Op& op, std::span<const Axis> heads, std::span<const Axis> rows, int threads)
       : AttentionStep(op, heads, rows, compute::most_tile_rows()),
         threads_(threads),
-        thread_bytes_(round_up(compute::tile_scratch_bytes(form()), kAlignment)) {}
+        thread_bytes_(round_up(compute::tile_scratch_bytes(form()), kAlignment)),
+        outgrows_cache_(bytes_of(op.input(Operand::kKeys)) + bytes_of(op.input(Operand::kValues)) >
+                        compute::cpu().l2_bytes) {}
 
   size_t scratch_bytes() const override { return threads_ * thread_bytes_; }
 
   void run(const ir::Arguments& arguments) override {
     read_mask(arguments);
     const auto attend = [&](int64_t task, int thread) {
-      const AttentionTile rows = tile(arguments, task / tiles(), task % tiles());
+      AttentionTile rows = tile(arguments, task / tiles(), task % tiles());
+      rows.is_cold = outgrows_cache_ && task % tiles() == 0;
       auto* scratch = reinterpret_cast<float*>(arguments.scratch + thread * thread_bytes_);
       if (compute::attend_tile(form(), rows, visibility(task / tiles(), task % tiles()), scratch)) return;
       compute::attend_tile(form(), rows, nothing_hidden(), scratch);
@@ -154,6 +158,7 @@ class ManyRowsStep final : public AttentionStep {
  private:
   int threads_;
   size_t thread_bytes_;
+  bool outgrows_cache_;
 };
 
 class FewRowsStep final : public AttentionStep {
@@ -202,7 +207,7 @@ class FewRowsStep final : public AttentionStep {
     const int64_t grain = divide_up(kPieceGrain * count, seen * (form().depth + form().value_depth));
     arguments.pool.split(count, grain, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t i = begin; i < end; ++i) {
-        compute::attend_piece(form(), pieces_[i], pieces_[std::min(i + 1, end - 1)], sums + i * piece_floats_,
+        compute::attend_piece(form(), pieces_[i], i + 1 < end ? &pieces_[i + 1] : nullptr, sums + i * piece_floats_,
                               reinterpret_cast<float*>(arguments.scratch + thread * thread_bytes_));
       }
     });

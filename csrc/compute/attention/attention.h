@@ -47,6 +47,7 @@ struct AttentionTile {
   const float* bias = nullptr;  // may be null
   const void* mask = nullptr;
   float* output = nullptr;
+  bool is_cold = false;  // its keys and values are unlikely to be in the core's caches
 };
 
 // What the mask does to a block of keys, in all rows of a tile.
@@ -68,7 +69,7 @@ bool attend_tile(const AttentionForm& form, const AttentionTile& tile, const Vis
 
 // A few rows wait for memory. Their keys are cut into pieces, which threads can share, and whose sums are then merged.
 inline constexpr int kFewRows = 12;
-inline constexpr int kPieceKeys = 128;
+inline constexpr int kPieceKeys = 256;
 
 struct AttentionPiece {
   AttentionTile tile;
@@ -78,8 +79,8 @@ struct AttentionPiece {
 size_t piece_scratch_bytes(const AttentionForm& form);
 // For each row.
 size_t piece_sum_floats(const AttentionForm& form);
-// It fetches the keys and values of `next` meanwhile.
-void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const AttentionPiece& next, float* sums,
+// It ends by fetching the first keys of `next`, which may be null.
+void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const AttentionPiece* next, float* sums,
                   float* scratch);
 // The pieces' sums lie one after another, and are overwritten.
 bool merge_pieces(const AttentionForm& form, const AttentionTile& tile, float* sums, int pieces);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compute/attention/attention.h"
+#include "compute/attention/runs.h"
 #include "compute/gemm/strided_product.h"
 
 #define HWY_TARGET_INCLUDE "compute/attention/few_rows.cc"
@@ -43,6 +44,32 @@ void weigh_row(const AttentionForm form, const AttentionPiece& piece, const Atte
   hn::Store(hn::SumOfLanes(kF32, total), kF32, peak_and_total + kLanes);
 }
 
+// So many runs are multiplied while as many more are fetched. That covers the memory's latency, and fits the first
+// cache.
+int runs_at_once(const Runs& runs) {
+  constexpr int kFetchedFloats = 2048;
+  return static_cast<int>(hwy::RoundUpTo(hwy::DivCeil(kFetchedFloats, runs.length), 4));
+}
+
+// `right` is the product's right side, and `next` is what will be read after it.
+void multiply_from_memory(StridedProduct product, const Runs& right, const Runs& next) {
+  const bool runs_are_steps = product.right_column == 1;
+  const int count = runs_are_steps ? product.steps : product.columns;
+  const ptrdiff_t pitch = runs_are_steps ? product.right_step : product.right_column;
+  const int at_once = runs_at_once(right);
+  product.right = right.first;
+  for (int left = count; left > 0; left -= at_once) {
+    (runs_are_steps ? product.steps : product.columns) = std::min(left, at_once);
+    product.ahead = left > at_once ? at_once * pitch : 0;
+    if (left <= at_once) next.fetch({0, std::min(runs_at_once(next), next.count)});
+    compute::multiply_strided(product);
+    product.right += at_once * pitch;
+    product.left += runs_are_steps ? at_once : 0;
+    product.sums += runs_are_steps ? 0 : at_once;
+    product.adds = runs_are_steps;
+  }
+}
+
 }  // namespace
 
 size_t piece_scratch_bytes(const AttentionForm& form) {
@@ -51,7 +78,7 @@ size_t piece_scratch_bytes(const AttentionForm& form) {
 
 size_t piece_sum_floats(const AttentionForm& form) { return sums_pitch(form); }
 
-void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const AttentionPiece& next, float* sums,
+void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const AttentionPiece* next, float* sums,
                   float* scratch) {
   const AttentionTile& tile = piece.tile;
   const auto rows = static_cast<int>(tile.rows.size());
@@ -64,35 +91,30 @@ void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const 
       hn::Store(query, kF32, queries + r * query_pitch + i);
     }
   }
-  const float* keys = tile.keys + piece.keys.begin * form.keys.position;
-  compute::multiply_strided({.left = queries,
-                             .left_row = query_pitch,
-                             .left_step = 1,
-                             .right = keys,
-                             .right_step = form.keys.depth,
-                             .right_column = form.keys.position,
-                             .sums = logits,
-                             .sums_row = kPieceKeys,
-                             .rows = rows,
-                             .steps = form.depth,
-                             .columns = piece.keys.size(),
-                             .ahead = next.tile.keys + next.keys.begin * form.keys.position - keys});
+  const Runs values = Runs::of(tile.values, form.values, piece.keys, form.value_depth);
+  multiply_from_memory({.left = queries,
+                        .left_row = query_pitch,
+                        .right_step = form.keys.depth,
+                        .right_column = form.keys.position,
+                        .sums = logits,
+                        .sums_row = kPieceKeys,
+                        .rows = rows,
+                        .steps = form.depth,
+                        .columns = piece.keys.size()},
+                       Runs::of(tile.keys, form.keys, piece.keys, form.depth), values);
   for (int r = 0; r < rows; ++r) {
     weigh_row(form, piece, tile.rows[r], logits + r * kPieceKeys, sums + r * sums_pitch(form) + peak_offset(form));
   }
-  const float* values = tile.values + piece.keys.begin * form.values.position;
-  compute::multiply_strided({.left = logits,
-                             .left_row = kPieceKeys,
-                             .left_step = 1,
-                             .right = values,
-                             .right_step = form.values.position,
-                             .right_column = form.values.depth,
-                             .sums = sums,
-                             .sums_row = sums_pitch(form),
-                             .rows = rows,
-                             .steps = piece.keys.size(),
-                             .columns = form.value_depth,
-                             .ahead = next.tile.values + next.keys.begin * form.values.position - values});
+  multiply_from_memory({.left = logits,
+                        .left_row = kPieceKeys,
+                        .right_step = form.values.position,
+                        .right_column = form.values.depth,
+                        .sums = sums,
+                        .sums_row = sums_pitch(form),
+                        .rows = rows,
+                        .steps = piece.keys.size(),
+                        .columns = form.value_depth},
+                       values, next != nullptr ? Runs::of(next->tile.keys, form.keys, next->keys, form.depth) : Runs{});
 }
 
 bool merge_pieces(const AttentionForm& form, const AttentionTile& tile, float* sums, int pieces) {
@@ -132,7 +154,7 @@ size_t piece_scratch_bytes(const AttentionForm& form) { return FL_DISPATCH(piece
 
 size_t piece_sum_floats(const AttentionForm& form) { return FL_DISPATCH(piece_sum_floats)(form); }
 
-void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const AttentionPiece& next, float* sums,
+void attend_piece(const AttentionForm& form, const AttentionPiece& piece, const AttentionPiece* next, float* sums,
                   float* scratch) {
   FL_DISPATCH(attend_piece)(form, piece, next, sums, scratch);
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compute/attention/attention.h"
+#include "compute/attention/runs.h"
 #include "compute/gemm/strided_product.h"
 
 #define HWY_TARGET_INCLUDE "compute/attention/many_rows.cc"
@@ -135,6 +136,20 @@ HWY_INLINE void advance_softmax(const Lines& lines, int keys, int summed_depth, 
   }
 }
 
+// A cold tile fetches the keys or values of the product after this one, a few at a time.
+void multiply_and_fetch(const AttentionTile& tile, StridedProduct product, const Runs& next) {
+  if (!tile.is_cold) return compute::multiply_strided(product);
+  constexpr int kRowsAtOnce = 12;
+  const int rows = product.rows;
+  for (int row = 0; row < rows; row += kRowsAtOnce) {
+    product.rows = std::min(rows - row, kRowsAtOnce);
+    next.fetch({next.count * row / rows, next.count * (row + product.rows) / rows});
+    compute::multiply_strided(product);
+    product.left += kRowsAtOnce * product.left_row;
+    product.sums += kRowsAtOnce * product.sums_row;
+  }
+}
+
 template <int kVectors>
 bool attend(const AttentionForm& form, const AttentionTile& tile, const Visibility* blocks, float* scratch) {
   if constexpr (kVectors > 1) {
@@ -147,33 +162,41 @@ bool attend(const AttentionForm& form, const AttentionTile& tile, const Visibili
   std::fill_n(peaks, kPitch, kLowestPeak);
   load_queries(form, tile, lines);
 
+  const auto keys_from = [&](int first) {
+    return first < form.positions ? trim_hidden({first, std::min(first + kKeysAtOnce, form.positions)}, blocks)
+                                  : Span{};
+  };
   int seen = 0;
   for (int first = 0; first < form.positions; first += kKeysAtOnce) {
-    const Span keys = trim_hidden({first, std::min(first + kKeysAtOnce, form.positions)}, blocks);
+    const Span keys = keys_from(first);
     if (keys.size() == 0) continue;
-    compute::multiply_strided({.left = tile.keys + keys.begin * form.keys.position,
-                               .left_row = form.keys.position,
-                               .left_step = form.keys.depth,
-                               .right = lines.queries,
-                               .right_step = kPitch,
-                               .sums = lines.logits,
-                               .sums_row = kPitch,
-                               .rows = keys.size(),
-                               .steps = form.depth,
-                               .columns = kPitch});
+    multiply_and_fetch(tile,
+                       {.left = tile.keys + keys.begin * form.keys.position,
+                        .left_row = form.keys.position,
+                        .left_step = form.keys.depth,
+                        .right = lines.queries,
+                        .right_step = kPitch,
+                        .sums = lines.logits,
+                        .sums_row = kPitch,
+                        .rows = keys.size(),
+                        .steps = form.depth,
+                        .columns = kPitch},
+                       Runs::of(tile.values, form.values, keys, form.value_depth));
     adjust_logits(form, tile, keys, blocks, lines);
     advance_softmax<kVectors>(lines, keys.size(), seen > 0 ? form.value_depth : 0, peaks, totals);
-    compute::multiply_strided({.left = tile.values + keys.begin * form.values.position,
-                               .left_row = form.values.depth,
-                               .left_step = form.values.position,
-                               .right = lines.logits,
-                               .right_step = kPitch,
-                               .sums = lines.sums,
-                               .sums_row = kPitch,
-                               .rows = form.value_depth,
-                               .steps = keys.size(),
-                               .columns = kPitch,
-                               .adds = seen > 0});
+    multiply_and_fetch(tile,
+                       {.left = tile.values + keys.begin * form.values.position,
+                        .left_row = form.values.depth,
+                        .left_step = form.values.position,
+                        .right = lines.logits,
+                        .right_step = kPitch,
+                        .sums = lines.sums,
+                        .sums_row = kPitch,
+                        .rows = form.value_depth,
+                        .steps = keys.size(),
+                        .columns = kPitch,
+                        .adds = seen > 0},
+                       Runs::of(tile.keys, form.keys, keys_from(first + kKeysAtOnce), form.depth));
     seen += keys.size();
   }
   const auto settles = [limit = settling_peak(form)](float peak) { return peak > limit; };

@@ -29,7 +29,7 @@ HWY_NOINLINE void multiply_tile(const StridedProduct& product, int row, int colu
     F32 columns[kVectors];
     FL_UNROLL for (int v = 0; v < kVectors; ++v) {
       columns[v] = hn::LoadU(kF32, right + v * kLanes);
-      if (kFetches && v * kLanes % kLineFloats == 0) __builtin_prefetch(right + product.ahead + v * kLanes, 0, 2);
+      if (kFetches && v * kLanes % kLineFloats == 0) __builtin_prefetch(right + product.ahead + v * kLanes);
     }
     FL_UNROLL for (int r = 0; r < kRows; ++r) {
       const F32 factor = hn::Set(kF32, left[r][at]);
@@ -83,7 +83,7 @@ HWY_INLINE void multiply_dot_tile(const StridedProduct& product, int row, int co
   const int whole = product.steps / kLanes * kLanes;
   for (int step = 0; step < whole; step += kLanes) {
     if (step % kLineFloats == 0 && product.ahead != 0) {
-      FL_UNROLL for (const float* own : right) __builtin_prefetch(own + product.ahead + step, 0, 2);
+      FL_UNROLL for (const float* own : right) __builtin_prefetch(own + product.ahead + step);
     }
     accumulate(step, [](F32 all) HWY_ATTR { return all; });
   }
