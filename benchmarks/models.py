@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from avx2_cap import hold_to_avx2
 from rich import box
 from rich.console import Console
 from rich.markup import escape
@@ -82,14 +83,14 @@ def openvino_call(path: Path, arrays: list[Any], threads: int) -> Call | None:
     return lambda: request.infer(arrays)
 
 
-def race(group: str, path: Path, threads: int, peaks: dict[bool, float]) -> Result:
+def race(group: str, path: Path, threads: int, peaks: dict[bool, float], with_openvino: bool) -> Result:
     ours = open_interpreter(path, "default", threads)
     arrays = InputSpec().arrays(ours)
     calls: dict[str, Call] = {
         "LiteRT": prepare(open_interpreter(path, LITERT, threads), arrays, None),
         "fastlite": prepare(ours, arrays, None),
     }
-    if call := openvino_call(path, list(arrays.values()), threads):
+    if with_openvino and (call := openvino_call(path, list(arrays.values()), threads)):
         calls["OpenVINO"] = call
     latencies = dict(zip(calls, time_calls(list(calls.values()), LIMITS), strict=True))
     milliseconds = {engine: latency.p50 for engine, latency in latencies.items()}
@@ -133,14 +134,17 @@ def main() -> None:
     parser.add_argument("paths", nargs="+", type=Path, help='models, folders, or .txt lists of "group path" lines')
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--chart", type=Path, help="draw the ratios into this file (needs matplotlib)")
+    parser.add_argument("--avx2", action="store_true", help="hold fastlite and LiteRT to AVX2, and leave OpenVINO out")
     arguments = parser.parse_args()
+    if arguments.avx2:
+        hold_to_avx2()
 
     console = Console(width=140, highlight=False, emoji=False)
     peaks = {on_bytes: measure_peak(on_bytes) for on_bytes in (False, True)}
     results = []
     for group, path in find_models(arguments.paths):
         try:
-            results.append(race(group, path, arguments.threads, peaks))
+            results.append(race(group, path, arguments.threads, peaks, with_openvino=not arguments.avx2))
         except (RuntimeError, ValueError) as error:
             console.print(f"Skipped {path.name}: {error}", markup=False)
     if not results:

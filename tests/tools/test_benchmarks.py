@@ -1,6 +1,7 @@
 """The scripts in benchmarks/ run, with their limits cut to a few calls."""
 
 import re
+import subprocess
 import sys
 
 import calls
@@ -9,6 +10,7 @@ import pytest
 
 import models
 from emulation.plugin import needs_oracles
+from fastlite import _core
 from fastlite.tools.bench.timing import Limits
 
 pytestmark = needs_oracles
@@ -29,6 +31,13 @@ def test_models(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["models.py", str(tmp_path)])
     models.main()
     assert re.search(r"(?s)Skipped empty.tflite.*\| dense .*x LiteRT on 1 thread", capsys.readouterr().out)
+
+
+@pytest.mark.skipif("avx2" not in _core.available_isas(), reason="the processor lacks AVX2")
+def test_models_held_to_avx2(tmp_path):
+    (tmp_path / "dense.tflite").write_bytes(calls.small_model().build())
+    command = [sys.executable, models.__file__, "--avx2", str(tmp_path)]
+    assert re.search(r"(?s)\| dense .*peak \(avx2\)", subprocess.check_output(command, text=True))
 
 
 @pytest.mark.parametrize("way", calls.WAYS.values())
