@@ -132,9 +132,7 @@ Epilogue::Epilogue(const ir::Op& op, FloatRange clamp, const Setup& setup, const
 void Epilogue::set_float_stages(FloatRange clamp, const Fusion& fusion) {
   slopes_ = fusion.slopes;
   epilogue_.floats = {clamp, fusion.sum_clamp, slopes_.empty() ? nullptr : allocate(slopes_, channels_)};
-  epilogue_.tiles_in_registers = fusion.residual == nullptr ||
-                                 epilogue_.residual_channels == static_cast<int>(channels_) ||
-                                 compute::cpu().vector_bytes == 64;
+  epilogue_.tiles_in_registers = true;
 }
 
 void Epilogue::set_hybrid_rescaling(const ir::Tensor& weights) {

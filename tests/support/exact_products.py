@@ -38,6 +38,7 @@ def conv_case(inputs, output="float32"):
 
 def check_floats(rng, image, size, channels, precision):
     values, weights = noise(rng, image), noise(rng, (channels, *size, image[3]))
+    values[..., 1::3] *= rng.random((*image[:2], 1, 1)) < 0.1
     if precision == "bf16":
         values, weights = (np.round(each * 128) / 128 for each in (values, weights))
     bias = noise(rng, channels)

@@ -18,11 +18,7 @@ struct FloatProduct {
 
   HWY_INLINE void finish(F32 (&sums)[kDepthwiseTile][1], int pixels, int channel, int channels,
                          const Destination& to) const {
-    if (HWY_LIKELY(epilogue.in_registers && (kHasMaskedStores || channels == kLanes))) {
-      finish_in_registers(epilogue, sums, channel, channels, to, pixels);
-    } else {
-      finish_through_memory(epilogue, sums, pixels, channel, channels, to);
-    }
+    finish_in_registers(epilogue, sums, channel, channels, to, pixels);
   }
 };
 

@@ -86,7 +86,7 @@ class Rescaler {
   const float* bias_;
 };
 
-// Without masks, only whole vectors are stored at once.
+// Without masks, only whole vectors of bytes are stored at once.
 inline constexpr bool kHasMaskedStores = HWY_TARGET == HWY_AVX3;
 
 // Stores the `count` bytes that kVectors vectors of sums became.
@@ -116,27 +116,36 @@ HWY_INLINE void clamp_tile(F32 (&values)[kPixels][kVectors], FloatRange range) {
   }
 }
 
+// Only the first `channels` have a residual.
+template <int kPixels, int kVectors>
+HWY_INLINE void add_residual_tile(F32 (&sums)[kPixels][kVectors], const std::byte* residual, ptrdiff_t pitch,
+                                  int channels, int pixels) {
+  const auto add_column = [&](int v, const auto& load) FL_INLINE_LAMBDA {
+    FL_UNROLL for (int p = 0; p < kPixels; ++p) {
+      if (p < pixels) sums[p][v] += load(reinterpret_cast<const float*>(residual + p * pitch) + v * kLanes);
+    }
+  };
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const int lanes = channels - v * kLanes;
+    if (lanes <= 0) break;
+    if (!kHasMaskedStores && HWY_LIKELY(lanes >= kLanes)) {
+      add_column(v, [](const float* from) FL_INLINE_LAMBDA { return hn::LoadU(kF32, from); });
+    } else {
+      const auto mask = hn::FirstN(kF32, HWY_MIN(lanes, kLanes));
+      add_column(v, [&](const float* from) FL_INLINE_LAMBDA {
+        return kHasMaskedStores ? hn::MaskedLoad(mask, kF32, from) : hn::IfThenElseZero(mask, hn::LoadU(kF32, from));
+      });
+    }
+  }
+}
+
 template <int kPixels, int kVectors>
 HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixels][kVectors], int channel, int channels,
                                     const Destination& to, int pixels = kPixels) {
   clamp_tile(sums, epilogue.floats.clamp);
   if (epilogue.residual_channels > 0) {
-    const std::byte* residual = to.residual + channel * sizeof(float);
-    // Without masks, only a residual with all of the channels comes here.
-    [[maybe_unused]] const int residual_channels = epilogue.residual_channels - channel;
-    FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-      if (p >= pixels) break;
-      FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const float* values = reinterpret_cast<const float*>(residual) + v * kLanes;
-        if constexpr (kHasMaskedStores) {
-          const int lanes = HWY_MIN(HWY_MAX(residual_channels - v * kLanes, 0), kLanes);
-          sums[p][v] += hn::MaskedLoad(hn::FirstN(kF32, lanes), kF32, values);
-        } else {
-          sums[p][v] += hn::LoadU(kF32, values);
-        }
-      }
-      residual += to.residual_pitch;
-    }
+    add_residual_tile(sums, to.residual + channel * sizeof(float), to.residual_pitch,
+                      epilogue.residual_channels - channel, pixels);
     clamp_tile(sums, epilogue.floats.sum_clamp);
   }
   if (const float* slopes = epilogue.floats.slopes) {
@@ -146,20 +155,23 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, F32 (&sums)[kPixel
     }
   }
   constexpr int kLast = kVectors - 1;
-  [[maybe_unused]] const auto last_lanes = hn::FirstN(kF32, channels - kLast * kLanes);
-  const ptrdiff_t pitch = to.pitch;
-  std::byte* output = to.output + channel * sizeof(float);
-  FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-    if (p >= pixels) break;
-    const auto& pixel = sums[p];
-    auto* values = reinterpret_cast<float*>(output);
-    FL_UNROLL for (int v = 0; v < kLast; ++v) hn::StoreU(pixel[v], kF32, values + v * kLanes);
-    if constexpr (kHasMaskedStores) {
-      hn::BlendedStore(pixel[kLast], last_lanes, kF32, values + kLast * kLanes);
-    } else {
-      hn::StoreU(pixel[kLast], kF32, values + kLast * kLanes);
+  const int last_lanes = channels - kLast * kLanes;
+  const auto store = [&, pitch = to.pitch](const auto& store_last) FL_INLINE_LAMBDA {
+    std::byte* output = to.output + channel * sizeof(float);
+    FL_UNROLL for (int p = 0; p < kPixels; ++p, output += pitch) {
+      if (p >= pixels) break;
+      auto* values = reinterpret_cast<float*>(output);
+      FL_UNROLL for (int v = 0; v < kLast; ++v) hn::StoreU(sums[p][v], kF32, values + v * kLanes);
+      store_last(sums[p][kLast], values + kLast * kLanes);
     }
-    output += pitch;
+  };
+  if constexpr (kHasMaskedStores) {
+    const auto mask = hn::FirstN(kF32, last_lanes);
+    store([&](F32 last, float* at) FL_INLINE_LAMBDA { hn::BlendedStore(last, mask, kF32, at); });
+  } else if (HWY_LIKELY(last_lanes == kLanes)) {
+    store([](F32 last, float* at) FL_INLINE_LAMBDA { hn::StoreU(last, kF32, at); });
+  } else {
+    store([&](F32 last, float* at) FL_INLINE_LAMBDA { hn::StoreN(last, kF32, at, last_lanes); });
   }
 }
 
@@ -269,13 +281,15 @@ HWY_INLINE void finish_through_memory(const Epilogue& epilogue, Sums (&sums)[kPi
 template <typename Sums, int kPixels, int kVectors>
 HWY_INLINE void finish_tile(const Epilogue& epilogue, Sums (&sums)[kPixels][kVectors], int pixels, int channel,
                             int channels, const Destination& to) {
-  const bool whole = pixels == kPixels && (kHasMaskedStores || channels == kVectors * kLanes);
-  if (!whole || !epilogue.tiles_in_registers)
-    return finish_through_memory(epilogue, sums, pixels, channel, channels, to);
-  if constexpr (std::is_same_v<Sums, I32>) {
+  if constexpr (std::is_same_v<Sums, F32>) {
+    finish_in_registers(epilogue, sums, channel, channels, to, pixels);
+  } else {
+    const bool whole = pixels == kPixels && (kHasMaskedStores || channels == kVectors * kLanes);
+    if (!whole || !epilogue.tiles_in_registers)
+      return finish_through_memory(epilogue, sums, pixels, channel, channels, to);
     if (epilogue.rule == Epilogue::Rule::kHybrid) return rescale_in_registers(epilogue, sums, channel, channels, to);
+    finish_in_registers(epilogue, sums, channel, channels, to);
   }
-  finish_in_registers(epilogue, sums, channel, channels, to);
 }
 
 FL_SIMD_END

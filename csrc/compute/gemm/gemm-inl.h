@@ -67,6 +67,9 @@ class NextPanel {
   ptrdiff_t stride_;
 };
 
+// Large layers have the widest panels, whose tiles also leave registers for a NextPanel.
+constexpr bool is_widest_panel(int vectors) { return vectors == (kRegisters == 32 ? kMaxPanelWidth : 3); }
+
 // Sums each kSplit adjacent lanes.
 template <int kSplit, typename Sums, int kVectors, int kFolded>
 HWY_INLINE void fold_lanes(const Sums (&sums)[kVectors], Sums (&folded)[kFolded]) {
@@ -109,7 +112,7 @@ HWY_INLINE void finish_deep_split(const Gemm& gemm, Sums (&sums)[kPixels][kVecto
   fold_lanes<kSplit>(all, folded[0]);
   const Epilogue& epilogue = *gemm.epilogue;
   const Destination to = gemm.to.from_pixel(first);
-  if constexpr (kWhole && std::is_same_v<Sums, F32> && (kHasMaskedStores || kPixels * kChannels % kLanes == 0)) {
+  if constexpr (kWhole && std::is_same_v<Sums, F32>) {
     if (epilogue.in_registers && gemm.channels == kChannels && epilogue.residual_channels == 0 &&
         treats_as_one_pixel(epilogue, kChannels, to)) {
       return finish_in_registers(epilogue, folded, 0, kPixels * kChannels, to);
@@ -169,8 +172,8 @@ HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel
   } else {
     Sums totals[kPixels][(kVectors + kSplit - 1) / kSplit];
     FL_UNROLL for (int p = 0; p < kPixels; ++p) fold_lanes<kSplit>(sums[p], totals[p]);
-    if constexpr (kWhole) {
-      finish_tile(*gemm.epilogue, totals, kPixels, gemm.channel, gemm.channels, gemm.to.from_pixel(first));
+    if constexpr (kWhole || std::is_same_v<Sums, F32>) {
+      finish_tile(*gemm.epilogue, totals, pixels, gemm.channel, gemm.channels, gemm.to.from_pixel(first));
     } else {
       finish_through_memory(*gemm.epilogue, totals, pixels, gemm.channel, gemm.channels, gemm.to.from_pixel(first));
     }
@@ -191,7 +194,14 @@ void multiply(const Gemm& gemm) {
   for (; first + kMr <= gemm.pixels; first += kMr) {
     multiply_tile<Loop, kVectors, kMr, true>(gemm, first, kMr, next_panel);
   }
-  if constexpr (kMr > 1) {
+  if constexpr (kMr > 4 && std::is_same_v<typename Loop::Sum, float> && Loop::kSplit == 1) {
+    // Streaming models have few pixels, so what is left may be much of the work.
+    for (; first + 2 < gemm.pixels; first += 4) {
+      multiply_tile<Loop, kVectors, 4, false>(gemm, first, HWY_MIN(gemm.pixels - first, 4), next_panel);
+    }
+    if (first + 2 == gemm.pixels) multiply_tile<Loop, kVectors, 2, true>(gemm, first, 2, next_panel);
+    if (first + 1 == gemm.pixels) multiply_tile<Loop, kVectors, 1, true>(gemm, first, 1, next_panel);
+  } else if constexpr (kMr > 1) {
     if constexpr (kVectors == kMaxPanelWidth && kVectorBytes == 64) {
       // Two half tiles would wait for a large layer's weights first, and only then do half of the work.
       if (first == 0 && gemm.pixels > kMr / 2) {
@@ -257,8 +267,7 @@ struct BroadcastLoop : Instruction {
       }
       if (kPixels == 1 && gemm.streams_weights) fetch_ahead<kVectors>(weights);
       weights += stride;
-      // Large layers have the widest panels, whose tiles also leave registers for this.
-      if constexpr (kVectors == kMaxPanelWidth && kPixels > 1) tile.next_panel.fetch();
+      if constexpr (is_widest_panel(kVectors) && kPixels > 1) tile.next_panel.fetch();
     }
   }
 };

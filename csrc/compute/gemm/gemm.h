@@ -25,6 +25,19 @@ constexpr int operand_size(Operands operands) {
   return operands == Operands::kBytes ? 1 : operands == Operands::kBFloat16 ? 2 : 4;
 }
 
+// Where the panels of some pixels share the lists of their slices that are not zero. The lists lie behind it.
+struct LiveSlices {
+  LiveSlices(int kc, int runs) : pitch(kc + runs) {}
+  // For itself and the lists. A tile has at least four pixels, and its list is written a vector at a time.
+  size_t bytes(int64_t pixels) const { return sizeof(*this) + sizeof(int32_t) * (pixels / 4 * pitch + 16); }
+  int32_t* list(int tile) { return reinterpret_cast<int32_t*>(this + 1) + tile * pitch; }
+
+  ptrdiff_t pitch;
+  int64_t count = 0;    // in all of the lists
+  int tile_pixels = 0;  // that the lists were made for
+  bool pay = true;      // until too few slices are found to be zero
+};
+
 // Some pixels by one panel of channels.
 struct Gemm {
   const std::byte* input = nullptr;
@@ -39,6 +52,7 @@ struct Gemm {
   const std::byte* next_weights = nullptr;  // to fetch meanwhile
   bool streams_weights = false;             // they are far too many for the cache
   bool pairs_overflow = false;              // see GemmKernel::adds_pairs
+  LiveSlices* live_slices = nullptr;        // see GemmKernel::skips_zeros
   int channel = 0;
   int channels = 0;
   const void* channel_terms = nullptr;   // where the sums start, from channel 0 on and with kEpilogueSlack
@@ -67,6 +81,7 @@ struct GemmProblem {
   int run_length = 0;            // in operands
   bool needs_kr_of_one = false;  // the weights are stored by depth, or read where they lie
   bool one_pixel = false;
+  bool may_skip_zeros = false;  // the weights are constant, and the pixels fill a tile
 
   int64_t words() const { return runs * ((run_length * operand_size(operands) + 3) / 4); }
 };
@@ -101,6 +116,8 @@ struct GemmKernel {
   void (*reorder_weights)(std::byte* vectors, size_t bytes) = nullptr;
   // It adds the products of a vector's two halves in 16 bits, unless told that both of some pair of weights are -128.
   bool adds_pairs = false;
+  // Given LiveSlices, it leaves out the slices that are zero in a whole tile. That needs finite weights.
+  bool skips_zeros = false;
 };
 
 const GemmKernel& select_gemm(const GemmProblem& problem);

@@ -161,6 +161,16 @@ bool has_lowest_pair(const int8_t* weights, size_t count) {
   return !hn::AllFalse(tag, least == hn::Set(tag, INT8_MIN));
 }
 
+bool are_finite(const float* weights, size_t count) {
+  // The difference of a value from itself has no bit set but its sign, unless it is NaN.
+  F32 any = hn::Zero(kF32);
+  for (size_t i = 0; i < count; i += kLanes) {
+    const F32 values = hn::Load(kF32, weights + i);
+    any = hn::Or(any, values - values);
+  }
+  return hn::AllTrue(kF32, any == hn::Zero(kF32));
+}
+
 bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders) {
   const I8 center = hn::Set(kI8, zero_point);
   I8 any = hn::Zero(kI8);
@@ -225,6 +235,8 @@ void pack_columns(const std::byte* matrix, ptrdiff_t row_bytes, int depth, int e
 void sum_lanes(const PanelColumn& column, int32_t* sums) { FL_DISPATCH(sum_lanes)(column, sums); }
 
 bool has_lowest_pair(const int8_t* weights, size_t count) { return FL_DISPATCH(has_lowest_pair)(weights, count); }
+
+bool are_finite(const float* weights, size_t count) { return FL_DISPATCH(are_finite)(weights, count); }
 
 bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders) {
   return FL_DISPATCH(center_weights)(weights, count, zero_point, remainders);

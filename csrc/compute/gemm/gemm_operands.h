@@ -25,6 +25,9 @@ void sum_lanes(const PanelColumn& column, int32_t* sums);
 // Whether two int8s that lie eight bytes apart in one block of 16 are both -128. `count` is a multiple of 16.
 bool has_lowest_pair(const int8_t* weights, size_t count);
 
+// `count` is a multiple of a vector's lanes.
+bool are_finite(const float* weights, size_t count);
+
 // Subtracts the zero point from `count` weights, a multiple of the vector's size, as far as 127 either way. Writes what
 // is left to subtract, and returns whether any of that is not zero.
 bool center_weights(int8_t* weights, size_t count, int8_t zero_point, int8_t* remainders);

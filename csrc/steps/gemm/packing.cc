@@ -22,13 +22,13 @@ constexpr int kMostLanes = 16;
 
 }  // namespace
 
-Packing::Packing(Filter filter, Operands operands, bool one_pixel)
+Packing::Packing(Filter filter, Operands operands, bool one_pixel, bool may_skip_zeros)
     : filter_(std::move(filter)),
       operands_(operands),
       element_size_(compute::operand_size(operands)),
       lanes_(compute::cpu().vector_bytes / 4),
       kernel_(&compute::select_gemm({operands, filter_.channels, std::ssize(filter_.runs), filter_.run_length,
-                                     runs_along_channels(), one_pixel})) {
+                                     runs_along_channels(), one_pixel, may_skip_zeros})) {
   FL_CHECK(filter_.depth() <= std::numeric_limits<int32_t>::max() / 64, "a product cannot sum ", filter_.depth(),
            " terms");
   run_slices_ = divide_up(filter_.run_length, slice_length());

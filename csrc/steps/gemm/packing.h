@@ -52,7 +52,7 @@ struct Share {
 // How a filter lies once packed for the kernel that suits it: its panels, and for bytes each channel's sum after them.
 class Packing {
  public:
-  Packing(Filter filter, compute::Operands operands, bool one_pixel = false);
+  Packing(Filter filter, compute::Operands operands, bool one_pixel = false, bool may_skip_zeros = false);
 
   const Filter& filter() const { return filter_; }
   const compute::GemmKernel& kernel() const { return *kernel_; }

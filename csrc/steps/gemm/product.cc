@@ -21,7 +21,7 @@ compute::Operands operands_for(const compute::Epilogue& epilogue, const InputRun
 }  // namespace
 
 Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels)
-    : packing_(std::move(filter), operands_for(epilogue, runs), pixels == 1),
+    : packing_(std::move(filter), operands_for(epilogue, runs), pixels == 1, op.input(1).constant && pixels >= 8),
       runs_(std::move(runs)),
       slice_offsets_(packing_.slice_offsets(runs_.offsets)),
       streams_weights_(packing_.bytes() > 2 * compute::cpu().l2_bytes),
@@ -44,6 +44,11 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
       auto packed = std::make_shared<Buffer>(packing_.bytes());
       packing_.pack(weights.constant->bytes().get(), packed->data(), Buffer(packing_.scratch_bytes()).data());
       return packed;
+    });
+  }
+  if (packing_.kernel().skips_zeros) {
+    finite_weights_ = weights.constant->derived<bool>(packing_.key(), [&] {
+      return std::make_shared<bool>(compute::are_finite(packed_->as<float>(), packing_.bytes() / sizeof(float)));
     });
   }
   if (bias != nullptr) bias_type_ = bias->type;
@@ -129,6 +134,10 @@ size_t Product::packed_input_bytes(int64_t pixels) const {
                          : 0;
 }
 
+size_t Product::live_slices_bytes(int64_t pixels) const {
+  return skips_zeros() ? round_up(no_live_slices().bytes(pixels), kAlignment) : 0;
+}
+
 // Sums or packs the inputs that all of a group's panels are about to read.
 void Product::prepare_chunk(const Block& block, Span pixels, int group) const {
   for (int line = 0; line < block.lines; ++line) {
@@ -136,6 +145,7 @@ void Product::prepare_chunk(const Block& block, Span pixels, int group) const {
                                     block.pixel_offsets.subspan(pixels.begin, pixels.size()), runs_.offsets,
                                     packing_.filter().run_length};
     std::byte* scratch = block.scratch + line * scratch_bytes(pixels.size());
+    if (skips_zeros()) new (scratch) compute::LiveSlices(no_live_slices());
     if (needs_pixel_terms()) compute::sum_windows(inputs, -weight_zero_point_, reinterpret_cast<int32_t*>(scratch));
     if (const auto pack = packing_.kernel().packed_inputs.pack)
       pack(inputs, scratch + pixel_terms_bytes(pixels.size()));
@@ -166,7 +176,8 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
     const size_t terms_bytes = pixel_terms_bytes(gemm.pixels);
     int prepared_group = -1;
     const auto enter_line = [&](int line) {
-      const std::byte* scratch = block.scratch + line * line_bytes;
+      std::byte* scratch = block.scratch + line * line_bytes;
+      if (skips_zeros()) gemm.live_slices = reinterpret_cast<compute::LiveSlices*>(scratch);
       gemm.input = packs ? scratch + terms_bytes
                          : block.input + line * block.input_line_bytes + prepared_group * runs_.group_stride;
       gemm.pixel_terms = terms_bytes > 0 ? reinterpret_cast<const int32_t*>(scratch) : nullptr;

@@ -53,7 +53,9 @@ class Product {
   bool reads(size_t input) const { return input == 1 ? !packed_ : input != 2 || reads_bias_; }
 
   // For one line of a chunk of so many pixels.
-  size_t scratch_bytes(int64_t pixels) const { return pixel_terms_bytes(pixels) + packed_input_bytes(pixels); }
+  size_t scratch_bytes(int64_t pixels) const {
+    return pixel_terms_bytes(pixels) + packed_input_bytes(pixels) + live_slices_bytes(pixels);
+  }
   // 0 if all is constant. Otherwise `prepare` fills that much memory, which `run` then reads.
   size_t prepared_bytes() const { return prepared_bytes_; }
   void prepare(const ir::Arguments& arguments, std::byte* prepared) const;
@@ -75,6 +77,9 @@ class Product {
   Operands bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const;
   size_t pixel_terms_bytes(int64_t pixels) const;
   size_t packed_input_bytes(int64_t pixels) const;
+  bool skips_zeros() const { return finite_weights_ && *finite_weights_; }
+  compute::LiveSlices no_live_slices() const { return {packing_.kc(), static_cast<int>(runs_.offsets.size())}; }
+  size_t live_slices_bytes(int64_t pixels) const;
   void prepare_chunk(const Block& block, Span pixels, int group) const;
 
   Packing packing_;
@@ -88,6 +93,7 @@ class Product {
   bool unpacked_ = false;  // the weights are read where they lie
   size_t prepared_bytes_ = 0;
   std::shared_ptr<const Buffer> packed_;
+  std::shared_ptr<const bool> finite_weights_;  // null unless the kernel would skip zeros
   std::shared_ptr<const CenteredFilter> centered_;
   std::vector<std::vector<ptrdiff_t>> long_slices_;  // if it is in use: for each panel that repeats slices, all of them
   Buffer terms_;
