@@ -48,6 +48,7 @@ set_source_files_properties(compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.c
   compute/winograd/integer_winograd.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
 set_source_files_properties(compute/depthwise/bytes.cc compute/depthwise/float.cc compute/depthwise/pair_sweep.cc
+  compute/depthwise/float_sweep.cc compute/winograd/winograd.cc
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 # Otherwise it copies the sums into and out of each dot instruction, which is inline assembly.
 set_property(SOURCE compute/gemm/block_gemm.cc compute/gemm/gemm_matrix.cc compute/gemm/gemm_shallow.cc compute/depthwise/bytes.cc

@@ -41,7 +41,7 @@ BYTES = ("int8", "rectified", "clamped", "uint8")
 # The number formats and the layers that each kernel is tried on.
 TRIALS = {
     "float_tiles": (("float32",), ANY_WINDOW),
-    "float_sweep": (("float32",), [*square((3, 5), [(1, 1), (1, 2)], (2, 7, 40))]),
+    "float_sweep": (("float32",), [*square((3, 5), [(1, 1), (2, 1), (1, 2)], (2, 7, 40, 19))]),
     "int16_tiles": (("int16",), ANY_WINDOW),
     "byte_tiles": ((*BYTES, "hybrid"), ANY_WINDOW),
     "one_window": (

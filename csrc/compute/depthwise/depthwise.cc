@@ -38,21 +38,24 @@ size_t padding_row_bytes(const Depthwise& depthwise) {
 }
 
 double float_sweep_cost(const Depthwise& depthwise, const Epilogue& epilogue) {
-  if (!is_sweepable(depthwise, Input::kFloat) || depthwise.y.stride > 1 || depthwise.x.stride > 1 ||
-      !only_clamps(epilogue)) {
+  const Sliding& x = depthwise.x;
+  const bool strides_alike = depthwise.y.stride == x.stride && (x.stride == 1 || depthwise.y.dilation == 1);
+  if (!is_sweepable(depthwise, Input::kFloat) || !strides_alike || !only_clamps(epilogue) ||
+      x.before > x.extent() - x.stride || x.first(x.outputs - 1) >= x.inputs) {
     return kUnsuited;
   }
-  // Tiles skip the padding, which is much of the work of a large window on a small image. Such a window's weights also
-  // spill, and only x86 multiplies straight from memory.
-  const bool spills = depthwise.x.size == 5 && (cpu().vector_bytes < 64 || depthwise.x.outputs <= kDepthwiseTile);
   // Pixels this far apart fall into two of the cache's sets, which cannot hold a sweep's rows.
   const bool collides = depthwise.channels % 512 == 0;
-  return spills || collides ? kSlower : kQuicker;
+  return collides ? kSlower : kQuicker;
 }
 
 void plan_float_sweep(DepthwisePlan& plan) {
-  plan.kernel = float_sweep_kernel();
+  plan.kernel = float_sweep_kernel(plan.depthwise.x);
   plan.row_multiple = 2 * plan.depthwise.y.dilation;
+  // A pass takes part of a cache line from each pixel of a dozen rows, and the next ones take the rest.
+  constexpr int kMostColumns = 64;
+  if (cpu().vector_bytes < 64)
+    plan.columns = divide_up(plan.columns, std::max(divide_up(plan.columns, kMostColumns), 1));
   plan.scratch_bytes = padding_row_bytes(plan.depthwise);
 }
 
@@ -160,12 +163,11 @@ struct Entry {
 const KernelTable<Entry> kKernels([] {
   std::vector<Entry> entries{
       {{"depthwise/float_tiles"}, tiles_cost<Input::kFloat>, plan_tiles<float_tiles_kernel>},
+      {{"depthwise/float_sweep"}, float_sweep_cost, plan_float_sweep},
       {{"depthwise/int16_tiles"}, tiles_cost<Input::kInt16>, plan_tiles<int16_tiles_kernel>},
       {{"depthwise/byte_tiles"}, tiles_cost<Input::kBytes>, plan_tiles<byte_tiles_kernel>},
       {{"depthwise/one_window"}, one_window_cost, [](DepthwisePlan& plan) { plan.kernel = one_window_kernel(); }},
   };
-  if (float_sweep_kernel() != nullptr)
-    entries.push_back({{"depthwise/float_sweep"}, float_sweep_cost, plan_float_sweep});
   if (pair_sweep_kernel({}) != nullptr) entries.push_back({{"depthwise/pair_sweep"}, pair_sweep_cost, plan_pair_sweep});
   if (cpu().isa == Isa::kAvx512Vnni) {
     entries.push_back({{"depthwise/wide_sweep"}, wide_sweep_cost, plan_wide_sweep});

@@ -68,7 +68,7 @@ DepthwiseKernel float_tiles_kernel(const Depthwise& depthwise);
 DepthwiseKernel byte_tiles_kernel(const Depthwise& depthwise);
 DepthwiseKernel int16_tiles_kernel(const Depthwise& depthwise);
 DepthwiseKernel one_window_kernel();
-DepthwiseKernel float_sweep_kernel();  // null with fewer than 32 registers
+DepthwiseKernel float_sweep_kernel(const Window& window);
 DepthwiseKernel wide_sweep_kernel(const Depthwise& depthwise);
 DepthwiseKernel pair_sweep_kernel(const Window& window);  // null but on AVX2 and 64-bit ARM
 

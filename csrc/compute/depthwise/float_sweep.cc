@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "compute/depthwise/depthwise.h"
 
@@ -10,21 +11,32 @@
 #include "compute/simd/barrier-inl.h"
 
 // A small square window on floats. Each column of inputs is loaded once, and added to the sums of all the pixels that
-// read it.
+// read it. Every window must have a column within the image.
 FL_SIMD_BEGIN
 namespace {
 
 constexpr hn::Half<hn::ScalableTag<float>> kHalf;
 
 HWY_INLINE const float* floats(const std::byte* bytes) { return reinterpret_cast<const float*>(bytes); }
+HWY_INLINE float* floats(std::byte* bytes) { return reinterpret_cast<float*>(bytes); }
+
+HWY_INLINE void accumulate(F32& sum, F32 input, F32 weight) {
+#if HWY_ARCH_ARM_A64
+  // Left to itself, GCC moves the sums from one register to another.
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(input.raw), "w"(weight.raw));
+#else
+  sum = hn::MulAdd(input, weight, sum);
+#endif
+}
 
 // The ways to lay output rows on vectors. These have a vector each, and share the input rows between them.
-template <int kWindow, int kCount>
+template <int kWindow, int kStep, int kCount>
 struct WholeRows {
   static constexpr int kSize = kWindow;
+  static constexpr int kStride = kStep;
   static constexpr int kRows = kCount;
   static constexpr int kSums = kCount;
-  static constexpr int kInputs = kCount + kSize - 1;
+  static constexpr int kInputs = (kCount - 1) * kStride + kSize;
 
   const std::byte* from[kInputs];
   std::byte* to[kCount];
@@ -34,14 +46,18 @@ struct WholeRows {
     FL_UNROLL for (int i = 0; i < kCount; ++i) to[i] = rows.output(first + i * spacing);
   }
   HWY_INLINE F32 load(int input, ptrdiff_t offset) const { return hn::LoadU(kF32, floats(from[input] + offset)); }
-  static HWY_INLINE F32 per_channel(F32 values) { return values; }
-  HWY_INLINE void store(F32 values, int sum, ptrdiff_t offset, int channels) const {
-    store_first(values, kF32, reinterpret_cast<float*>(to[sum] + offset), channels);
+  static HWY_INLINE F32 per_channel(const float* values) { return hn::Load(kF32, values); }
+  HWY_INLINE void store(const F32 (&values)[kSums], ptrdiff_t offset, int channels) const {
+    if (!kHasMaskedStores && HWY_LIKELY(channels == kLanes)) {
+      FL_UNROLL for (int i = 0; i < kSums; ++i) hn::StoreU(values[i], kF32, floats(to[i] + offset));
+    } else {
+      FL_UNROLL for (int i = 0; i < kSums; ++i) hn::StoreN(values[i], kF32, floats(to[i] + offset), channels);
+    }
   }
 };
 
 // Two rows in the halves of one vector, for channels that fill no more than one.
-struct HalfRows : WholeRows<3, 2> {
+struct HalfRows : WholeRows<3, 1, 2> {
   static constexpr int kSums = 1;
   static constexpr int kInputs = 3;
 
@@ -50,10 +66,12 @@ struct HalfRows : WholeRows<3, 2> {
     return hn::Combine(kF32, hn::LoadU(kHalf, floats(from[input + 1] + offset)),
                        hn::LoadU(kHalf, floats(from[input] + offset)));
   }
-  static HWY_INLINE F32 per_channel(F32 values) { return hn::ConcatLowerLower(kF32, values, values); }
-  HWY_INLINE void store(F32 values, int /*sum*/, ptrdiff_t offset, int channels) const {
-    store_first(hn::LowerHalf(kHalf, values), kHalf, reinterpret_cast<float*>(to[0] + offset), channels);
-    store_first(hn::UpperHalf(kHalf, values), kHalf, reinterpret_cast<float*>(to[1] + offset), channels);
+  static HWY_INLINE F32 per_channel(const float* values) {
+    return hn::Combine(kF32, hn::Load(kHalf, values), hn::Load(kHalf, values));
+  }
+  HWY_INLINE void store(const F32 (&values)[1], ptrdiff_t offset, int channels) const {
+    store_first(hn::LowerHalf(kHalf, values[0]), kHalf, floats(to[0] + offset), channels);
+    store_first(hn::UpperHalf(kHalf, values[0]), kHalf, floats(to[1] + offset), channels);
   }
 };
 
@@ -61,63 +79,108 @@ template <typename Rows>
 class Sweep {
  public:
   HWY_INLINE Sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, Span channels)
-      : min_(hn::Set(kF32, operands.epilogue->floats.clamp.min)),
+      : block_(floats(operands.weights) + channels.begin * block_vectors(depthwise)),
+        min_(hn::Set(kF32, operands.epilogue->floats.clamp.min)),
         max_(hn::Set(kF32, operands.epilogue->floats.clamp.max)),
+        clamps_(operands.epilogue->floats.clamp != FloatRange{}),
         channels_(channels.size()) {
-    const float* block = floats(operands.weights) + channels.begin * block_vectors(depthwise);
-    bias_ = Rows::per_channel(hn::Load(kF32, block));
-    FL_UNROLL for (int tap = 0; tap < kSize * kSize; ++tap) {
-      weights_[tap / kSize][tap % kSize] =
-          Rows::per_channel(hn::Load(kF32, block + (kFloatBlockHeader + tap) * kLanes));
+    if constexpr (kHoldsWeights) {
+      FL_UNROLL for (int i = 0; i < kVectors; ++i) held_[i] = Rows::per_channel(block_ + i * kLanes);
     }
   }
 
-  HWY_INLINE void run(const Rows& rows, Pass pass) const {
-    // sums[k] lack the columns from k on.
-    Sums sums[kSize];
-    FL_UNROLL for (Sums& pixel : sums) { FL_UNROLL for (F32& sum : pixel) sum = bias_; }
-    advance<0>(rows, pass, sums);
-    advance<1>(rows, pass, sums);
-    if constexpr (kSize == 5) {
-      advance<2>(rows, pass, sums);
-      advance<3>(rows, pass, sums);
+  // Of the pass's pixels, the first `complete` have their window's last column within the image.
+  HWY_INLINE void run(const Rows& rows, Pass pass, int complete) {
+    // Pixel i is summed in sums[i % kOpen].
+    Sums sums[kOpen];
+    FL_UNROLL for (Sums& pixel : sums) start(pixel);
+    FL_UNROLL for (int column = 0; column <= kLast - kStride; ++column, pass.from += pass.step) {
+      if (pass.is_inside()) add_column<0>(load(rows, pass.from), column, 0, kOpen - 1, sums);
     }
-    for (; pass.pixels > 0; --pass.pixels, pass.to += pass.to_step) advance<kSize - 1>(rows, pass, sums);
+    pass.pixels -= complete;
+    while (advance<0>(rows, pass, complete, sums)) {
+    }
   }
 
  private:
   static constexpr int kSize = Rows::kSize;
+  static constexpr int kStride = Rows::kStride;
+  static constexpr int kLast = kSize - 1;
+  static constexpr int kOpen = kLast / kStride;  // pixels of a row whose sums are under way
+  static constexpr int kVectors = kFloatBlockHeader + kSize * kSize;
+  static constexpr bool kHoldsWeights = kVectors + kOpen * Rows::kSums + Rows::kInputs + 2 <= kRegisters;
   using Sums = F32[Rows::kSums];
+  struct Inputs {
+    F32 rows[Rows::kInputs];
+  };
 
-  // Takes the next input column as each of the window's columns up to kLast.
-  template <int kLast>
-  HWY_INLINE void advance(const Rows& rows, Pass& pass, Sums (&sums)[kSize]) const {
-    FL_UNROLL for (F32& sum : sums[0]) sum = bias_;
-    if (HWY_LIKELY(pass.is_inside())) {
-      FL_UNROLL for (int input = 0; input < Rows::kInputs; ++input) {
-        const F32 value = in_register(rows.load(input, pass.from));
-        FL_UNROLL for (int k = kLast; k >= 0; --k) {
-          FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
-            const int row = input - i;
-            if (row >= 0 && row < kSize) sums[k][i] = hn::MulAdd(value, weights_[row][k], sums[k][i]);
-          }
-        }
-      }
+  // Finishes each of the sums from kPixel on. Returns false once the pass is done.
+  template <int kPixel>
+  HWY_INLINE bool advance(const Rows& rows, Pass& pass, int& complete, Sums (&sums)[kOpen]) {
+    if constexpr (kStride == 2) {
+      if (HWY_LIKELY(pass.is_inside())) add_column<kPixel>(load(rows, pass.from), kLast - 1, 0, kOpen - 1, sums);
+      pass.from += pass.step;
     }
+    if (HWY_UNLIKELY(complete-- == 0)) {
+      FL_UNROLL for (int i = 0; i < kOpen; ++i) {
+        if (i < pass.pixels) finish(rows, pass, sums[(kPixel + i) % kOpen]);
+      }
+      return false;
+    }
+    const Inputs inputs = load(rows, pass.from);
     pass.from += pass.step;
-    FL_UNROLL for (int k = kLast; k >= 0; --k) {
-      FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
-        if (k == kSize - 1) {
-          rows.store(math::capped(math::floored(sums[k][i], min_), max_), i, pass.to, channels_);
-        } else {
-          sums[k + 1][i] = sums[k][i];
+    add_column<kPixel>(inputs, kLast, 0, kOpen - 1, sums);
+    finish(rows, pass, sums[kPixel]);
+    start(sums[kPixel]);
+    add_column<kPixel>(inputs, kLast, kOpen, kOpen, sums);
+    if constexpr (kPixel + 1 < kOpen) return advance<kPixel + 1>(rows, pass, complete, sums);
+    return true;
+  }
+
+  // Otherwise the compiler would load all vectors ahead of the loop, and spill them.
+  HWY_INLINE F32 load_again(int vector) {
+    asm volatile("" : "+r"(block_));
+    return Rows::per_channel(block_ + vector * kLanes);
+  }
+
+  static HWY_INLINE Inputs load(const Rows& rows, ptrdiff_t offset) {
+    Inputs inputs;
+    FL_UNROLL for (int i = 0; i < Rows::kInputs; ++i) inputs.rows[i] = in_register(rows.load(i, offset));
+    return inputs;
+  }
+
+  // On ARM, copying a vector takes a multiplier's turn, and loading it again does not.
+  HWY_INLINE void start(Sums& sums) {
+    FL_UNROLL for (F32& sum : sums) sum = kHoldsWeights && !HWY_ARCH_ARM ? held_[0] : load_again(0);
+  }
+
+  // Adds that column of kPixel's window to the pixels that lie from `first` to `last` places after it.
+  template <int kPixel>
+  HWY_INLINE void add_column(const Inputs& inputs, int column, int first, int last, Sums (&sums)[kOpen]) {
+    FL_UNROLL for (int row = 0; row < kSize; ++row) {
+      FL_UNROLL for (int later = 0; later <= kOpen; ++later) {
+        if (later < first || later > last || later * kStride > column) continue;
+        const int vector = kFloatBlockHeader + row * kSize + column - later * kStride;
+        const F32 weight = kHoldsWeights ? held_[vector] : in_register(load_again(vector));
+        FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
+          accumulate(sums[(kPixel + later) % kOpen][i], inputs.rows[row + i * kStride], weight);
         }
       }
     }
   }
 
-  F32 weights_[kSize][kSize];
-  F32 bias_, min_, max_;
+  HWY_INLINE void finish(const Rows& rows, Pass& pass, Sums& sums) const {
+    if (clamps_) {
+      FL_UNROLL for (F32& sum : sums) sum = math::capped(math::floored(sum, min_), max_);
+    }
+    rows.store(sums, pass.to, channels_);
+    pass.to += pass.to_step;
+  }
+
+  const float* block_;
+  F32 held_[kVectors];
+  F32 min_, max_;
+  bool clamps_;
   int channels_;
 };
 
@@ -126,45 +189,55 @@ template <typename Rows>
 HWY_NOINLINE int sweep_rows(const Depthwise& depthwise, const DepthwiseOperands& operands,
                             const DepthwiseRegion& region, int first, int spacing) {
   const SweptRows<float> image(depthwise, operands, region);
-  const Sweep<Rows> sweep(depthwise, operands, region.channels);
+  Sweep<Rows> sweep(depthwise, operands, region.channels);
+  const Sliding& x = depthwise.x;
   const int end = region.rows.end - (Rows::kRows - 1) * spacing;
+  const int reaching = (x.inputs + x.before - x.extent() + Rows::kStride) / Rows::kStride;
+  const int complete = std::min(region.columns.end, reaching) - region.columns.begin;
   for (; first < end; first += Rows::kRows * spacing) {
     const Rows rows(image, first, spacing);
-    for (int pass = 0; pass < image.passes(); ++pass) sweep.run(rows, image.pass(pass));
+    for (int pass = 0; pass < image.passes(); ++pass) {
+      const int columns = std::max(complete - pass, 0);
+      sweep.run(rows, image.pass(pass), x.dilation == 1 ? columns : (columns + x.dilation - 1) / x.dilation);
+    }
   }
   return first;
 }
 
-[[maybe_unused]] void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands,
-                            const DepthwiseRegion& region) {
+template <int kSize, int kStride>
+void sweep(const Depthwise& depthwise, const DepthwiseOperands& operands, const DepthwiseRegion& region) {
+  constexpr int kMost = kSize == 5 && (kRegisters < 32 || kStride == 2) ? 2 : 4;
+  constexpr std::array kKernels{sweep_rows<WholeRows<kSize, kStride, 1>>, sweep_rows<WholeRows<kSize, kStride, 2>>,
+                                sweep_rows<WholeRows<kSize, kStride, std::min(3, kMost)>>,
+                                sweep_rows<WholeRows<kSize, kStride, kMost>>};
   // Rows share inputs with those that are a dilation away.
   const int spacing = depthwise.y.dilation;
-  sweep_region<float>(depthwise, operands, region, [&](const DepthwiseRegion& piece) HWY_ATTR {
+  const auto sweep_piece = [&](const DepthwiseRegion& piece) HWY_ATTR {
     for (int phase = 0; phase < std::min(spacing, piece.rows.size()); ++phase) {
       int row = piece.rows.begin + phase;
-      const auto take = [&](int count, auto* kernel) {
-        if (row + (count - 1) * int64_t{spacing} < piece.rows.end)
-          row = kernel(depthwise, operands, piece, row, spacing);
-      };
-      if (depthwise.y.size == 5) {
-        if (piece.rows.size() % 3 != 1) take(3, sweep_rows<WholeRows<5, 3>>);
-        take(2, sweep_rows<WholeRows<5, 2>>);
-        take(1, sweep_rows<WholeRows<5, 1>>);
-        continue;
+      if constexpr (kSize == 3 && kStride == 1 && kLanes > 8) {
+        if (piece.channels.size() <= kLanes / 2) row = sweep_rows<HalfRows>(depthwise, operands, piece, row, spacing);
       }
-      if (piece.channels.size() <= kLanes / 2) take(2, sweep_rows<HalfRows>);
-      take(4, sweep_rows<WholeRows<3, 4>>);
-      take(2, sweep_rows<WholeRows<3, 2>>);
-      take(1, sweep_rows<WholeRows<3, 1>>);
+      while (row < piece.rows.end) {
+        const int left = spacing == 1 ? piece.rows.end - row : (piece.rows.end - row + spacing - 1) / spacing;
+        row = kKernels[std::min(left, kMost) - 1](depthwise, operands, piece, row, spacing);
+      }
     }
-  });
+  };
+  // Narrow vectors share a cache line, which must stay in L1 from the first one's pass to the last one's.
+  const bool crowded = kVectorBytes < 64 && region.columns.size() > 16;
+  const int height = crowded ? 4 * spacing : region.rows.size();
+  for (int row = region.rows.begin; row < region.rows.end; row += height) {
+    const Span rows{row, std::min(row + height, region.rows.end)};
+    sweep_region<float>(depthwise, operands, {rows, region.columns, region.channels}, sweep_piece);
+  }
 }
 
 }  // namespace
 
-DepthwiseKernel float_sweep_kernel() {
-  if constexpr (kRegisters == 32) return sweep;
-  return nullptr;
+DepthwiseKernel float_sweep_kernel(const Window& window) {
+  if (window.stride == 1) return window.size == 3 ? sweep<3, 1> : sweep<5, 1>;
+  return window.size == 3 ? sweep<3, 2> : sweep<5, 2>;
 }
 
 FL_SIMD_END
@@ -172,7 +245,7 @@ FL_SIMD_END
 #if HWY_ONCE
 namespace fastlite::compute {
 
-DepthwiseKernel float_sweep_kernel() { return FL_DISPATCH(float_sweep_kernel)(); }
+DepthwiseKernel float_sweep_kernel(const Window& window) { return FL_DISPATCH(float_sweep_kernel)(window); }
 
 }  // namespace fastlite::compute
 #endif

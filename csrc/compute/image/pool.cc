@@ -75,8 +75,38 @@ void fold_rows(const typename Fold::Element* first_row, size_t length, int rows,
   }
 }
 
+// Windows of 2x2 seldom overlap, and have too few elements to repay a pass down the rows.
+bool are_whole_pairs(const Sliding& axis) {
+  return axis.size == 2 && axis.dilation == 1 && axis.before == 0 && axis.first(axis.outputs - 1) + 2 <= axis.inputs;
+}
+
+template <typename Fold>
+void pool_pairs(const Pooling& pooling, const void* input, void* output, Span rows) {
+  using T = typename Fold::Element;
+  constexpr size_t kStep = hn::MaxLanes(hn::ScalableTag<typename Fold::Partial>());
+  const size_t channels = pooling.channels;
+  const size_t input_length = pooling.x.inputs * channels;
+  const size_t stride = pooling.x.stride * channels;
+  const auto min = hn::Set(Fold::kStored, static_cast<T>(pooling.min));
+  const auto max = hn::Set(Fold::kStored, static_cast<T>(pooling.max));
+  for (int row = rows.begin; row < rows.end; ++row) {
+    const T* top = static_cast<const T*>(input) + pooling.y.first(row) * input_length;
+    size_t left = pooling.x.outputs * channels;
+    for (T* to = static_cast<T*>(output) + row * left; left > 0; top += stride, to += channels, left -= channels) {
+      for (size_t c = 0; c < channels; c += kStep) {
+        auto partial = Fold::identity();
+        FL_UNROLL for (const T* corner : {top, top + input_length, top + channels, top + input_length + channels}) {
+          partial = Fold::fold(partial, Fold::load(corner + c));
+        }
+        store_first(hn::Min(max, hn::Max(min, Fold::finish(partial, 4))), Fold::kStored, to + c, left - c);
+      }
+    }
+  }
+}
+
 template <typename Fold>
 void pool(const Pooling& pooling, const void* input, void* output, Span rows, std::byte* scratch) {
+  if (are_whole_pairs(pooling.y) && are_whole_pairs(pooling.x)) return pool_pairs<Fold>(pooling, input, output, rows);
   using T = typename Fold::Element;
   constexpr hn::ScalableTag<typename Fold::Partial> kPartial;
   const Sliding x = pooling.x;

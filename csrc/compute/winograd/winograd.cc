@@ -4,6 +4,7 @@
 #include "compute/simd/foreach_target.h"
 
 #include "compute/epilogue/epilogue-inl.h"
+#include "compute/simd/barrier-inl.h"
 
 FL_SIMD_BEGIN
 namespace {
@@ -13,25 +14,54 @@ constexpr auto kFar = static_cast<float>(kWinogradPoints4[3]);
 
 HWY_INLINE F32 add_scaled(F32 sum, float factor, F32 value) { return hn::MulAdd(hn::Set(kF32, factor), value, sum); }
 
+// The factors of a large tile's inputs. On ARM they share a register, and the sums that they add to stay in theirs.
+class Factors {
+ public:
+  enum Lane { kMinusFarSquare, kMinusNearSquare, kNearPoint, kFarPoint };
+
+  template <Lane kLane, bool kSubtracts = false>
+  HWY_INLINE F32 add(F32 sum, F32 value) const {
+#if HWY_ARCH_ARM_A64
+    if constexpr (kSubtracts) {
+      asm volatile("fmls %0.4s, %1.4s, %2.s[%3]" : "+w"(sum.raw) : "w"(value.raw), "w"(lanes_.raw), "n"(kLane));
+    } else {
+      asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum.raw) : "w"(value.raw), "w"(lanes_.raw), "n"(kLane));
+    }
+    return sum;
+#else
+    const F32 factor = hn::Set(kF32, kValues[kLane]);
+    return kSubtracts ? hn::NegMulAdd(factor, value, sum) : hn::MulAdd(factor, value, sum);
+#endif
+  }
+
+ private:
+  static constexpr float kValues[]{-kFar * kFar, -kNear * kNear, kNear, kFar};
+#if HWY_ARCH_ARM_A64
+  F32 lanes_ = in_register(hn::LoadU(kF32, kValues));
+#endif
+};
+
 // Along one axis. A point and its negative share the even and the odd half of their polynomial.
-HWY_INLINE void spread(const F32 (&in)[4], F32 (&out)[4]) {
+HWY_INLINE void spread(const Factors& /*factors*/, const F32 (&in)[4], F32 (&out)[4]) {
   out[0] = in[2] - in[0];
   out[1] = in[2] + in[1];
   out[2] = in[2] - in[1];
   out[3] = in[3] - in[1];
 }
 
-HWY_INLINE void spread(const F32 (&in)[6], F32 (&out)[6]) {
-  const F32 near_even = add_scaled(in[4], -kFar * kFar, in[2]);
-  const F32 near_odd = add_scaled(in[3], -kFar * kFar, in[1]);
-  const F32 far_even = add_scaled(in[4], -kNear * kNear, in[2]);
-  const F32 far_odd = add_scaled(in[3], -kNear * kNear, in[1]);
-  out[0] = add_scaled(near_even, -kNear * kNear, add_scaled(in[2], -kFar * kFar, in[0]));
-  out[1] = add_scaled(near_even, kNear, near_odd);
-  out[2] = hn::NegMulAdd(hn::Set(kF32, kNear), near_odd, near_even);
-  out[3] = add_scaled(far_even, kFar, far_odd);
-  out[4] = hn::NegMulAdd(hn::Set(kF32, kFar), far_odd, far_even);
-  out[5] = add_scaled(add_scaled(in[5], -kFar * kFar, in[3]), -kNear * kNear, near_odd);
+HWY_INLINE void spread(const Factors& factors, const F32 (&in)[6], F32 (&out)[6]) {
+  using enum Factors::Lane;
+  const F32 near_even = factors.add<kMinusFarSquare>(in[4], in[2]);
+  const F32 far_even = factors.add<kMinusNearSquare>(in[4], in[2]);
+  out[0] = factors.add<kMinusNearSquare>(near_even, factors.add<kMinusFarSquare>(in[2], in[0]));
+  const F32 last_odd = factors.add<kMinusFarSquare>(in[5], in[3]);
+  const F32 near_odd = factors.add<kMinusFarSquare>(in[3], in[1]);
+  const F32 far_odd = factors.add<kMinusNearSquare>(in[3], in[1]);
+  out[1] = factors.add<kNearPoint>(near_even, near_odd);
+  out[2] = factors.add<kNearPoint, true>(near_even, near_odd);
+  out[3] = factors.add<kFarPoint>(far_even, far_odd);
+  out[4] = factors.add<kFarPoint, true>(far_even, far_odd);
+  out[5] = factors.add<kMinusNearSquare>(last_odd, near_odd);
 }
 
 HWY_INLINE void gather(const F32 (&in)[4], F32 (&out)[2]) {
@@ -59,17 +89,18 @@ HWY_INLINE void advance(T*& pointer, ptrdiff_t step) {
 
 template <int kSpan>
 HWY_INLINE void spread_tile(const float* from, ptrdiff_t row_step, ptrdiff_t column_step, float* to, ptrdiff_t stride) {
+  const Factors factors;
   F32 across[kSpan][kSpan];
   FL_UNROLL for (auto& spread_row : across) {
     F32 row[kSpan];
     FL_UNROLL for (int x = 0; x < kSpan; ++x) row[x] = hn::LoadU(kF32, from + x * column_step);
-    spread(row, spread_row);
+    spread(factors, row, spread_row);
     advance(from, row_step);
   }
   FL_UNROLL for (int x = 0; x < kSpan; ++x) {
     F32 column[kSpan], done[kSpan];
     FL_UNROLL for (int y = 0; y < kSpan; ++y) column[y] = across[y][x];
-    spread(column, done);
+    spread(factors, column, done);
     FL_UNROLL for (const F32 value : done) {
       hn::Store(value, kF32, to);
       advance(to, stride);
