@@ -46,6 +46,9 @@ void fold_into_windows(Graph& graph);
 // Does what it can to an image before it is upsampled, and joins a bilinear resize with the ARG_MAX after it.
 void defer_upsampling(Graph& graph);
 
+// Makes a float convolution of an image whose pixels were doubled a transposed one of the small image.
+void fold_doubling_into_filters(Graph& graph);
+
 // Makes biases, clamps, PReLUs, 8-bit tables and residual sums part of the convolution or matrix product before them.
 void fuse_epilogues(Graph& graph);
 

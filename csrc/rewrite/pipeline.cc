@@ -13,6 +13,8 @@ void run_passes(Graph& graph) {
   multiply_sequences_ahead(graph);
   fold_into_windows(graph);
   defer_upsampling(graph);
+  fold_doubling_into_filters(graph);
+  widen_transposed_convolutions(graph);
   fuse_moments(graph);
   fuse_epilogues(graph);
   fuse_projections(graph);

@@ -54,6 +54,19 @@ def test_a_convolution_of_a_concatenation_with_upsampled_parts(dtype, rng, name,
     assert_fuses_faithfully(graph, graph.silu(pointwise(graph, joined)).index)
 
 
+@given(rngs, modes, st.sampled_from([None, "REFLECT", "SYMMETRIC"]), st.integers(2, 4), st.booleans())
+def test_a_convolution_of_doubled_pixels(rng, mode, mirror, size, tapped):
+    graph = RandomGraph(rng, "float32", tuple(rng.integers((1, 2, 2, 1), (3, 12, 12, 40)).tolist()))
+    batch, height, width, depth = graph.images[0].shape
+    x = large = resized(graph, "RESIZE_NEAREST_NEIGHBOR", graph.images[0], [2 * height, 2 * width], mode)
+    if mirror:
+        border = graph.model.constant([[0, 0], [1, 1], [1, 1], [0, 0]])
+        x = graph.add("MIRROR_PAD", [x, border], (batch, 2 * height + 2, 2 * width + 2, depth), x.encoding, mode=mirror)
+    padding = graph.pick(["SAME", "VALID", "VALID"])
+    result = graph.activation(graph.slide("CONV_2D", x, size, int(rng.integers(1, 40)), 1, padding))
+    assert_fuses_faithfully(graph, result.index, *[large.index] * tapped)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @given(rngs, modes, st.sampled_from(["int32", "int64"]))
 def test_the_largest_channel_of_a_resized_image(dtype, rng, mode, index_type):
