@@ -23,7 +23,8 @@ from models import LIMITS, Call
 Shape = tuple[int, ...]
 Samples = list[Any]
 
-CAMERA = Limits(runs=45, seconds=0, calls_per_second=30)
+CAMERA = Limits(runs=10, seconds=0, calls_per_second=30)
+PACED_ROUNDS = 5
 
 
 def small_model() -> ModelBuilder:
@@ -161,7 +162,9 @@ def paced_table() -> Table:
     content = with_signature(mobilenet.network())
     for label, sides in (("MobileNetV2", [224]), ("Three models in turn", [224, 160, 96])):
         for threads in (1, 2):
-            (theirs, their_load), (ours, load) = (paced(each, content, sides, threads) for each in (LITERT, "default"))
+            backends = (LITERT, "default")
+            rounds = [[paced(each, content, sides, threads) for each in backends] for _ in range(PACED_ROUNDS)]
+            (theirs, their_load), (ours, load) = np.median(rounds, axis=0)
             times = (f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}x")
             table.add_row(label, str(threads), *times, f"{their_load:.0%}", f"{load:.0%}")
     return table

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
-#include <list>
 #include <vector>
 
 #include "base/strings.h"
@@ -68,18 +68,35 @@ py::object string_array(const Shape& shape, std::span<const std::byte> bytes) {
   return array;
 }
 
-// What an array over foreign memory holds, through its base.
-struct Viewer {
-  std::shared_ptr<const std::byte> memory;
-  const bool* expired = nullptr;
-  py::object weak_array;
-  std::list<Viewer>::iterator place;
-};
+// It holds each array itself, so a count of 1 means that the program has dropped it, and every slice of it.
+class ViewArrays final : public runtime::Arrays {
+ public:
+  // A loop that drops each array gets the same one again, unless it has changed its form.
+  py::object get(DType type, const runtime::View& view) {
+    if (!all_.empty() && all_.back().ref_count() == 1) {
+      const auto& last = fields(all_.back());
+      if (last.descr == numpy().dtype(type) && last.flags == flags_ &&
+          std::ranges::equal(view.shape, std::span(last.dimensions, last.nd))) {
+        return all_.back();
+      }
+    }
+    if (std::has_single_bit(all_.size())) std::erase_if(all_, is_dropped);
+    all_.push_back(view_array(type, view.shape, {view.memory, view.memory->data()}, true));
+    flags_ = fields(all_.back()).flags;
+    return all_.back();
+  }
 
-std::list<Viewer>& viewers() {
-  static auto* const all = new std::list<Viewer>;  // arrays may outlive static destructors
-  return *all;
-}
+  bool are_held() override { return !std::all_of(all_.rbegin(), all_.rend(), is_dropped); }
+  void make_read_only() override {
+    for (const py::object& array : all_) fields(array).flags &= ~Api::NPY_ARRAY_WRITEABLE_;
+  }
+
+ private:
+  static bool is_dropped(const py::object& array) { return array.ref_count() == 1; }
+
+  std::vector<py::object> all_;
+  int flags_ = 0;
+};
 
 constexpr bool is_packed(DType type) { return is_one_of(type, DType::kInt4, DType::kUInt4, DType::kInt2); }
 
@@ -191,27 +208,17 @@ py::object tensor_value(const Tensor& tensor) {
   return array;
 }
 
-py::object view_array(DType type, const Shape& shape, std::shared_ptr<const std::byte> memory, bool writable,
-                      const bool* expired) {
+py::object view_array(DType type, const Shape& shape, std::shared_ptr<const std::byte> memory, bool writable) {
   py::object array =
       new_array(type, shape, const_cast<std::byte*>(memory.get()), writable ? Api::NPY_ARRAY_WRITEABLE_ : 0);
-  std::list<Viewer> one(1);
-  one.front() = {std::move(memory), expired, {}, one.begin()};
-  if (expired != nullptr) one.front().weak_array = checked(PyWeakref_NewRef(array.ptr(), nullptr));
-  py::object base = checked(PyCapsule_New(&one.front(), nullptr, [](PyObject* capsule) {
-    viewers().erase(static_cast<Viewer*>(PyCapsule_GetPointer(capsule, nullptr))->place);
-  }));
-  viewers().splice(viewers().end(), one);
+  py::capsule base(new auto(std::move(memory)), [](void* held) { delete static_cast<decltype(memory)*>(held); });
   if (numpy().api.PyArray_SetBaseObject_(array.ptr(), base.release().ptr()) != 0) throw py::error_already_set();
   return array;
 }
 
-void lock_expired_views() {
-  for (const Viewer& viewer : viewers()) {
-    if (viewer.expired == nullptr || !*viewer.expired) continue;
-    const py::object array = checked(PyObject_CallNoArgs(viewer.weak_array.ptr()));
-    if (!array.is_none()) fields(array).flags &= ~Api::NPY_ARRAY_WRITEABLE_;
-  }
+py::object view_array(DType type, runtime::View& view) {
+  if (!view.arrays) view.arrays = std::make_unique<ViewArrays>();
+  return static_cast<ViewArrays&>(*view.arrays).get(type, view);
 }
 
 }  // namespace fastlite::bindings

@@ -7,6 +7,7 @@
 
 #include "bindings/bindings.h"
 #include "runtime/value.h"
+#include "runtime/views.h"
 
 // Tensors to and from NumPy arrays.
 namespace fastlite::bindings {
@@ -59,10 +60,9 @@ inline py::object zero_point_array(const Quantization& quantization) {
   return copy_vector<float>(DType::kFloat32, quantization.real_zero_points());
 }
 
-// An array over the memory. If it has an `expired` flag, which must last as the memory does, `lock_expired_views` makes
-// it read-only once that is set.
-py::object view_array(DType type, const Shape& shape, std::shared_ptr<const std::byte> memory, bool writable,
-                      const bool* expired = nullptr);
-void lock_expired_views();
+// An array over the memory, which it keeps alive.
+py::object view_array(DType type, const Shape& shape, std::shared_ptr<const std::byte> memory, bool writable);
+// One that the view keeps track of.
+py::object view_array(DType type, runtime::View& view);
 
 }  // namespace fastlite::bindings

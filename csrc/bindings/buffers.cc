@@ -1,5 +1,5 @@
 // What CompiledModel needs.
-#include <vector>
+#include <utility>
 
 #include "bindings/holder.h"
 
@@ -29,17 +29,18 @@ py::object lendable_array(py::handle interpreter, int64_t subgraph, int64_t inde
 
 void run_on_buffers(py::handle interpreter, int64_t subgraph, const py::list& inputs, const py::list& outputs,
                     const py::list& sources, const py::list& targets) {
-  const size_t count = inputs.size() + outputs.size();
-  std::vector<Array> arrays(count);
-  std::vector<runtime::Feed> feeds(count);
-  for (size_t i = 0; i < count; ++i) {
-    const bool is_input = i < inputs.size();
-    const size_t position = is_input ? i : i - inputs.size();
-    arrays[i] = Array((is_input ? sources : targets)[position]);
-    feeds[i] = {static_cast<int>(to_index((is_input ? inputs : outputs)[position].ptr())), &arrays[i]};
+  if (sources.size() != inputs.size() || targets.size() != outputs.size()) reject("Got the wrong number of buffers");
+  static PyObject* const array_attribute = PyUnicode_InternFromString("_array");
+  Feeds feeds(inputs.size() + outputs.size());
+  size_t position = 0;
+  for (const auto& [indices, buffers] : {std::pair(&inputs, &sources), {&outputs, &targets}}) {
+    for (size_t i = 0; i < indices->size(); ++i) {
+      const py::object array = checked(PyObject_GetAttr((*buffers)[i].ptr(), array_attribute));
+      feeds.set(position++, static_cast<int>(to_index((*indices)[i].ptr())), array);
+    }
   }
   const Access engine(interpreter);
-  const std::span all(feeds);
+  const std::span all = feeds.all();
   engine->run_on_buffers(engine->subgraph(subgraph), all.first(inputs.size()), all.subspan(inputs.size()));
 }
 

@@ -52,11 +52,9 @@ py::object resize_tensor_input(PyObject* self, const Call& call) {
 py::object view(PyObject* bound) {
   const int64_t tensor = to_index(PyTuple_GET_ITEM(bound, 1));
   const Access engine(holder_unchecked(PyTuple_GET_ITEM(bound, 0)));
-  auto [found, view] = engine->view(tensor);
-  if (!view)
-    return view_array(found.type, found.shape, found.constant ? found.constant->bytes() : nullptr, !found.constant);
-  const bool* expired = &view->expired;
-  return view_array(found.type, found.shape, {std::move(view), found.data}, true, expired);
+  const auto [found, view] = engine->view(tensor);
+  if (view != nullptr) return view_array(found.type, *view);
+  return view_array(found.type, found.shape, found.constant ? found.constant->bytes() : nullptr, !found.constant);
 }
 
 template <py::object (*kBody)(PyObject*)>

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "bindings/arguments.h"
 #include "bindings/arrays.h"
@@ -48,6 +51,30 @@ class Access {
 
  private:
   Holder& holder_;
+};
+
+// The arrays of one call. It stays off the heap for the usual few.
+class Feeds {
+ public:
+  explicit Feeds(size_t count)
+      : many_arrays_(count > kFew ? count : 0),
+        many_(many_arrays_.size()),
+        arrays_(count > kFew ? many_arrays_.data() : few_arrays_.data()),
+        all_(count > kFew ? many_.data() : few_.data(), count) {}
+
+  void set(size_t position, int tensor, py::handle value) {
+    all_[position] = {tensor, &(arrays_[position] = Array(value))};
+  }
+  std::span<const runtime::Feed> all() const { return all_; }
+
+ private:
+  static constexpr size_t kFew = 4;
+  std::array<Array, kFew> few_arrays_;
+  std::array<runtime::Feed, kFew> few_;
+  std::vector<Array> many_arrays_;
+  std::vector<runtime::Feed> many_;
+  Array* arrays_;
+  std::span<runtime::Feed> all_;
 };
 
 // The calls that set, invoke and get in one step, in run.cc. `bound` is (interpreter, signature index, outputs), where

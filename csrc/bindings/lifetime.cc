@@ -52,8 +52,8 @@ void open(py::handle interpreter, const LoadedModel& loaded, py::handle keeper, 
   settings.single_node_partitions = single_node_partitions;
   add_custom_ops(settings, *loaded.model, keeper, custom_ops);
   try {
-    replace_engine(interpreter, std::make_unique<Engine>(loaded.model, std::move(settings),
-                                                         runtime::Host{without_gil, log_info, lock_expired_views}));
+    replace_engine(interpreter,
+                   std::make_unique<Engine>(loaded.model, std::move(settings), runtime::Host{without_gil, log_info}));
   } catch (const Error& error) {
     reject(error.what());
   }

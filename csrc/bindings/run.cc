@@ -1,25 +1,9 @@
 #include <algorithm>
-#include <vector>
 
 #include "bindings/holder.h"
 
 namespace fastlite::bindings {
 namespace {
-
-// Stays off the heap for the usual few inputs.
-template <typename T>
-class Few {
- public:
-  explicit Few(size_t count) : many_(count > kFew ? count : 0), all(count > kFew ? many_.data() : few_.data(), count) {}
-
- private:
-  static constexpr size_t kFew = 4;
-  std::array<T, kFew> few_;
-  std::vector<T> many_;
-
- public:
-  std::span<T> all;
-};
 
 size_t find_name(const model::Signature::NamedTensors& tensors, std::string_view name) {
   return std::ranges::find(tensors, name, [](const auto& entry) { return entry.first; }) - tensors.begin();
@@ -56,19 +40,18 @@ py::object run(PyObject* interpreter, const Call& call) {
   if (given != source.inputs.size()) {
     reject("The model takes ", source.inputs.size(), " inputs (", input_names(source), "), but got ", given);
   }
-  Few<Array> arrays(given);
-  Few<runtime::Feed> feeds(given);
+  Feeds feeds(given);
   for (Py_ssize_t i = 0; i < static_cast<Py_ssize_t>(given); ++i) {
     const size_t position =
         i < call.positional
             ? i
             : input_position(engine->model(), to_utf8(PyTuple_GET_ITEM(call.names, i - call.positional)));
     const int index = source.inputs[position];
-    if (feeds.all[position].value != nullptr)
+    if (feeds.all()[position].value != nullptr)
       reject("Input ", runtime::describe(graph.tensor(index)), " was given twice");
-    feeds.all[position] = {index, &(arrays.all[i] = Array(call.values[i]))};
+    feeds.set(position, index, call.values[i]);
   }
-  engine->run(feeds.all);
+  engine->run(feeds.all());
   py::list outputs(source.outputs.size());
   for (size_t i = 0; i < source.outputs.size(); ++i) {
     PyList_SET_ITEM(outputs.ptr(), i, tensor_value(engine->get(graph, source.outputs[i])).release().ptr());
@@ -85,16 +68,15 @@ py::object call_signature(PyObject* bound, const Call& call) {
     reject("Invalid number of inputs provided for running a SignatureDef, expected ", signature.inputs.size(),
            " vs provided ", given);
   }
-  Few<Array> arrays(given);
-  Few<runtime::Feed> feeds(given);
+  Feeds feeds(given);
   for (size_t i = 0; i < given; ++i) {
     const std::string_view name = to_utf8(PyTuple_GET_ITEM(call.names, i));
     const size_t entry = find_name(signature.inputs, name);
     if (entry == signature.inputs.size()) reject("Invalid Input name (", name, ") for SignatureDef");
-    feeds.all[i] = {signature.inputs[entry].second, &(arrays.all[i] = Array(call.values[i]))};
+    feeds.set(i, signature.inputs[entry].second, call.values[i]);
   }
   Subgraph& graph = engine->subgraph(signature.subgraph);
-  Engine::Blocks blocks = engine->call(graph, feeds.all);
+  Engine::Blocks blocks = engine->call(graph, feeds.all());
   py::dict values;
   for (const auto& [name, index] : py::reinterpret_borrow<py::dict>(PyTuple_GET_ITEM(bound, 2))) {
     const Tensor& output = Engine::tensor(graph, to_index(index.ptr()));

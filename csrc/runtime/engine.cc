@@ -173,7 +173,9 @@ void Engine::execute(Subgraph& graph, const Loan& loan) {
   Record& record = records_[graph.index()];
   record.invoked = false;
   record.intermediates.forget();
-  std::erase_if(record.lent, [&](const auto& entry) { return role(graph, entry.first) == Role::kOutput; });
+  if (!record.lent.empty()) [[unlikely]] {
+    std::erase_if(record.lent, [&](const auto& entry) { return role(graph, entry.first) == Role::kOutput; });
+  }
   last_graph_ = &graph;
   obstacle_ = has_variables_ ? kStateChanged : loan.inputs.empty() ? "" : "the last call read its inputs in place";
   state_version_ = state_version(context());
@@ -205,9 +207,8 @@ void Engine::execute(Subgraph& graph, const Loan& loan) {
 void Engine::reshape(Subgraph& graph, std::span<const Feed> feeds, Variables variables, FunctionRef<void()> check) {
   const bool was_allocated = graph.allocated();
   const Plan* const old_plan = &graph.plan();
-  std::vector<Shape> old_shapes;
-  old_shapes.reserve(graph.source().inputs.size());
-  for (const int index : graph.source().inputs) old_shapes.push_back(graph.shape(index));
+  old_shapes_.clear();
+  for (const int index : graph.source().inputs) old_shapes_.push_back(graph.shape(index));
   const auto end_keeping = [](Context* kept) { kept->keeps_variables = false; };
   const std::unique_ptr<Context, decltype(end_keeping)> keeping(&context(), end_keeping);
   keeping->keeps_variables = variables == Variables::kKeep;
@@ -216,7 +217,7 @@ void Engine::reshape(Subgraph& graph, std::span<const Feed> feeds, Variables var
     allocate(graph);
     check();
   } catch (const std::exception&) {
-    for (size_t i = 0; i < old_shapes.size(); ++i) graph.resize_input(graph.source().inputs[i], old_shapes[i]);
+    for (size_t i = 0; i < old_shapes_.size(); ++i) graph.resize_input(graph.source().inputs[i], old_shapes_[i]);
     if (was_allocated && &graph.plan() == old_plan) graph.cancel_resize();
     if (was_allocated) allocate(graph);
     throw;

@@ -27,7 +27,6 @@ class ResizeError : public Error {
 struct Host {
   void (*run_long)(FunctionRef<void()> work);  // so that the program's other threads run meanwhile
   void (*log)(const std::string& message);
-  void (*on_expired_view)();  // so that its arrays turn read-only
 };
 
 struct Feed {
@@ -66,8 +65,8 @@ class Engine {
   void set(Subgraph& graph, int64_t index, const Value& value);
   // The tensor, once it has its true value in memory or as a constant.
   const Tensor& get(Subgraph& graph, int64_t index);
-  // The same in the main subgraph, with what an array over its memory must hold; for a constant, nothing.
-  std::pair<const Tensor&, std::shared_ptr<View>> view(int64_t index);
+  // The same in the main subgraph, with its view, which is null for a constant or a tensor without memory.
+  std::pair<const Tensor&, View*> view(int64_t index);
 
   // In state.cc. Setting is all or nothing.
   std::map<std::string, Tensor*> state();
@@ -120,6 +119,7 @@ class Engine {
   std::vector<Record> records_;  // by subgraph
   Views views_;
   BlockPool pool_;
+  std::vector<Shape> old_shapes_;  // kept between calls of `reshape`, which then allocate nothing
   bool has_variables_ = false;
 
   // Of the last invoke.

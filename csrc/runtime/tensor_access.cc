@@ -43,7 +43,7 @@ void Engine::set(Subgraph& graph, int64_t index, const Value& value) {
   if (std::map<int, Lent>& lent = records_[graph.index()].lent; !lent.empty()) lent.erase(target.index);
 }
 
-std::pair<const Tensor&, std::shared_ptr<View>> Engine::view(int64_t index) {
+std::pair<const Tensor&, View*> Engine::view(int64_t index) {
   const Tensor& found = get(subgraph(), index);
   if (!is_viewable(found.type)) {
     reject("NumPy cannot view ", describe(found), " of type ", found.type, "; use get_tensor() and set_tensor()");
@@ -52,12 +52,12 @@ std::pair<const Tensor&, std::shared_ptr<View>> Engine::view(int64_t index) {
     reject("The size of ", describe(found), " depends on the data; call invoke() first");
   }
   if (found.constant || !found.owner) return {found, nullptr};
-  std::shared_ptr<View> view = views_.open(found);
+  View& view = views_.open(found);
   const bool repeatable = last_graph_ == &subgraph() && obstacle_.empty() && !context().settings.preserve_all_tensors;
-  if (repeatable && !view->input && role(subgraph(), found.index) == Role::kInput) {
-    view->input.emplace(found.data, found.data + found.bytes);
+  if (repeatable && !view.input && role(subgraph(), found.index) == Role::kInput) {
+    view.input.emplace(found.data, found.data + found.bytes);
   }
-  return {found, std::move(view)};
+  return {found, &view};
 }
 
 void Engine::protect_views(const Subgraph& graph, bool only_dynamic, FunctionRef<void()> change) {
@@ -66,7 +66,7 @@ void Engine::protect_views(const Subgraph& graph, bool only_dynamic, FunctionRef
     Tensor* recovered = owns_memory(graph.tensor(index)) ? nullptr : records_[0].intermediates.find(index);
     return recovered != nullptr ? *recovered : graph.tensor(index);
   };
-  views_.protect(only_dynamic, find, change, host_.on_expired_view);
+  views_.protect(only_dynamic, find, change);
 }
 
 void Engine::require_reclaimed(Subgraph& graph, int index) {

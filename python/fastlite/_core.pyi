@@ -6,6 +6,7 @@ from typing_extensions import Buffer, disjoint_base
 
 from fastlite.graph import Graph, Node, Partition
 from fastlite.plugins import CustomOp
+from fastlite.tensor_buffer import TensorBuffer
 
 _Details: TypeAlias = dict[str, Any]
 Layout: TypeAlias = tuple[str, str, tuple[int, ...], int]  # name, type, shape, bytes
@@ -35,8 +36,8 @@ def run_on_buffers(
     subgraph: int,
     inputs: list[int],
     outputs: list[int],
-    sources: list[NDArray[Any]],
-    targets: list[NDArray[Any]],
+    sources: list[TensorBuffer],
+    targets: list[TensorBuffer],
     /,
 ) -> None: ...
 def resize(interpreter: InterpreterBase, subgraph: int, index: int, sizes: ArrayLike, strict: bool, /) -> None: ...

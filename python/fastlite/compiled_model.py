@@ -66,14 +66,14 @@ class _Side(NamedTuple):
         except KeyError as error:
             raise CompiledModelError(f"No buffer was given for the {self.kind} {error}") from None
 
-    def arrays(self, buffers: Iterable[TensorBuffer]) -> list[Any]:
-        try:
-            arrays = [buffer.capsule for buffer in buffers]
-        except AttributeError as error:
-            raise TypeError(f"Each {self.kind} must be a TensorBuffer: {error}") from None
-        if len(arrays) != len(self.tensors):
-            raise CompiledModelError(f"Got {len(arrays)} buffers for the {self.kind}s {self.names}")
-        return arrays
+    def check(self, buffers: Sequence[TensorBuffer]) -> None:
+        if len(buffers) != len(self.tensors):
+            raise CompiledModelError(f"Got {len(buffers)} buffers for the {self.kind}s {self.names}") from None
+        for name, buffer in zip(self.names, buffers, strict=True):
+            if not isinstance(buffer, TensorBuffer):
+                raise TypeError(f"The {self.kind} {name!r} needs a TensorBuffer, not {type(buffer).__name__}") from None
+            if buffer._array is None:
+                raise CompiledModelError(f"The buffer for the {self.kind} {name!r} has been destroyed") from None
 
 
 class _Signature(NamedTuple):
@@ -218,10 +218,10 @@ class CompiledModel:
         self.resize_input_tensor(position, dims, self.get_signature_index(signature_key), strict)
 
     def run_by_index(
-        self, signature_index: int, input_buffers: Iterable[TensorBuffer], output_buffers: Iterable[TensorBuffer]
+        self, signature_index: int, input_buffers: Sequence[TensorBuffer], output_buffers: Sequence[TensorBuffer]
     ) -> None:
         """Runs a signature. Buffers may be the same or overlap; one that does not suit raises, and changes nothing."""
-        self._run(self._at(signature_index), input_buffers, output_buffers)
+        self._run(self._at(signature_index), [*input_buffers], [*output_buffers])
 
     def run_by_name(
         self, signature_key: str, input_map: Mapping[str, TensorBuffer], output_map: Mapping[str, TensorBuffer]
@@ -253,7 +253,7 @@ class CompiledModel:
         return self._listed
 
     def _at(self, index: int) -> _Signature:
-        signatures = self._signatures
+        signatures = self._listed or self._signatures
         if not 0 <= index < len(signatures):
             raise CompiledModelError(f"There is no signature {index}: the model has {len(signatures)}")
         return signatures[index]
@@ -291,12 +291,14 @@ class CompiledModel:
         buffer._type, buffer._shape = type_name, list(shape)
         return buffer
 
-    def _run(self, signature: _Signature, sources: Iterable[TensorBuffer], targets: Iterable[TensorBuffer]) -> None:
+    def _run(self, signature: _Signature, sources: list[TensorBuffer], targets: list[TensorBuffer]) -> None:
         _, inputs, outputs = signature
-        arrays = inputs.arrays(sources), outputs.arrays(targets)
         try:
-            _core.run_on_buffers(self._interpreter, inputs.subgraph, inputs.tensors, outputs.tensors, *arrays)
-        except ValueError as error:
+            _core.run_on_buffers(self._interpreter, inputs.subgraph, inputs.tensors, outputs.tensors, sources, targets)
+        except (AttributeError, ValueError) as error:
+            # The engine refuses all of these too, but knows no names.
+            inputs.check(sources)
+            outputs.check(targets)
             raise (error if isinstance(error, RuntimeError) else CompiledModelError(error)) from None
 
 

@@ -44,11 +44,23 @@ class TensorBuffer:
 
     def write(self, data_array: NDArray[Any]) -> None:
         """Copies an array of any shape to the start of the buffer."""
-        _check_array(data_array)
-        self._start(data_array.size, data_array.dtype)[...] = data_array.reshape(-1)
+        array = self._array
+        if (
+            array is not None
+            and type(data_array) is np.ndarray
+            and data_array.shape == array.shape
+            and data_array.dtype == array.dtype
+        ):
+            array[...] = data_array
+        else:
+            _check_array(data_array)
+            self._start(data_array.size, data_array.dtype)[...] = data_array.reshape(-1)
 
     def read(self, num_elements: int, output_dtype: DTypeLike) -> NDArray[Any]:
         """A flat copy of the buffer's first elements."""
+        array = self._array
+        if array is not None and num_elements == array.size and array.dtype == output_dtype:
+            return array.flatten()
         return self._start(num_elements, np.dtype(output_dtype)).copy()
 
     def get_tensor_details(self) -> dict[str, Any]:

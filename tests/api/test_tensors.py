@@ -146,6 +146,17 @@ def test_a_view_follows_its_tensor_until_the_shape_changes(mlp, index, batch):
             view.fill(0)
 
 
+def test_views_are_separate_arrays(mlp):
+    view = mlp.tensor(0)
+    held = [view() for _ in range(5)]
+    held[-1].flags.writeable = False
+    assert [each.flags.writeable for each in held] == [True] * 4 + [False]
+    del held[1:]
+    assert view().flags.writeable
+    mlp.run(np.tile(X, (2, 1)))
+    assert not held[0].flags.writeable
+
+
 def test_a_view_follows_only_the_tensors_that_keep_their_shapes():
     interpreter = allocated(models.two_inputs())
     a, b = interpreter.tensor(0)(), interpreter.tensor(1)()
