@@ -30,13 +30,14 @@ void ThreadPool::run(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  if (live_team() == nullptr || team_->is_spent()) {
-    delete std::exchange(team_, nullptr);
+  if (live_team() == nullptr) {
     fork_generation_ = platform::fork_generation();
     team_ = new Team(threads_);
   }
-  if (invoking_ && !std::exchange(invoke_has_spread_, true)) team_->expect_rounds(true);
-  team_->lead(tasks, body);
+  Crew& crew = team_->engage();
+  if (invoking_ && !std::exchange(invoke_has_spread_, true)) crew.expect_rounds(true);
+  crew.lead(tasks, body);
+  if (!invoking_) team_->release();
 }
 
 void ThreadPool::split_among_threads(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
@@ -58,10 +59,10 @@ void ThreadPool::split_among_threads(int64_t count, int64_t grain, FunctionRef<v
 void ThreadPool::with_threads_ready(FunctionRef<void()> work) {
   if (threads_ == 1 || invoking_) return work();
   // Waking takes tens of microseconds, so it starts now if the last invoke had use for the threads.
-  if (std::exchange(invoke_has_spread_, false) && live_team() != nullptr) team_->wake();
+  if (std::exchange(invoke_has_spread_, false) && live_team() != nullptr) team_->engage().wake();
   const auto finish = [this] {
     invoking_ = false;
-    if (invoke_has_spread_) team_->expect_rounds(false);
+    if (team_ != nullptr && live_team() != nullptr) team_->release();
   };
   invoking_ = true;
   try {

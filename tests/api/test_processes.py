@@ -1,5 +1,7 @@
 """Forks, signals, exits and what a process prints and imports."""
 
+import sys
+
 import pytest
 
 from api import models
@@ -90,3 +92,22 @@ def test_it_prints_nothing_and_imports_little(program):
         """,
     )
     assert (done.stdout, done.stderr) == ("", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_models_that_run_in_turn_share_workers_until_the_last_is_closed(python, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(models.wide())
+    done = python(f"""
+        import os, time, numpy as np, fastlite
+        def threads():
+            time.sleep(0.05)  # a joined thread stays listed for a moment
+            return len(os.listdir("/proc/self/task"))
+        before = threads()
+        interpreters = [fastlite.Interpreter("model.tflite", num_threads=3) for _ in range(3)]
+        while interpreters:
+            for interpreter in interpreters:
+                interpreter.run(np.ones((64, {models.WIDTH}), np.float32))
+            interpreters.pop().close()
+            print(threads() - before)
+    """)
+    assert done.stdout.split() == ["2", "2", "0"]
