@@ -160,10 +160,21 @@ void fill_runs(const Pattern& pattern, std::byte* to, int64_t count, int64_t str
 }
 
 void look_up_runs(const uint8_t* table, const uint8_t* from, uint8_t* to, CopyAxis runs, size_t run) {
-  const ByteLookUp replace{table, cpu().byte_permutes};
+#if HWY_ARCH_ARM_A64
+  // The table stays in 16 registers.
+  const uint8x16x4_t a = vld1q_u8_x4(table), b = vld1q_u8_x4(table + 64);
+  const uint8x16x4_t c = vld1q_u8_x4(table + 128), d = vld1q_u8_x4(table + 192);
+#else
+  const bool permutes = cpu().byte_permutes;
+#endif
   for (int64_t i = 0; i < runs.size; ++i, from += runs.from, to += runs.to) {
     for (size_t done = 0; done < run; done += kVectorBytes) {
-      store_first(replace(hn::LoadU(kU8, from + done)), kU8, to + done, run - done);
+      const U8 bytes = hn::LoadU(kU8, from + done);
+#if HWY_ARCH_ARM_A64
+      store_first(look_up_in_quarters(a, b, c, d, bytes), kU8, to + done, run - done);
+#else
+      store_first(look_up(table, bytes, permutes), kU8, to + done, run - done);
+#endif
     }
   }
 }

@@ -22,14 +22,41 @@ HWY_NOINLINE void reduce_rows(const T* input, Total* output, size_t rows, size_t
   }
 }
 
+// Adds up to 256 rows in 16 bits, a whole vector of bytes at a time. Returns how many columns it did.
+template <typename T>
+HWY_INLINE size_t sum_byte_columns(const T* input, size_t rows, size_t pitch, size_t columns, int32_t* output,
+                                   bool add) {
+  const hn::ScalableTag<hwy::MakeWide<T>> wide;
+  size_t column = 0;
+  for (; column + kVectorBytes <= columns; column += kVectorBytes) {
+    hn::Vec<decltype(wide)> sums[]{hn::Zero(wide), hn::Zero(wide)};
+    for (size_t row = 0; row < rows; ++row) {
+      const auto bytes = hn::LoadU(hn::ScalableTag<T>(), input + row * pitch + column);
+      sums[0] += hn::PromoteLowerTo(wide, bytes);
+      sums[1] += hn::PromoteUpperTo(wide, bytes);
+    }
+    FL_UNROLL for (int v = 0; v < 4; ++v) {
+      int32_t* totals = output + column + v * kLanes;
+      const I32 sum = v % 2 == 0 ? hn::PromoteLowerTo(kI32, sums[v / 2]) : hn::PromoteUpperTo(kI32, sums[v / 2]);
+      hn::StoreU(add ? sum + hn::LoadU(kI32, totals) : sum, kI32, totals);
+    }
+  }
+  return column;
+}
+
 // Bands of rows keep the reads in order, and the rounding errors of long sums small.
 template <ReduceKind kKind, typename T, typename Total>
 HWY_NOINLINE void reduce_columns(const T* input, size_t rows, size_t pitch, size_t columns, Total* output, bool add) {
   using F = Fold<kKind, Total>;
   const typename F::Tag tag;
-  const size_t band = std::max<size_t>(16, 16384 / (pitch * sizeof(T)));
+  constexpr bool kSumsBytes = kKind == ReduceKind::kSum && sizeof(T) == 1 && std::is_same_v<Total, int32_t>;
+  const size_t band = std::clamp<size_t>(16384 / (pitch * sizeof(T)), 16, kSumsBytes ? 256 : 16384);
   for (size_t first = 0; first < rows; first += band, add = true) {
-    for (size_t column = 0; column < columns; column += F::kWidth) {
+    size_t column = 0;
+    if constexpr (kSumsBytes) {
+      column = sum_byte_columns(input + first * pitch, std::min(band, rows - first), pitch, columns, output, add);
+    }
+    for (; column < columns; column += F::kWidth) {
       const T* top = input + first * pitch + column;
       auto total =
           F::vectors(std::min(band, rows - first), pitch, [&](size_t i) HWY_ATTR { return load_as<T>(tag, top, i); });

@@ -25,27 +25,14 @@ HWY_INLINE U8 look_up_by_shuffles(const uint8_t* table, U8 bytes) {
   }
 }
 
-#if HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64
-// As look_up, with the table kept in 16 registers.
-class ByteLookUp {
- public:
-  HWY_INLINE ByteLookUp(const uint8_t* table, bool /*permutes*/)
-      : first_(vld1q_u8_x4(table)),
-        second_(vld1q_u8_x4(table + 64)),
-        third_(vld1q_u8_x4(table + 128)),
-        fourth_(vld1q_u8_x4(table + 192)) {}
-
-  // An index past a quarter gives zero. The instruction that merges as it looks up is slower than the two apart.
-  HWY_INLINE U8 operator()(U8 bytes) const {
-    const auto in = [&](uint8x16x4_t quarter, uint8_t start) {
-      return U8(vqtbl4q_u8(quarter, (bytes ^ hn::Set(kU8, start)).raw));
-    };
-    return (in(first_, 0) | in(second_, 64)) | (in(third_, 128) | in(fourth_, 192));
-  }
-
- private:
-  uint8x16x4_t first_, second_, third_, fourth_;
-};
+#if HWY_ARCH_ARM_A64
+// An index past a quarter of the table gives zero. The instruction that merges as it looks up is slower than the two
+// apart.
+HWY_INLINE U8 look_up_in_quarters(uint8x16x4_t a, uint8x16x4_t b, uint8x16x4_t c, uint8x16x4_t d, U8 bytes) {
+  const auto from = [&](uint8_t start) { return (bytes ^ hn::Set(kU8, start)).raw; };
+  return (U8(vqtbl4q_u8(a, from(0))) | U8(vqtbl4q_u8(b, from(64)))) |
+         (U8(vqtbl4q_u8(c, from(128))) | U8(vqtbl4q_u8(d, from(192))));
+}
 #endif
 
 // Replaces each byte by its entry in a table of 256. `permutes` is cpu().byte_permutes.
@@ -59,8 +46,9 @@ HWY_INLINE U8 look_up(const uint8_t* table, U8 bytes, [[maybe_unused]] bool perm
     return hn::IfThenElse(hn::RebindMask(kU8, hn::IsNegative(hn::BitCast(kI8, bytes))), high, low);
   }
 #endif
-#if HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64
-  return ByteLookUp(table, false)(bytes);
+#if HWY_ARCH_ARM_A64
+  return look_up_in_quarters(vld1q_u8_x4(table), vld1q_u8_x4(table + 64), vld1q_u8_x4(table + 128),
+                             vld1q_u8_x4(table + 192), bytes);
 #elif HWY_TARGET == HWY_SSE2 || HWY_TARGET == HWY_EMU128
   HWY_ALIGN uint8_t lanes[kVectorBytes];
   hn::Store(bytes, kU8, lanes);
@@ -70,14 +58,6 @@ HWY_INLINE U8 look_up(const uint8_t* table, U8 bytes, [[maybe_unused]] bool perm
   return look_up_by_shuffles<3>(table, bytes);
 #endif
 }
-
-#if !(HWY_TARGET_IS_NEON && HWY_ARCH_ARM_A64)
-struct ByteLookUp {
-  const uint8_t* table;
-  bool permutes;
-  HWY_INLINE U8 operator()(U8 bytes) const { return look_up(table, bytes, permutes); }
-};
-#endif
 
 FL_SIMD_END
 
