@@ -1,6 +1,7 @@
 #include "steps/epilogue.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/error.h"
@@ -52,26 +53,46 @@ std::shared_ptr<const std::vector<int32_t>> weight_magnitudes(const ir::Op& op, 
   });
 }
 
-// The most that each channel's sum of bytes can reach. Without `magnitudes`, all weights are taken to be extreme.
-std::vector<double> largest_sums(const ir::Op& op, size_t channels, const std::vector<int32_t>* magnitudes) {
+struct SumRange {
+  double min = -0x1p31, max = 0x1p31;
+
+  double largest() const { return std::min(std::max(-min, max), 0x1p31); }
+};
+
+// What each channel's sum of bytes can reach. Without `magnitudes`, all weights are taken to be extreme.
+std::vector<SumRange> sum_ranges(const ir::Op& op, size_t channels, const std::vector<int32_t>* magnitudes) {
   const ir::Tensor* bias = optional_bias(op);
-  const bool known = bias == nullptr || (bias->constant && bias->type == DType::kInt32);
-  std::vector<double> largest(channels, 0x1p31);
-  if (!known) return largest;
+  std::vector<SumRange> ranges(channels);
+  if (bias != nullptr && !(bias->constant && bias->type == DType::kInt32)) return ranges;
   const Constant::Bytes bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
   const double extreme = 255.0 * static_cast<double>(op.input(1).elements()) / static_cast<double>(channels);
   for (size_t c = 0; c < channels; ++c) {
     const double start = bytes ? reinterpret_cast<const int32_t*>(bytes.get())[c] : 0;
-    largest[c] = std::min(std::abs(start) + 255 * (magnitudes != nullptr ? (*magnitudes)[c] : extreme), largest[c]);
+    const double reach = 255 * (magnitudes != nullptr ? (*magnitudes)[c] : extreme);
+    ranges[c] = {start - reach, start + reach};
   }
-  return largest;
+  return ranges;
 }
 
 // Whether the sums of a product of bytes stay under 2^30 once scaled. Nearly dead channels have scales far over 1.
 bool scaled_sums_fit(const ir::Op& op, std::span<const float> scales) {
   if (std::ranges::all_of(scales, [](float scale) { return scale < 0.5F; })) return true;
-  const std::vector<double> largest = largest_sums(op, scales.size(), nullptr);
-  return std::ranges::equal(largest, scales, [](double sum, float scale) { return sum * scale < 0x1p30; });
+  return std::ranges::equal(sum_ranges(op, scales.size(), nullptr), scales,
+                            [](SumRange sums, float scale) { return sums.largest() * scale < 0x1p30; });
+}
+
+// A dead channel's bias dwarfs its products, so its rectified result never changes. A scale of zero gives that result,
+// provided that the sums' bits are those of finite floats.
+std::optional<float> constant_result(SumRange sums, float scale) {
+  const auto result = [&](double sum) { return std::clamp(std::rint(static_cast<float>(sum) * scale), 0.0F, 255.0F); };
+  const auto is_finite = [](double sum) {
+    const auto bits =
+        static_cast<uint32_t>(static_cast<int64_t>(sum)) + std::bit_cast<uint32_t>(compute::kRectifiedSumStart);
+    return std::isfinite(std::bit_cast<float>(bits));
+  };
+  const bool constant = sums.largest() < 0x1p31 && sums.max - sums.min < 0x1p23 && is_finite(sums.min) &&
+                        is_finite(sums.max) && result(sums.min) == result(sums.max);
+  return constant ? std::optional(result(sums.min)) : std::nullopt;
 }
 
 // In LiteRT's builtin kernels.
@@ -188,22 +209,30 @@ void Epilogue::set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusi
 
 void Epilogue::set_bounds(const ir::Op& op) {
   // Beyond this depth, the epilogue takes too little of the time to be worth a pass over the weights.
-  constexpr size_t kDeepestMeasured = 256;
+  constexpr size_t kDeepestMeasured = 512;
   const ir::Tensor& weights = op.input(1);
   if (weights.constant && is_8bit(weights.type) && weights.elements() > 0 &&
       weights.elements() / channels_ <= kDeepestMeasured) {
     magnitudes_ = weight_magnitudes(op, channels_);
   }
-  const std::vector<double> largest = largest_sums(op, channels_, magnitudes_.get());
+  const std::vector<SumRange> ranges = sum_ranges(op, channels_, magnitudes_.get());
+  const compute::IntegerStages& stages = epilogue_.integers;
+  const bool rectifies = stages.clamp == compute::kDotByteRange && stages.zero_point == stages.clamp.min;
+  if (rectifies) {
+    epilogue_.rectifying_scales = allocate(rectifying_scales_, channels_);
+    epilogue_.bias = allocate(bias_, channels_);
+  }
   epilogue_.bounded_until = allocate(bounded_until_, channels_);
   for (auto until = static_cast<int32_t>(channels_), c = until - 1; c >= 0; --c) {
-    if (largest[c] >= compute::kBoundOfSums || largest[c] * scales_[c] >= compute::kBoundOfScaledSums) until = c;
+    const double largest = ranges[c].largest();
+    const bool bounded = largest < compute::kBoundOfSums && largest * scales_[c] < compute::kBoundOfScaledSums;
+    const std::optional<float> constant = rectifies && !bounded ? constant_result(ranges[c], scales_[c]) : std::nullopt;
+    if (!bounded && !constant) until = c;
     bounded_until_[c] = until;
+    if (!rectifies) continue;
+    rectifying_scales_[c] = constant ? 0 : scales_[c];
+    bias_[c] = constant.value_or(-compute::kRectifiedSumStart * scales_[c]);
   }
-  const compute::IntegerStages& stages = epilogue_.integers;
-  if (stages.clamp != compute::kDotByteRange || stages.zero_point != stages.clamp.min) return;
-  epilogue_.anchors = allocate(anchors_, channels_);
-  for (size_t c = 0; c < channels_; ++c) anchors_[c] = -compute::kRectifiedSumStart * scales_[c];
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {

@@ -49,7 +49,7 @@ class Epilogue {
 
   compute::Epilogue epilogue_;
   size_t channels_;
-  std::vector<float> scales_, bias_, slopes_, anchors_;
+  std::vector<float> scales_, bias_, slopes_, rectifying_scales_;
   std::vector<double> wide_scales_;
   std::vector<int32_t> mantissas_, shifts_, weight_sums_, bounded_until_;
   std::shared_ptr<const std::vector<int32_t>> magnitudes_;  // held, so that other plans need not read the weights

@@ -219,14 +219,10 @@ HWY_INLINE void finish_in_registers(const Epilogue& epilogue, I32 (&sums)[kPixel
                                     const Destination& to) {
   const IntegerStages& stages = epilogue.integers;
   uint8_t* output = reinterpret_cast<uint8_t*>(to.output) + channel;
-  if (epilogue.residual_channels == 0) {
-    const auto finish = [&]<typename Scaler>(std::type_identity<Scaler>) FL_INLINE_LAMBDA {
-      scale_tile<Scaler>(epilogue, sums, channel);
-      store_as_bytes(sums, typename Scaler::Packer(stages), stages.table, output, to.pitch, channels);
-    };
-    return with_scaler(epilogue, {channel, channel + channels}, epilogue.sum_offset != 0, finish);
-  }
   scale_tile<ConvertingScaler>(epilogue, sums, channel);
+  if (epilogue.residual_channels == 0) {
+    return store_as_bytes(sums, BytePacker(stages), stages.table, output, to.pitch, channels);
+  }
   const ResidualAdder add(stages.add);
   const I32 zero_point = hn::Set(kI32, stages.zero_point);
   const std::byte* residual = to.residual + channel;

@@ -76,14 +76,15 @@ struct Epilogue {
   const float* scales = nullptr;
   // Where kConvertsSlowly: for each channel, the first from it on whose sums are not bounded.
   const int32_t* bounded_until = nullptr;
-  // There too, for DotBytes whose lowest value is zero and whose highest is unclamped: -kRectifiedSumStart * scale.
-  const float* anchors = nullptr;
+  // There too, for DotBytes whose lowest value is zero and whose highest is unclamped. A result is `bias` plus this
+  // times the float whose bits the sum has become.
+  const float* rectifying_scales = nullptr;
   int32_t sum_offset = 0;  // see offset_sums
   const double* wide_scales = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* shifts = nullptr;
   const int32_t* weight_sums = nullptr;  // kHybrid
-  const float* bias = nullptr;           // kHybrid
+  const float* bias = nullptr;           // kHybrid, or with rectifying_scales
 
   FloatStages floats;
   IntegerStages integers;
@@ -95,7 +96,7 @@ struct Epilogue {
       return sum_offset = std::bit_cast<int32_t>(kMiddleOfIntegers);
     }
     if (bounded_until == nullptr || residual_channels > 0) return 0;
-    return sum_offset = std::bit_cast<int32_t>(anchors != nullptr ? kRectifiedSumStart : kMiddleOfIntegers);
+    return sum_offset = std::bit_cast<int32_t>(rectifying_scales != nullptr ? kRectifiedSumStart : kMiddleOfIntegers);
   }
 };
 

@@ -138,16 +138,17 @@ struct BoundedScaler : ConvertingScaler {
   };
 };
 
-// Where the Epilogue has anchors. Sums start from 2^23, whose product with a scale is exact, so one multiply-add takes
-// it out again. Negative sums come out too near to zero, and saturate all the same.
-struct RectifyingScaler : ConvertingScaler {
+// Sums start from 2^23, whose product with a scale is exact, so one multiply-add takes it out again. Negative sums come
+// out too near to zero, and saturate all the same.
+struct RectifyingScaler {
   static constexpr int32_t kSumOffset = std::bit_cast<int32_t>(kRectifiedSumStart);
-  const float* anchors;
+  F32 scale;
+  const float* bias;
 
   HWY_INLINE RectifyingScaler(const Epilogue& epilogue, int channel)
-      : ConvertingScaler(epilogue, channel), anchors(epilogue.anchors + channel) {}
+      : scale(hn::LoadU(kF32, epilogue.rectifying_scales + channel)), bias(epilogue.bias + channel) {}
   HWY_INLINE I32 operator()(I32 sums) const {
-    const F32 product = hn::MulAdd(hn::BitCast(kF32, sums), scale, load_afresh(kF32, anchors));
+    const F32 product = hn::MulAdd(hn::BitCast(kF32, sums), scale, load_afresh(kF32, bias));
     return hn::BitCast(kI32, product + hn::Set(kF32, kMiddleOfIntegers + kDotByteRange.min));
   }
 
@@ -168,7 +169,7 @@ template <typename Visit>
 HWY_INLINE void with_scaler(const Epilogue& epilogue, Span channels, bool may_offset, const Visit& visit) {
   if constexpr (kConvertsSlowly) {
     if (HWY_LIKELY(may_offset && epilogue.bounded_until[channels.begin] >= channels.end)) {
-      if (epilogue.anchors != nullptr) return visit(std::type_identity<RectifyingScaler>());
+      if (epilogue.rectifying_scales != nullptr) return visit(std::type_identity<RectifyingScaler>());
       return visit(std::type_identity<BoundedScaler>());
     }
   }

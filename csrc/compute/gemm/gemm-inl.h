@@ -154,18 +154,24 @@ struct Tile {
   }
 };
 
-template <typename Loop, int kVectors, int kPixels, bool kWhole>
-HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel& next_panel) {
-  constexpr int kSplit = Loop::kSplit;
-  using Sums = hn::Vec<hn::ScalableTag<typename Loop::Sum>>;
-  Tile<kSplit, kPixels, kWhole> tile{gemm, first, pixels, next_panel};
+template <typename Loop, bool kWhole, typename Sums, int kPixels, int kVectors>
+HWY_INLINE void sum_tile(const Gemm& gemm, int first, int pixels, NextPanel& next_panel,
+                         Sums (&sums)[kPixels][kVectors]) {
+  Tile<Loop::kSplit, kPixels, kWhole> tile{gemm, first, pixels, next_panel};
   FL_UNROLL for (int p = 0; p < kPixels; ++p) {
     tile.inputs[p] = gemm.input + gemm.pixel_offsets[tile.pixel(p)];
     // Otherwise the compiler adds the base again for every slice.
     asm("" : "+r"(tile.inputs[p]));
   }
-  Sums sums[kPixels][kVectors];
   Loop::run(tile, sums);
+}
+
+template <typename Loop, int kVectors, int kPixels, bool kWhole>
+HWY_INLINE void multiply_tile(const Gemm& gemm, int first, int pixels, NextPanel& next_panel) {
+  constexpr int kSplit = Loop::kSplit;
+  using Sums = hn::Vec<hn::ScalableTag<typename Loop::Sum>>;
+  Sums sums[kPixels][kVectors];
+  sum_tile<Loop, kWhole>(gemm, first, pixels, next_panel, sums);
 
   if constexpr (kSplit > 2) {
     finish_deep_split<kSplit, kWhole>(gemm, sums, first, pixels);
@@ -186,11 +192,40 @@ constexpr GemmKernel::PackedInputs packed_inputs_of() {
   return {};
 }
 
+// Shallow products spend much of their time between the loops over depth, so here the way to finish is chosen once for
+// all whole tiles. The arguments are copied, since a store of bytes might change anything in memory. Returns the pixels
+// that it did.
+template <typename Loop, int kVectors, typename Scaler>
+HWY_NOINLINE int multiply_bounded(const Gemm& shared) {
+  constexpr int kMr = Loop::mr(kVectors);
+  const Gemm gemm = shared;
+  const Epilogue epilogue = *gemm.epilogue;
+  const typename Scaler::Packer pack(epilogue.integers);
+  NextPanel next_panel(gemm.next_weights, kVectors * kVectorBytes, gemm.pixels / kMr);
+  auto* output = reinterpret_cast<uint8_t*>(gemm.to.output) + gemm.channel;
+  int first = 0;
+  for (; first + kMr <= gemm.pixels; first += kMr, output += kMr * gemm.to.pitch) {
+    I32 sums[kMr][kVectors];
+    sum_tile<Loop, true>(gemm, first, kMr, next_panel, sums);
+    scale_tile<Scaler>(epilogue, sums, gemm.channel);
+    store_as_bytes(sums, pack, nullptr, output, gemm.to.pitch, kVectors * kLanes);
+  }
+  return first;
+}
+
 template <typename Loop, int kVectors>
 void multiply(const Gemm& gemm) {
   constexpr int kMr = Loop::mr(kVectors);
   NextPanel next_panel(gemm.next_weights, kVectors * kVectorBytes, gemm.pixels / kMr);
   int first = 0;
+  if constexpr (kConvertsSlowly && Loop::kOperands == Operands::kBytes && Loop::kSplit == 1) {
+    const Epilogue& epilogue = *gemm.epilogue;
+    const bool suits = epilogue.in_registers && gemm.pixels >= kMr && gemm.channels == kVectors * kLanes;
+    with_scaler(epilogue, {gemm.channel, gemm.channel + gemm.channels}, suits && epilogue.sum_offset != 0,
+                [&]<typename Scaler>(std::type_identity<Scaler>) {
+                  if constexpr (Scaler::kSumOffset != 0) first = multiply_bounded<Loop, kVectors, Scaler>(gemm);
+                });
+  }
   for (; first + kMr <= gemm.pixels; first += kMr) {
     multiply_tile<Loop, kVectors, kMr, true>(gemm, first, kMr, next_panel);
   }
@@ -291,6 +326,15 @@ HWY_INLINE void pack_runs(const PixelRuns& from, std::byte* to, const auto& copy
       }
       to += packed_run;
     }
+  }
+}
+
+// For GemmKernel::reorder_weights: each vector gets the first halves of its words, and then the second halves.
+inline void separate_halves(std::byte* vectors, size_t bytes) {
+  for (auto* at = reinterpret_cast<int16_t*>(vectors); bytes > 0; bytes -= kVectorBytes, at += 2 * kLanes) {
+    const I16 halves = hn::LoadU(kI16, at);
+    hn::StoreU(hn::ConcatLowerLower(kI16, hn::ConcatOdd(kI16, halves, halves), hn::ConcatEven(kI16, halves, halves)),
+               kI16, at);
   }
 }
 

@@ -36,7 +36,8 @@ using Dot = ByteProducts<NativeDot>;
 constexpr double kWideningCost = 5;
 
 #if HWY_ARCH_X86_64
-// Without a dot instruction, inputs are widened once for all panels: a word becomes its even bytes and its odd ones.
+// Without a dot instruction, inputs are widened once for all panels. A vector of weights has the first two bytes of
+// each channel and then the other two, so that each half is widened as it is loaded.
 struct WidenedLoop {
   using Sum = int32_t;
   static constexpr Operands kOperands = Operands::kBytes;
@@ -47,8 +48,7 @@ struct WidenedLoop {
   static void pack(const PixelRuns& from, std::byte* to) {
     pack_runs<1, kVectorBytes / 2, 4, 8>(from, to, [](const std::byte* const* source, std::byte* target) HWY_ATTR {
       const auto bytes = hn::LoadU(hn::Rebind<uint8_t, decltype(kU16)>(), reinterpret_cast<const uint8_t*>(source[0]));
-      hn::StoreU(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::PromoteTo(kU16, bytes)), kU16,
-                 reinterpret_cast<uint16_t*>(target));
+      hn::StoreU(hn::PromoteTo(kU16, bytes), kU16, reinterpret_cast<uint16_t*>(target));
     });
   }
   static constexpr GemmKernel::PackedInputs kPackedInputs{pack, 1, 8};
@@ -56,26 +56,30 @@ struct WidenedLoop {
   template <int kPixels, int kVectors>
   static HWY_INLINE void run(const auto& tile, I32 (&sums)[kPixels][kVectors]) {
     tile.start(sums);
-    const auto* weights = reinterpret_cast<const int32_t*>(tile.gemm.weights);
+    const auto* weights = reinterpret_cast<const int8_t*>(tile.gemm.weights);
     for (const ptrdiff_t offset : std::span(tile.gemm.slice_offsets, tile.gemm.kc)) {
-      FL_UNROLL for (int odd = 0; odd < 2; ++odd) {
-        // Loading the weights again saves the registers that would hold them.
-        asm volatile("" : "+r"(weights));
+      FL_UNROLL for (int half = 0; half < 2; ++half) {
         I32 columns[kVectors];
         FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const I32 bytes = hn::Load(kI32, weights + v * kLanes);
-          columns[v] = odd ? PortableDot::odd_bytes<int8_t>(bytes) : PortableDot::even_bytes<int8_t>(bytes);
+          const auto bytes = hn::Load(hn::Half<decltype(kI8)>(), weights + (2 * v + half) * kVectorBytes / 2);
+          columns[v] = hn::BitCast(kI32, hn::PromoteTo(kI16, bytes));
         }
         FL_UNROLL for (int p = 0; p < kPixels; ++p) {
-          const I32 input = broadcast_words<int32_t, 1>(tile.inputs[p] + offset + 4 * odd);
+          const I32 input = broadcast_words<int32_t, 1>(tile.inputs[p] + offset + 4 * half);
           FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[p][v] =
               in_register(PortableDot::pairs(sums[p][v], input, columns[v]));
         }
       }
-      weights += kVectors * kLanes;
+      weights += kVectors * kVectorBytes;
     }
   }
 };
+
+GemmKernel widened_kernel() {
+  GemmKernel kernel = declare<WidenedLoop>({"gemm/bytes_widened"}, {.product = 4, .packing = 1.5});
+  kernel.reorder_weights = separate_halves;
+  return kernel;
+}
 #endif
 
 #if HWY_TARGET == HWY_AVX3
@@ -88,8 +92,9 @@ void multiply_shallow_or_any(const Gemm& gemm) {
 }
 
 GemmKernel shallow_kernel() {
-  GemmKernel kernel = declare<BroadcastLoop<Dot>>({"gemm/bytes_dot_shallow", &Cpu::byte_dot}, {.panel = 1.9},
-                                                  [](const GemmProblem& problem) { return problem.words() <= 16; });
+  GemmKernel kernel = declare<BroadcastLoop<Dot>>(
+      {"gemm/bytes_dot_shallow", &Cpu::byte_dot}, {.panel = 1.9},
+      [](const GemmProblem& problem) { return problem.words() <= 16 && !problem.one_pixel; });
   kernel.multiply = {multiply_shallow_or_any<1>, multiply_shallow_or_any<2>, multiply_shallow_or_any<3>,
                      multiply_shallow_or_any<4>};
   return kernel;
@@ -101,7 +106,7 @@ std::vector<GemmKernel> byte_gemm_kernels() {
       declare<BroadcastLoop<Widening>>({"gemm/bytes"}, {.product = kWideningCost}),
       declare<BroadcastLoop<Widening, kLanes>>({"gemm/bytes_narrow"}, split_cost(kLanes, kWideningCost)),
 #if HWY_ARCH_X86_64
-      declare<WidenedLoop>({"gemm/bytes_widened"}, {.product = 4, .packing = 1.5}),
+      widened_kernel(),
 #endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64
       declare<FastestLoop<Dot>>({"gemm/bytes_dot", &Cpu::byte_dot}, {}),

@@ -12,9 +12,27 @@ FL_SIMD_BEGIN
 #if HWY_ARCH_ARM_A64
 namespace {
 
-// Multiplies each pixel's vector by each vector of weights, four such products at a time. The last four of a slice are
+// A slice of a pixel, as the vectors that meet the lower and the upper halves of the weights. With kSpreads it is one
+// word, and each of its halves fills a vector.
+template <bool kSpreads>
+struct Row {
+  int8x16_t lower, upper;
+
+  static HWY_INLINE Row load(const std::byte* slice) {
+    if constexpr (kSpreads) {
+      // Assembly, since GCC copies what `ld2r` loads to other registers.
+      Row row;
+      asm volatile("ld1r {%0.8h}, [%2], #2\n ld1r {%1.8h}, [%2]" : "=w"(row.lower), "=w"(row.upper), "+r"(slice));
+      return row;
+    }
+    const int8x16_t bytes = vld1q_s8(reinterpret_cast<const int8_t*>(slice));
+    return {bytes, bytes};
+  }
+};
+
+// Multiplies each pixel's row by each vector of weights, four such products at a time. The last four of a slice are
 // added to their sums while the next slice is loaded.
-template <int kPixels, int kVectors, bool kOverflows>
+template <int kPixels, int kVectors, bool kOverflows, bool kSpreads>
 class PairSums {
  public:
   using Sums = I32[kPixels][kVectors];
@@ -50,7 +68,8 @@ class PairSums {
   template <bool kFirst, bool kSets>
   static HWY_INLINE void add_slice(Sums& sums, int16x8_t (&pairs)[4], const std::byte* const* inputs, ptrdiff_t offset,
                                    const std::byte* weights) {
-    int8x16_t rows[kPixels], columns[kVectors];
+    Row<kSpreads> rows[kPixels];
+    int8x16_t columns[kVectors];
     const auto load_columns = [&](int four) __attribute__((always_inline)) {
       FL_UNROLL for (int i = four; i < HWY_MIN(four + 4, kProducts); ++i) {
         if (i % kPixels == 0)
@@ -59,7 +78,7 @@ class PairSums {
     };
     load_columns(0);
     FL_UNROLL for (int i = 0; i < 4; ++i) {
-      if (i < kPixels) rows[i] = vld1q_s8(reinterpret_cast<const int8_t*>(inputs[i] + offset));
+      if (i < kPixels) rows[i] = Row<kSpreads>::load(inputs[i] + offset);
       if (!kFirst && kLastFour + i < kProducts) widen(sums, pairs, kLastFour + i);
     }
     FL_UNROLL for (int four = 0; four < kProducts; four += 4) {
@@ -67,19 +86,19 @@ class PairSums {
       FL_UNROLL for (int i = four; i < end; ++i) {
         asm volatile("smull %0.8h, %1.8b, %2.8b"
                      : "=w"(pairs[i % 4])
-                     : "w"(rows[i % kPixels]), "w"(columns[i / kPixels]));
+                     : "w"(rows[i % kPixels].lower), "w"(columns[i / kPixels]));
       }
       load_columns(four + 4);
       const bool sets = kSets && four < kLastFour;
       if constexpr (kOverflows) {
         FL_UNROLL for (int i = four; i < end; ++i) widen(sums, pairs, i, sets);
         FL_UNROLL for (int i = four; i < end; ++i) pairs[i % 4] =
-            vmull_high_s8(rows[i % kPixels], columns[i / kPixels]);
+            vmull_high_s8(rows[i % kPixels].upper, columns[i / kPixels]);
       } else {
         FL_UNROLL for (int i = four; i < end; ++i) {
           asm volatile("smlal2 %0.8h, %1.16b, %2.16b"
                        : "+w"(pairs[i % 4])
-                       : "w"(rows[i % kPixels]), "w"(columns[i / kPixels]));
+                       : "w"(rows[i % kPixels].upper), "w"(columns[i / kPixels]));
         }
       }
       if (four == kLastFour) break;
@@ -104,7 +123,8 @@ struct DeepPairLoop : PairLoop {
                                       I32 (*totals)[kPixels]) {
     for (int v = 0; v < vectors; ++v) {
       I32 lanes[kPixels][4];
-      PairSums<kPixels, 4, kOverflows>::template add<true>(lanes, gemm, inputs, gemm.weights + v * 64, vectors * 64);
+      PairSums<kPixels, 4, kOverflows, false>::template add<true>(lanes, gemm, inputs, gemm.weights + v * 64,
+                                                                  vectors * 64);
       I32 halves[kPixels][2];
       FL_UNROLL for (int p = 0; p < kPixels; ++p) {
         FL_UNROLL for (int i = 0; i < 2; ++i) halves[p][i] =
@@ -139,45 +159,24 @@ struct ShallowPairLoop : PairLoop {
     const Gemm& gemm = tile.gemm;
     tile.start(sums);
     if (HWY_UNLIKELY(gemm.pairs_overflow)) {
-      PairSums<kPixels, kVectors, true>::template add<false>(sums, gemm, tile.inputs, gemm.weights, kVectors * 16);
+      PairSums<kPixels, kVectors, true, true>::template add<false>(sums, gemm, tile.inputs, gemm.weights,
+                                                                   kVectors * 16);
     } else {
-      PairSums<kPixels, kVectors, false>::template add<false>(sums, gemm, tile.inputs, gemm.weights, kVectors * 16);
+      PairSums<kPixels, kVectors, false, true>::template add<false>(sums, gemm, tile.inputs, gemm.weights,
+                                                                    kVectors * 16);
     }
   }
 };
-
-void separate_halves(std::byte* vectors, size_t bytes) {
-  for (auto* at = reinterpret_cast<int16_t*>(vectors); bytes > 0; bytes -= 16, at += 8) {
-    const int16x4x2_t halves = vld2_s16(at);
-    vst1q_s16(at, vcombine_s16(halves.val[0], halves.val[1]));
-  }
-}
-
-void spread_halves(const PixelRuns& from, std::byte* to) {
-  pack_runs<1, 16, 4, 16>(from, to, [](const std::byte* const* source, std::byte* target) {
-    const I16 halves = hn::BitCast(kI16, hn::LoadU(kU8, reinterpret_cast<const uint8_t*>(source[0])));
-    const I32 twice[]{hn::BitCast(kI32, hn::InterleaveLower(kI16, halves, halves)),
-                      hn::BitCast(kI32, hn::InterleaveUpper(kI16, halves, halves))};
-    FL_UNROLL for (int i = 0; i < 2; ++i) {
-      hn::StoreU(hn::InterleaveLower(kI32, twice[i], twice[i]), kI32, reinterpret_cast<int32_t*>(target) + 8 * i);
-      hn::StoreU(hn::InterleaveUpper(kI32, twice[i], twice[i]), kI32, reinterpret_cast<int32_t*>(target) + 8 * i + 4);
-    }
-  });
-}
 
 }  // namespace
 
 // The costs count instructions.
 std::vector<GemmKernel> pair_gemm_kernels() {
-  GemmKernel deep = declare<DeepPairLoop>({"gemm/bytes_pairs"}, {.product = 3, .vector = 1.7},
-                                          [](const GemmProblem& problem) { return problem.words() > 0; });
-  // Spread inputs are four times as large, and must stay in L1.
-  GemmKernel shallow =
-      declare<ShallowPairLoop>({"gemm/bytes_pairs_shallow"}, {.product = 3, .packing = 3},
-                               [](const GemmProblem& problem) { return problem.words() > 0 && problem.words() <= 16; });
+  const auto has_depth = [](const GemmProblem& problem) { return problem.words() > 0; };
+  GemmKernel deep = declare<DeepPairLoop>({"gemm/bytes_pairs"}, {.product = 3, .vector = 1.7}, has_depth);
+  GemmKernel shallow = declare<ShallowPairLoop>({"gemm/bytes_pairs_shallow"}, {.product = 3.3}, has_depth);
   deep.adds_pairs = shallow.adds_pairs = true;
   shallow.reorder_weights = separate_halves;
-  shallow.packed_inputs = {spread_halves, 1, 16};
   return {deep, shallow};
 }
 

@@ -115,7 +115,8 @@ HWY_INLINE void transform_input(const std::byte* input, ptrdiff_t pixel_bytes, p
 }
 
 template <typename Products, int kTiles, int kVectors>
-HWY_INLINE void multiply_tiles(const Layout& layout, const I16* inputs, const I32* weights, I32* products) {
+HWY_INLINE void multiply_tiles(const Layout& layout, const I16* inputs, const I32* weights, I32* products,
+                               NextPanel& next) {
   Products sums[kTiles][kVectors];
   for (ptrdiff_t left = layout.words; left > 0; left -= kLanes, inputs += layout.tiles) {
     const auto* word = reinterpret_cast<const std::byte*>(inputs);
@@ -127,6 +128,7 @@ HWY_INLINE void multiply_tiles(const Layout& layout, const I16* inputs, const I3
         const I32 input = broadcast_words<int32_t, 1>(word + t * kVectorBytes);
         FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[t][v].add(input, columns[v]);
       }
+      next.fetch();
     } while ((word += 4) != end);
   }
   FL_UNROLL for (int t = 0; t < kTiles; ++t) {
@@ -139,12 +141,13 @@ HWY_NOINLINE void multiply_panel(const Layout layout, const I16* inputs, const I
   constexpr int kTiles = 12 * kVectors * Products::kSumRegisters <= kRegisters - 4 ? 12 : 6;
   constexpr ptrdiff_t kStride = Layout::tile_stride(kVectors);
   for (int position = 0; position < kPositions; ++position) {
+    NextPanel next(weights + layout.words * kVectors, kVectors * kVectorBytes, static_cast<int>(layout.tiles / kTiles));
     ptrdiff_t tile = 0;
     for (; tile + kTiles <= layout.tiles; tile += kTiles) {
-      multiply_tiles<Products, kTiles, kVectors>(layout, inputs + tile, weights, products + tile * kStride);
+      multiply_tiles<Products, kTiles, kVectors>(layout, inputs + tile, weights, products + tile * kStride, next);
     }
     for (; tile < layout.tiles; tile += 2) {
-      multiply_tiles<Products, 2, kVectors>(layout, inputs + tile, weights, products + tile * kStride);
+      multiply_tiles<Products, 2, kVectors>(layout, inputs + tile, weights, products + tile * kStride, next);
     }
     inputs += layout.position_stride();
     weights += layout.words * kVectors;

@@ -63,9 +63,10 @@ void Packing::lay_out_panels() {
 
 std::string Packing::key() const {
   const Filter& f = filter_;
-  std::string key = text("panels ", static_cast<int>(operands_), " ", kernel_->kr, " ", kernel_->nr, " ",
-                         kernel_->channel_step, kernel_->adds_pairs, f.type, f.groups, " ", f.channels, " ",
-                         f.channel_stride, " ", f.group_stride, " ", f.depth_stride, " ", f.run_length, " ");
+  std::string key =
+      text("panels ", static_cast<int>(operands_), " ", kernel_->kr, " ", kernel_->nr, " ", kernel_->channel_step,
+           kernel_->adds_pairs, kernel_->reorder_weights != nullptr, f.type, f.groups, " ", f.channels, " ",
+           f.channel_stride, " ", f.group_stride, " ", f.depth_stride, " ", f.run_length, " ");
   return key.append(reinterpret_cast<const char*>(f.runs.data()), f.runs.size() * sizeof(int64_t));
 }
 
