@@ -221,19 +221,21 @@ HWY_INLINE void sum_window(const Depthwise& depthwise, const DepthwiseOperands& 
   const QuadLayout layout(depthwise.y.size);
   const ptrdiff_t block_size = block_vectors(depthwise) * kLanes;
   const ptrdiff_t row_bytes = ptrdiff_t{depthwise.x.inputs} * depthwise.channels;
-  const int32_t* weights = reinterpret_cast<const int32_t*>(operands.weights) + channel * block_vectors(depthwise);
+  const int32_t* block = reinterpret_cast<const int32_t*>(operands.weights) + channel * block_vectors(depthwise);
   I32 sums[1][kVectors];
-  FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = hn::LoadU(kI32, weights + v * block_size);
-  weights += kByteBlockHeader * kLanes;
-  for (int quad = 0; quad < layout.count; ++quad) {
-    for (ptrdiff_t column = 0; column < depthwise.x.size; ++column, weights += kLanes) {
-      const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.channels + channel;
+  FL_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = hn::LoadU(kI32, block + v * block_size);
+  const U8 flip = hn::Set(kU8, depthwise.flip);
+  const ptrdiff_t last_row = (depthwise.y.size - 1) * row_bytes;
+  const ptrdiff_t column_weights = depthwise.x.size * kLanes;
+  for (ptrdiff_t column = 0; column < depthwise.x.size; ++column) {
+    const auto* input = reinterpret_cast<const uint8_t*>(operands.input) + column * depthwise.channels + channel;
+    const int32_t* weights = block + kByteBlockHeader * kLanes + column * kLanes;
+    ptrdiff_t top = 0;
+    for (int quad = 0; quad < layout.count; ++quad, top += layout.step * row_bytes, weights += column_weights) {
       U8 rows[4];
-      FL_UNROLL for (int r = 0; r < 4; ++r) {
-        // Rows past the window have no weight.
-        const int row = std::min(quad * layout.step + r, depthwise.y.size - 1);
-        rows[r] = hn::LoadU(kU8, input + row * row_bytes) ^ hn::Set(kU8, depthwise.flip);
-      }
+      // Rows past the window have no weight.
+      FL_UNROLL for (int r = 0; r < 4; ++r) rows[r] =
+          hn::LoadU(kU8, input + std::min(top + r * row_bytes, last_row)) ^ flip;
       I32 quads[4];
       make_quads(rows, quads);
       FL_UNROLL for (int v = 0; v < kVectors; ++v) {
