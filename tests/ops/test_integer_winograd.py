@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fastlite import _core
-from support import Const, Input, Output, noise, one_op, run
+from fastlite.builder import ModelBuilder
+from support import Case, Const, Input, Output, noise, one_op, run
 from support.kernels import forced, python_under
 
 # The image, the output's channels and the padding. They leave every remainder of a tile, a block, a word and a panel.
@@ -36,12 +37,12 @@ def convolution(image, weights, padding, weight_zero_point=0):
     return one_op("CONV_2D", inputs, output, padding=padding, stride_h=1, stride_w=1)
 
 
-def check_both_methods(case):
+def check_both_methods(case, **arguments):
     for backend in ("builtin", "fused"):
         with forced("integer_winograd/plain"):
-            (plain,) = run(case, backend)
+            (plain,) = run(case, backend, **arguments)
         with forced("integer_winograd/4x4"):
-            np.testing.assert_array_equal(run(case, backend)[0], plain)
+            np.testing.assert_array_equal(run(case, backend, **arguments)[0], plain)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -51,6 +52,20 @@ def test_any_shape(kind):
         image = noise(rng, shape, "float32" if kind == "hybrid" else kind)
         weights = noise(rng, (channels, 3, 3, shape[3]), "uint8" if kind == "uint8" else "int8")
         check_both_methods(convolution(image, weights, padding, 140 * (kind == "uint8")))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_in_bands_with_a_residual(threads):
+    """The images are too large for a cache, so the layers take turns on a few rows."""
+    rng, model, shape = np.random.default_rng(0), ModelBuilder(), (1, 203, 198, 16)
+    image = x = model.input(shape, "int8", scale=1, zero_point=5)
+    for _ in range(2):
+        weights = model.constant(noise(rng, (16, 3, 3, 16), "int8"), scale=1 / 1024)
+        bias = model.constant(noise(rng, 16, "int32", -9000, 9000), scale=1 / 1024)
+        result = model.tensor(shape, "int8", scale=1, zero_point=-9)
+        x = model.op("CONV_2D", [x, weights, bias], result, padding="SAME", stride_h=1, stride_w=1)
+    total = model.op("ADD", [x, image], model.tensor(shape, "int8", scale=2, zero_point=0))
+    check_both_methods(Case(model.build(total), [noise(rng, shape, "int8")]), num_threads=threads)
 
 
 def extreme_convolution(depth):
