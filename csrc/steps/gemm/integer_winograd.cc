@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "compute/simd/machine.h"
+#include "steps/gemm/channel_terms.h"
 #include "steps/gemm/staged_step.h"
 #include "steps/gemm/winograd.h"
 #include "steps/stored_weights.h"
@@ -63,9 +64,9 @@ class IntegerWinograd final : public StagedStep {
         filters_(packed<TransformedFilters>(op, 1, "integer winograd",
                                             [&] { return std::make_shared<TransformedFilters>(op); })),
         finish_(epilogue()),
-        terms_(filters_->sums.size()) {
-    set_terms(optional_bias(op));
-    convolution_ = {filters_of(op), filters_->packed.data(), reinterpret_cast<const int32_t*>(terms_.data()),
+        terms_(ChannelTerms::bytes(shape.output_channels, finish_)) {
+    write_terms(optional_bias(op));
+    convolution_ = {filters_of(op), filters_->packed.data(), terms_.as<int32_t>(),
                     &finish_,       staging().row_bytes(),   static_cast<ptrdiff_t>(shape.x.outputs)};
     // Weights that stay in L2 are cheap to read again.
     block_tiles_ = convolution_.filters.packed_bytes() <= compute::cpu().l2_bytes / 2 ? kMostTiles / 2 : kMostTiles;
@@ -82,21 +83,15 @@ class IntegerWinograd final : public StagedStep {
   int row_multiple() const override { return kSize; }
 
  private:
-  // The terms are unsigned, so that they may wrap as the sums do.
-  void set_terms(const ir::Tensor* bias) {
+  void write_terms(const ir::Tensor* bias) {
     const Constant::Bytes bytes = bias != nullptr ? bias->constant->bytes() : nullptr;
-    const int64_t channels = geometry().output_channels;
-    const uint32_t start = finish_.offset_sums(9 * geometry().input_channels);
-    const uint32_t shift = compute::kDotByteLift - staging().zero_point();
-    for (int64_t c = 0; c < channels; ++c) terms_[c] = start + shift * filters_->sums[c];
-    if (finish_.rule == compute::Epilogue::Rule::kHybrid) {
-      float_bias_.resize(terms_.size());
-      if (bytes) read_weights(bias->type, bytes.get(), {0, channels}, float_bias_.data());
-      finish_.bias = float_bias_.data();
-      finish_.weight_sums = filters_->sums.data();
-    } else if (bytes) {
-      for (int64_t c = 0; c < channels; ++c) terms_[c] += reinterpret_cast<const int32_t*>(bytes.get())[c];
-    }
+    const ChannelTerms terms{.channels = geometry().output_channels,
+                             .bias = bytes.get(),
+                             .bias_type = bias != nullptr ? bias->type : DType::kInt32,
+                             .weight_sums = filters_->sums.data(),
+                             .input_zero_point = staging().zero_point() - compute::kDotByteLift,
+                             .depth = int64_t{9} * geometry().input_channels};
+    terms.write(finish_, terms_.data());
   }
 
   void multiply(const ir::Arguments& /*arguments*/, const Band& band) const override {
@@ -123,8 +118,7 @@ class IntegerWinograd final : public StagedStep {
   const compute::KernelId& id_;
   std::shared_ptr<const TransformedFilters> filters_;
   compute::Epilogue finish_;
-  std::vector<uint32_t> terms_;
-  std::vector<float> float_bias_;
+  Buffer terms_;
   compute::IntegerConvolution convolution_;
   int block_tiles_ = 0;
 };
@@ -132,9 +126,8 @@ class IntegerWinograd final : public StagedStep {
 bool can_tile(const ir::Op& op) {
   // Transformed weights are eight times as large.
   constexpr size_t kMostBytes = 5 << 18;
-  const ir::Tensor* bias = optional_bias(op);
   const int64_t largest_weight = 128 + std::abs(weight_zero_point(op));
-  return (bias == nullptr || bias->type != DType::kInt64) && filters_of(op).packed_bytes() <= kMostBytes &&
+  return filters_of(op).packed_bytes() <= kMostBytes &&
          128 * largest_weight * 9 * filters_of(op).inputs < compute::kBoundOfWinogradSums;
 }
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "compute/gemm/strided_product.h"
 #include "steps/gemm/block_weights.h"
+#include "steps/gemm/channel_terms.h"
 #include "steps/gemm/matrix.h"
 #include "steps/stored_weights.h"
 
@@ -104,17 +105,12 @@ class BlockMatrix final : public SummingMatrix {
                                float_bias(panel, arguments).data());
   }
 
-  // The terms are unsigned, so that they may wrap as the kernels' sums do.
   void add_channel_terms(const compute::BlockGemm& gemm, Span own, const ir::Arguments& arguments) const {
-    std::array<uint32_t, kMostPanelChannels> terms{};
-    for (int c = own.begin; c < own.end; ++c) {
-      terms[c - own.begin] =
-          (has_bias() ? arguments.input<uint32_t>(2)[c] : 0) - weights_->sums().as<uint32_t>()[c] * zero_point_;
-    }
-    for (int row = 0; row < gemm.rows; ++row) {
-      uint32_t* totals = static_cast<uint32_t*>(gemm.totals) + row * width();
-      std::transform(totals, totals + own.size(), terms.begin(), totals, std::plus());
-    }
+    const ChannelTerms terms{.channels = own.size(),
+                             .bias = has_bias() ? arguments.input<std::byte>(2) + own.begin * sizeof(int32_t) : nullptr,
+                             .weight_sums = weights_->sums().as<int32_t>() + own.begin,
+                             .input_zero_point = zero_point_};
+    for (int row = 0; row < gemm.rows; ++row) terms.add_to(static_cast<uint32_t*>(gemm.totals) + row * width());
   }
 
   bool hybrid_;

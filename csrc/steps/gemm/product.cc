@@ -1,11 +1,11 @@
 #include "steps/gemm/product.h"
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 
 #include "compute/gemm/gemm_operands.h"
 #include "compute/simd/cpu.h"
+#include "steps/gemm/channel_terms.h"
 #include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
@@ -85,35 +85,14 @@ void Product::use_centered_panel(size_t index, compute::Gemm& gemm) const {
   if (gemm.lone_slices > 0) gemm.weights = panel.weights.data();
 }
 
-// A hybrid product's sums start without its bias, which follows their terms.
-size_t Product::terms_bytes() const {
-  const size_t arrays = operands_.epilogue.rule == Rule::kHybrid ? 2 : 1;
-  return round_up(sizeof(float) * (arrays * packing_.channels() + compute::kEpilogueSlack), kAlignment);
-}
+size_t Product::terms_bytes() const { return ChannelTerms::bytes(packing_.channels(), operands_.epilogue); }
 
 Product::Operands Product::bind(const std::byte* packed, const std::byte* bias, std::byte* terms) const {
   Operands operands{packed, terms, operands_.epilogue};
-  const Rule rule = operands.epilogue.rule;
-  const int channels = packing_.channels();
-  std::memset(terms, 0, terms_bytes());
-  std::fill_n(reinterpret_cast<int32_t*>(terms), channels, operands.epilogue.offset_sums(packing_.filter().depth()));
-  if (rule == Rule::kFloat || rule == Rule::kHybrid) {
-    float* values = reinterpret_cast<float*>(terms) + (rule == Rule::kHybrid ? channels : 0);
-    if (bias != nullptr) read_weights(bias_type_, bias, {0, channels}, values);
-    operands.epilogue.bias = values;
-    if (rule == Rule::kHybrid) operands.epilogue.weight_sums = packing_.sums(packed);
-    return operands;
-  }
-  // The sum of (x - zx) * (w - zw), less the terms in x. It is unsigned, so that it may wrap as the kernels' sums do.
-  const auto offset = static_cast<uint32_t>(packing_.filter().depth() * weight_zero_point_);
-  const int32_t* weight_sums = packing_.sums(packed);
-  auto* values = reinterpret_cast<uint32_t*>(terms);
-  for (int c = 0; c < channels; ++c) values[c] += (offset - weight_sums[c]) * runs_.zero_point;
-  if (bias == nullptr) return operands;
-  for (int c = 0; c < channels; ++c) {
-    values[c] += bias_type_ == DType::kInt64 ? reinterpret_cast<const int64_t*>(bias)[c]
-                                             : reinterpret_cast<const int32_t*>(bias)[c];
-  }
+  const int32_t* sums = operands.epilogue.rule == Rule::kFloat ? nullptr : packing_.sums(packed);
+  ChannelTerms{packing_.channels(),      bias, bias_type_, sums, runs_.zero_point, weight_zero_point_,
+               packing_.filter().depth()}
+      .write(operands.epilogue, terms);
   return operands;
 }
 
