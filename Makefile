@@ -24,19 +24,27 @@ thread_python = $(call preload,libtsan.so) TSAN_OPTIONS=halt_on_error=1 build/th
 emulate = unset OPENBLAS_CORETYPE; for cpu in $(or $(CPUS),$(1)); do echo "As $$cpu:"; \
 	QEMU_CPU=$$cpu FASTLITE_TEST_ORACLE=$(BIN)/python $(2) -m pytest $(ARGS) || exit; done
 
+TEST_WHEELS := ['project']['dependencies'] + table['project']['optional-dependencies']['test']
+
 # Each foreign system: its compilers' prefix, the arguments of foreign_python.sh, and the wheels that it gets.
 aarch64_TOOLS := aarch64-linux-gnu-
 aarch64_SYSTEM := arm64 qemu-aarch64
-aarch64_WHEELS := ['project']['dependencies'] + table['project']['optional-dependencies']['test']
+aarch64_WHEELS := $(TEST_WHEELS)
 armv7_TOOLS := arm-linux-gnueabihf-
 armv7_SYSTEM := armhf qemu-arm python3-numpy python3-pil
 armv7_WHEELS := ['dependency-groups']['armv7']
 foreign_python = CC=$($(1)_TOOLS)gcc PYTHONPATH=$(CURDIR)/python build/$(1)/bin/python
 
+# Windows and macOS are cross-built with the Clang in the ziglang package. Windows's Python is conda-forge's.
+cross_path = PATH="$(BIN):$$($(BIN)/python -c 'import ziglang; print(*ziglang.__path__)'):$$PATH"
+python_version = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
+WINDOWS := $(CURDIR)/build/windows
+wine_python = WINEPREFIX=$(WINDOWS)/wine WINEDEBUG=-all wine $(WINDOWS)/python/python.exe
+
 CXX_FILES = $(shell find csrc tests -name '*.cc' -o -name '*.h' -o -name '*.c')
 PACKAGE_FILES = CMakeLists.txt $(shell find csrc python third_party -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: build bench test test-clients test-arm test-armv7 test-old-x86
+.PHONY: build bench test test-clients test-arm test-armv7 test-old-x86 test-windows dist-windows cross-macos
 .PHONY: sanitize sanitize-address sanitize-thread fuzz lint format tidy sdist dist clean
 .DELETE_ON_ERROR:
 .PRECIOUS: build/%/pyvenv.cfg build/%/packages build/%/cmake/build.ninja
@@ -61,6 +69,12 @@ test-armv7: cross-build-armv7 $(VENV)/extra-test
 
 test-old-x86: build $(VENV)/extra-test
 	$(call emulate,Nehalem Haswell,qemu-x86_64 $(BIN)/python)
+
+# A program under Wine cannot wait for one of the host's, so the tests' delegate libraries are compiled ahead.
+test-windows: dist-windows $(WINDOWS)/packages $(WINDOWS)/libraries/accelerator.dll $(WINDOWS)/libraries/observer.dll
+	$(wine_python) -m pip install --quiet --no-index --no-deps --force-reinstall --no-warn-script-location \
+		$$(ls -t dist/*-win_amd64.whl | head -n 1)
+	FASTLITE_TEST_LIBRARIES=$(WINDOWS)/libraries $(wine_python) -m pytest $(ARGS)
 
 sanitize: sanitize-address sanitize-thread
 
@@ -100,6 +114,18 @@ sdist: $(VENV)/tools
 dist: $(VENV)/tools
 	$(BIN)/python -m build
 
+dist-windows: $(VENV)/cross $(WINDOWS)/python/python.exe
+	$(cross_path) _PYTHON_HOST_PLATFORM=win-amd64 $(BIN)/python -m build --wheel --no-isolation \
+		-Cbuild-dir=$(WINDOWS)/cmake -Ccmake.define.CMAKE_TOOLCHAIN_FILE=$(CURDIR)/third_party/cross/windows.cmake \
+		-Ccmake.define.Python_INCLUDE_DIR=$(WINDOWS)/python/include \
+		-Ccmake.define.Python_LIBRARY=$(WINDOWS)/python/libs/python$(subst .,,$(python_version)).lib
+
+# It shows that the code compiles and links. With the host's Python headers, the result is not for use.
+cross-macos: $(VENV)/cross
+	$(cross_path) cmake -S . -B build/macos -G Ninja --toolchain $(CURDIR)/third_party/cross/macos.cmake \
+		-DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	$(cross_path) cmake --build build/macos
+
 clean:
 	rm -rf build dist python/fastlite/*.so $(VENV)/installed-*
 
@@ -113,6 +139,24 @@ $(VENV)/tools: pyproject.toml
 $(VENV)/extra-%: $(VENV)/tools
 	@$(call requirements,['project']['optional-dependencies']['$*'])
 	@touch $@
+
+$(VENV)/cross: $(VENV)/tools
+	@$(call requirements,['dependency-groups']['cross'])
+	@touch $@
+
+# micromamba puts pip in lib/, as on the host, and Wine would take that folder for Lib/.
+$(WINDOWS)/python/python.exe: | $(VENV)/tools
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge --platform win-64 python=$(python_version)
+	rm -rf $(@D)/lib
+
+$(WINDOWS)/packages: $(WINDOWS)/python/python.exe $(VENV)/tools
+	@$(call requirements,$(TEST_WHEELS) + table['dependency-groups']['wine']) --only-binary=:all: --upgrade \
+		--no-compile --platform=win_amd64 --target=$(<D)/Lib/site-packages
+	@touch $@
+
+$(WINDOWS)/libraries/%.dll: tests/delegates/libraries/%.c tests/delegates/libraries/interface.h $(VENV)/cross
+	@mkdir -p $(@D)
+	$(cross_path) zig cc --target=x86_64-windows-gnu -O2 -shared -Wall $< -o $@
 
 $(VENV)/clients: $(VENV)/extra-test tests/clients/requirements.txt tests/clients/clients.txt
 	$(PIP) install --quiet --requirement tests/clients/requirements.txt

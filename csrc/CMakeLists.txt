@@ -58,9 +58,17 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
   set_property(SOURCE compute/gemm/gemm_bytes.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 endif()
 
+if(WIN32)
+  # In a cross-build the tag would be the host's.
+  unset(Python_SOABI)
+  # Before 3.12, Python's headers work this out only for Microsoft's compiler.
+  target_compile_definitions(fastlite_bindings PRIVATE MS_WIN64)
+endif()
 Python_add_library(_core MODULE WITH_SOABI)
 target_link_libraries(_core PRIVATE ${layers})
-if(APPLE)
+if(WIN32)
+  target_link_options(_core PRIVATE LINKER:--gc-sections -s)
+elseif(APPLE)
   target_link_options(_core PRIVATE LINKER:-dead_strip LINKER:-exported_symbol,_PyInit__core)
 else()
   target_link_options(_core PRIVATE LINKER:--gc-sections "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

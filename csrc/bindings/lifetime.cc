@@ -74,10 +74,12 @@ void bind_lifetime(py::module_& module) {
     replace_engine(interpreter, nullptr);
     platform::trim_heap();
   });
+#ifndef _WIN32
   py::module_::import("os").attr("register_at_fork")(
       py::arg("before") = py::cpp_function(CallLock::before_fork),
       py::arg("after_in_parent") = py::cpp_function([] { CallLock::after_fork(false); }),
       py::arg("after_in_child") = py::cpp_function([] { CallLock::after_fork(true); }));
+#endif
 }
 
 }  // namespace fastlite::bindings

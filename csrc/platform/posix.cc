@@ -20,6 +20,7 @@
 #include <vector>
 
 #ifdef __APPLE__
+#include <pthread/qos.h>
 #include <sys/sysctl.h>
 #else
 #include <malloc.h>
@@ -194,6 +195,12 @@ std::unique_ptr<Thread> Thread::start(std::function<void()> function, int team_s
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
+#ifdef __APPLE__
+  // A thread cannot choose its cores there; this class of work gets the performance cores.
+  if (std::cmp_less_equal(team_size, system_value("hw.perflevel0.logicalcpu"))) {
+    pthread_attr_set_qos_class_np(&attributes, QOS_CLASS_USER_INITIATED, 0);
+  }
+#endif
   thread->started = pthread_create(&thread->handle, &attributes, run, thread.get()) == 0;
   pthread_attr_destroy(&attributes);
   if (!thread->started) return nullptr;
@@ -239,7 +246,9 @@ bool has_feature([[maybe_unused]] ArmFeature feature) {
 size_t cache_bytes([[maybe_unused]] int level) {
 #ifdef __APPLE__
   constexpr std::array kNames{"hw.perflevel0.l1dcachesize", "hw.perflevel0.l2cachesize", "hw.l3cachesize"};
-  return system_value(kNames[level - 1]);
+  // A cluster of cores shares its second level.
+  const uint64_t sharers = level == 2 ? std::max<uint64_t>(system_value("hw.perflevel0.cpusperl2"), 1) : 1;
+  return system_value(kNames[level - 1]) / sharers;
 #elif defined(_SC_LEVEL1_DCACHE_SIZE)
   constexpr std::array<int, 3> kNames{_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE};
   return static_cast<size_t>(std::max(sysconf(kNames[level - 1]), 0L));

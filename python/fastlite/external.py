@@ -23,6 +23,7 @@ class Delegate(BaseDelegate):
 
     def __init__(self, library: str | os.PathLike[str], options: Mapping[Any, Any] | None = None) -> None:
         import ctypes
+        from pathlib import PurePath
 
         self._path = os.fsdecode(library)
         self._options = {str(key): str(value) for key, value in (options or {}).items()}
@@ -34,7 +35,7 @@ class Delegate(BaseDelegate):
         if missing := [name for name in _ENTRY_POINTS if not hasattr(self._library, name)]:
             raise _NotADelegateError(f"{failure}It is not a delegate library: it lacks {' and '.join(missing)}")
         create, destroy = (ctypes.cast(self._library[name], ctypes.c_void_p).value or 0 for name in _ENTRY_POINTS)
-        name = self._path.rpartition(os.sep)[2].encode(errors="replace").decode()
+        name = PurePath(self._path).name.encode(errors="replace").decode()
         try:
             super().__init__(_core.external_delegate(name, create, destroy, self._options))
         except ValueError as refusal:

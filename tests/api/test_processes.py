@@ -53,7 +53,7 @@ def test_ctrl_c_stops_an_endless_invoke_that_has_released_the_gil(program):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         interpreter = fastlite.Interpreter("model.tflite")
         interpreter.allocate_tensors()
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         try:
             interpreter.run(np.float32("inf"))
         except KeyboardInterrupt:
@@ -70,7 +70,7 @@ def test_ctrl_c_stops_a_wait_for_another_thread_and_python_exits_cleanly(program
         signal.signal(signal.SIGINT, signal.default_int_handler)
         interpreter = fastlite.Interpreter("model.tflite")
         threading.Thread(target=interpreter.run, args=[np.float32("inf")], daemon=True).start()
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         try:
             while True:
                 interpreter.get_input_details()

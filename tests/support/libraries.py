@@ -1,7 +1,9 @@
 """The delegate libraries in tests/delegates/libraries, and models that are not part of the repository."""
 
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 _TESTS = Path(__file__).parents[1]
@@ -9,9 +11,15 @@ MODELS = Path(os.environ.get("FASTLITE_TEST_MODELS", _TESTS.parents[1] / "shared
 
 
 def compile_library(name, folder):
+    """Windows loads a library whatever its suffix. FASTLITE_TEST_LIBRARIES has them where no compiler can run."""
     library = folder / f"lib{name}.so"
+    if compiled := os.environ.get("FASTLITE_TEST_LIBRARIES"):
+        return str(shutil.copy(Path(compiled, f"{name}.dll"), library))
     source = _TESTS / "delegates" / "libraries" / f"{name}.c"
-    subprocess.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", "-Wall", source, "-o", library, "-ldl"], check=True)
+    linked = ["-ldl"] if sys.platform == "linux" else []
+    subprocess.run(
+        [os.environ.get("CC", "cc"), "-shared", "-fPIC", "-Wall", source, "-o", library, *linked], check=True
+    )
     return str(library)
 
 

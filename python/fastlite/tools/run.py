@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
+import subprocess
 import sys
 from typing import NoReturn
 
@@ -29,4 +31,9 @@ def main(arguments: argparse.Namespace) -> NoReturn:
     if not arguments.program:
         raise ValueError("Name a script to run, or a module after -m")
     command = [sys.executable, *["-m"] * arguments.module, *arguments.program]
-    os.execve(sys.executable, command, {**os.environ, **child_environment(arguments.names)})
+    environment = {**os.environ, **child_environment(arguments.names)}
+    if sys.platform == "win32":
+        # A process cannot be replaced there, so this one waits. Ctrl-C reaches both, and the program decides.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)

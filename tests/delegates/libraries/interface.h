@@ -111,10 +111,16 @@ static inline const char* option(Options options, const char* key) {
   return "";
 }
 
+#ifdef _WIN32
+#define NOWHERE "NUL"
+#else
+#define NOWHERE "/dev/null"
+#endif
+
 // Tests read what a library saw from the file that its option "log" names.
 static inline FILE* open_log(Options options) {
-  FILE* log = fopen(*option(options, "log") ? option(options, "log") : "/dev/null", "a");
-  setvbuf(log, NULL, _IOLBF, 0);
+  FILE* log = fopen(*option(options, "log") ? option(options, "log") : NOWHERE, "a");
+  setvbuf(log, NULL, _IONBF, 0);
   return log;
 }
 

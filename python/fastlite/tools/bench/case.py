@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fastlite.tools.backends import engine, open_compiled_model, open_interpreter
+from fastlite.tools.bench.memory import resident
 from fastlite.tools.bench.phases import Phase
 from fastlite.tools.inputs import Array, prepare
 
@@ -68,19 +68,15 @@ class Case:
         return outcome
 
 
-def _memory(field: str) -> int:
-    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
-
-
 def _measure(case: Case) -> ColdStart:
     engine(case.backend)  # Importing it is not part of loading a model.
-    resident = _memory("VmRSS")
+    before = resident().now
     start = time.perf_counter()
     _, call = case.load()
     loaded = time.perf_counter()
     call()
     answered = time.perf_counter()
-    return ColdStart((loaded - start) * 1e3, (answered - loaded) * 1e3, _memory("VmHWM") - resident)
+    return ColdStart((loaded - start) * 1e3, (answered - loaded) * 1e3, resident().peak - before)
 
 
 def _serve(mailbox: str) -> None:

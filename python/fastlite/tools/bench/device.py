@@ -1,10 +1,12 @@
-"""What Linux tells of the CPU."""
+"""What the system tells of the CPU. Only Linux tells more than its name and its number of cores."""
 
 from __future__ import annotations
 
 import os
 import platform
 import re
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +77,17 @@ def _core_name(fields: dict[str, str]) -> str:
     return fields.get("model name", platform.machine())
 
 
+def _processor_name() -> str:
+    if sys.platform == "win32":
+        import winreg
+
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"HARDWARE\DESCRIPTION\System\CentralProcessor\0") as key:
+            return str(winreg.QueryValueEx(key, "ProcessorNameString")[0]).strip()
+    if sys.platform == "darwin":
+        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+    return platform.machine()
+
+
 def read_device(root: Path = Path("/")) -> Device:
     blocks = "".join(_read(root, "proc/cpuinfo")).split("\n\n")
     tables = [dict(re.findall(r"^([^:\n]+?)\s*:[ \t]*(.*)$", block, re.MULTILINE)) for block in blocks]
@@ -88,11 +101,11 @@ def read_device(root: Path = Path("/")) -> Device:
     temperatures = [int(text) / 1000 for text in _read(root, "sys/class/thermal/thermal_zone*/temp") if text]
     firmware = _read(root, "sys/devices/platform/soc*/*firmware/get_throttled")
     return Device(
-        cpu=next(iter([*board, *(name for name, _ in kinds)]), platform.machine()),
+        cpu=next(iter([*board, *(name for name, _ in kinds)]), _processor_name()),
         architecture=platform.machine(),
         instruction_sets=[feature for feature in _VECTOR_FEATURES if feature in features],
         cores=[Cores(count, name, mhz) for (name, mhz), count in kinds.items()],
-        usable_cores=len(os.sched_getaffinity(0)),
+        usable_cores=len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1,
         governors=sorted(set(_read(root, f"{_CPUS}/cpufreq/scaling_governor"))),
         celsius=max(temperatures, default=None),
         throttled=any(int(flags, 16) & _PI_THROTTLED_NOW for flags in firmware),
