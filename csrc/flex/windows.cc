@@ -104,18 +104,30 @@ void Windows::gather_patches(const std::byte* input, size_t element_bytes, int64
                              std::byte* rows) const {
   const size_t pixel_bytes = channels() * element_bytes;
   std::vector<Tap> found;
-  for (int64_t position = first; position < first + count; ++position, rows += taps_ * pixel_bytes) {
-    const std::byte* image = input + position / positions() * pixels() * pixel_bytes;
-    find_taps(position % positions(), found);
-    if (std::ssize(found) < taps_) std::memset(rows, 0, taps_ * pixel_bytes);
-    for (size_t i = 0, run = 1; i < found.size(); i += run) {
-      // Neighbours along a row are copied together.
-      for (run = 1; i + run < found.size() && found[i + run].index == found[i + run - 1].index + 1 &&
-                    found[i + run].pixel == found[i + run - 1].pixel + 1;) {
-        ++run;
-      }
-      std::memcpy(rows + found[i].index * pixel_bytes, image + found[i].pixel * pixel_bytes, run * pixel_bytes);
+  std::vector<size_t> runs;  // the lengths of `found`'s stretches of neighbours, which are copied together
+  const auto find_runs = [&] {
+    runs.clear();
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (i == 0 || found[i].index != found[i - 1].index + 1 || found[i].pixel != found[i - 1].pixel + 1)
+        runs.push_back(0);
+      ++runs.back();
     }
+  };
+  for (const int64_t end = first + count; first < end;) {
+    const std::byte* image = input + first / positions() * pixels() * pixel_bytes;
+    const int64_t start = first % positions();
+    const int64_t length = std::min(positions() - start, end - first);
+    walk(start, start + length, found, [&](int64_t /*position*/, bool is_shifted) {
+      if (!is_shifted) find_runs();
+      if (std::ssize(found) < taps_) std::memset(rows, 0, taps_ * pixel_bytes);
+      const Tap* tap = found.data();
+      for (const size_t run : runs) {
+        std::memcpy(rows + tap->index * pixel_bytes, image + tap->pixel * pixel_bytes, run * pixel_bytes);
+        tap += run;
+      }
+      rows += taps_ * pixel_bytes;
+    });
+    first += length;
   }
 }
 

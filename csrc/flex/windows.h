@@ -47,13 +47,34 @@ class Windows {
   int64_t taps() const { return taps_; }
   Shape output_shape(int64_t channels) const;
 
-  // The taps of a position's window that lie inside the input, in row-major order. `found` is emptied first.
-  void find_taps(int64_t position, std::vector<Tap>& found) const;
+  // Calls visit(position, is_shifted) for some positions of one image, with `found` holding the taps of that window
+  // that lie inside the input, in row-major order. `is_shifted` says that only their pixels differ from the last
+  // call's.
+  template <typename Visit>
+  void walk(int64_t first, int64_t end, std::vector<Tap>& found, const Visit& visit) const {
+    const Sliding& width = axes_.back();
+    const auto is_inside = [&](int x) {
+      return width.first(x) >= 0 && width.first(x) <= width.inputs - width.extent();
+    };
+    int x = static_cast<int>(first % width.outputs);
+    for (int64_t position = first; position < end; ++position) {
+      const bool is_shifted = position > first && x > 0 && is_inside(x - 1) && is_inside(x);
+      if (is_shifted) {
+        for (Tap& tap : found) tap.pixel += width.stride;
+      } else {
+        find_taps(position, found);
+      }
+      visit(position, is_shifted);
+      if (++x == width.outputs) x = 0;
+    }
+  }
   // Writes one row for each of some positions, counted across the batch: all taps' channels, with zeros for padding.
   void gather_patches(const std::byte* input, size_t element_bytes, int64_t first, int64_t count,
                       std::byte* rows) const;
 
  private:
+  void find_taps(int64_t position, std::vector<Tap>& found) const;
+
   Shape input_;
   std::array<Sliding, 3> axes_{};  // an image has a depth of one
   int64_t taps_ = 0;

@@ -39,17 +39,16 @@ class WindowedKernel : public Kernel {
     // Threads must not throw, so they must not allocate.
     taps_.resize(node.pool().threads());
     for (Taps& taps : taps_) taps.reserve(std::min(windows_.taps(), windows_.pixels()));
-    node.pool().split(windows_.batch(), divide_up(kElementsPerThread, each),
-                      [&](int64_t begin, int64_t end, int thread) {
-                        Taps taps = std::move(taps_[thread]);  // apart from the other threads' cache lines
-                        for (int64_t image = begin; image < end; ++image) {
-                          for (int64_t position = 0; position < windows_.positions(); ++position) {
-                            windows_.find_taps(position, taps);
-                            if (!taps.empty()) visit(image, image * windows_.positions() + position, taps, thread);
-                          }
-                        }
-                        taps_[thread] = std::move(taps);
-                      });
+    const auto visit_images = [&](int64_t begin, int64_t end, int thread) {
+      Taps taps = std::move(taps_[thread]);  // apart from the other threads' cache lines
+      for (int64_t image = begin; image < end; ++image) {
+        windows_.walk(0, windows_.positions(), taps, [&](int64_t position, bool /*is_shifted*/) {
+          if (!taps.empty()) visit(image, image * windows_.positions() + position, taps, thread);
+        });
+      }
+      taps_[thread] = std::move(taps);
+    };
+    node.pool().split(windows_.batch(), divide_up(kElementsPerThread, each), visit_images);
   }
 
   Attributes attributes_;
