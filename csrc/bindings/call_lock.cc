@@ -11,6 +11,8 @@ namespace {
 
 // An endless invoke in another thread must not stop a fork for good.
 constexpr PY_TIMEOUT_T kForkPatienceMicroseconds = 10'000'000;
+// A signal does not end a wait on Windows, nor anywhere if another thread receives it.
+constexpr PY_TIMEOUT_T kPollMicroseconds = 100'000;
 
 std::set<CallLock*>& all_locks() {
   static auto* const locks = new std::set<CallLock*>;  // interpreters may outlive static destructors
@@ -33,11 +35,13 @@ bool CallLock::wait(PY_TIMEOUT_T microseconds) {
   PyThread_acquire_lock(turn.get(), NOWAIT_LOCK);
   waiters_.push_back({me, turn.get()});
 
-  PyLockStatus status = PY_LOCK_INTR;
+  PyLockStatus status = PY_LOCK_FAILURE;
   bool interrupted = false;
-  while (status == PY_LOCK_INTR && !interrupted) {
-    without_gil([&] { status = PyThread_acquire_lock_timed(turn.get(), microseconds, 1); });
-    interrupted = status == PY_LOCK_INTR && PyErr_CheckSignals() != 0;
+  for (PY_TIMEOUT_T waited = 0;
+       status != PY_LOCK_ACQUIRED && !interrupted && (microseconds < 0 || waited < microseconds);) {
+    without_gil([&] { status = PyThread_acquire_lock_timed(turn.get(), kPollMicroseconds, 1); });
+    if (status == PY_LOCK_FAILURE) waited += kPollMicroseconds;
+    interrupted = status != PY_LOCK_ACQUIRED && PyErr_CheckSignals() != 0;
   }
   // The turn may have come after the wait ended.
   const bool mine = std::erase_if(waiters_, [&](const Waiter& waiter) { return waiter.turn == turn.get(); }) == 0;

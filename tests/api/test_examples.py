@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from PIL import Image
 
 from api import models
-from emulation.plugin import needs_oracles
+from emulation.plugin import needs_linux, needs_oracles
 from fastlite.builder import ModelBuilder
 from support import decoder
 from support.libraries import compile_library
@@ -46,7 +47,7 @@ def named_files(tmp_path, library, monkeypatch):
     (tmp_path / "smollm2").mkdir()
     (tmp_path / "smollm2" / "model_quantized.tflite").write_bytes(decoder.language_model())
     for name in ("libedgetpu.so.1", "libvx_delegate.so"):
-        (tmp_path / name).symlink_to(library)
+        shutil.copy(library, tmp_path / name)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
     for name in ("script", "module"):
         (tmp_path / f"{name}.py").write_text("import tflite_runtime.interpreter as t; t.Interpreter('model.tflite')")
@@ -60,6 +61,7 @@ def test_a_pages_python_runs_in_order(source, named_files, python):
 
 
 @each_page_with(COMMAND)
+@needs_linux
 @pytest.mark.not_emulated("it takes too long")
 def test_a_pages_commands_run_in_order(source, named_files, tmp_path):
     done = subprocess.run(["bash", "-ec", SHELL + source, sys.executable], cwd=tmp_path, capture_output=True, text=True)
@@ -67,7 +69,9 @@ def test_a_pages_commands_run_in_order(source, named_files, tmp_path):
 
 
 def test_the_readme_lists_every_page():
-    assert {page.name for page in PAGES[1:]} == set(re.findall(r"\| \[.*\]\(docs/(.*?)\)", PAGES[0].read_text()))
+    assert {page.name for page in PAGES[1:]} == set(
+        re.findall(r"\| \[.*\]\(docs/(.*?)\)", PAGES[0].read_text(encoding="utf-8"))
+    )
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)

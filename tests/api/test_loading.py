@@ -5,6 +5,7 @@ import io
 import logging
 import mmap
 import pickle
+import sys
 import zipfile
 
 import numpy as np
@@ -144,3 +145,13 @@ def test_a_vast_filter_is_refused_at_once():
     content = model.build(model.op("TRANSPOSE_CONV", inputs, model.tensor((1, 2, 2, 1)), stride_w=1, stride_h=1))
     with pytest.raises(RuntimeError, match="past the limit"):
         allocated(content)
+
+
+@pytest.mark.parametrize("name", ["two words", "caf\xe9", "\u6a21\u578b", "\U0001f600", "lone \udce9"], ids=ascii)
+def test_a_path_may_have_any_characters(tmp_path, name):
+    if sys.platform == "darwin" and "\udce9" in name:
+        pytest.skip("its file system takes only UTF-8")
+    (tmp_path / name).write_bytes(models.mlp())
+    assert fastlite.Interpreter(tmp_path / name).get_input_details()[0]["shape"].tolist() == [1, 4]
+    with pytest.raises(ValueError, match="No such file"):
+        fastlite.Interpreter(tmp_path / f"{name}!")

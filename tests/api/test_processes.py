@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from api import models
+from emulation.plugin import needs_posix
 
 PRELUDE = """
 import os, signal, sys, threading
@@ -22,6 +23,7 @@ def program(python, tmp_path):
     return run
 
 
+@needs_posix
 @pytest.mark.not_emulated("qemu-user aborts when a forked child starts threads")
 @pytest.mark.parametrize("busy", [False, True])
 def test_a_forked_child_works(program, busy):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from emulation.plugin import needs_linux
 from support import interpreter
 from support.graphs import RandomGraph
 
@@ -34,6 +35,7 @@ def model(seed, dtype):
     return RandomGraph(np.random.default_rng(seed), dtype, (1, 64, 64, 16)).case(layers=12, taps=1).model
 
 
+@needs_linux
 @pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer has replaced the allocator")
 @pytest.mark.not_emulated("the counter would be preloaded into qemu")
 def test_invoke_allocates_nothing(tmp_path):
@@ -48,6 +50,7 @@ def test_invoke_allocates_nothing(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@needs_linux
 def test_idle_threads_go_to_sleep():
     tasks = Path("/proc/self/task")
     before = set(tasks.iterdir())

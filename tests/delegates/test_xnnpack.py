@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlite
+from emulation.plugin import needs_posix
 from fastlite import _core
 from fastlite.builder import ModelBuilder
 from fastlite.debug import delegation_metadata, fallback_reasons
@@ -207,6 +208,7 @@ def test_resizing_does_not_read_the_weights_again(tmp_path):
     assert delegation_metadata(loaded).is_node_delegated == [True, False]
 
 
+@needs_posix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.not_emulated("qemu-user aborts when a forked child starts threads")
 def test_its_threads_work_after_fork():

@@ -1,4 +1,4 @@
-"""What the suite leaves out under qemu-user, which the Makefile starts with QEMU_CPU set."""
+"""What the suite leaves out on other systems, and under qemu-user, which the Makefile starts with QEMU_CPU set."""
 
 import os
 import platform
@@ -10,6 +10,8 @@ _NO_ORACLES = "LiteRT and ONNX have no wheels for ARMv7"
 _ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.MULTILINE)
 
 needs_oracles = pytest.mark.skipif(platform.machine() == "armv7l", reason=_NO_ORACLES)
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork, a shell or /dev")
+needs_linux = pytest.mark.skipif(platform.system() != "Linux", reason="it needs /proc or the loader of Linux")
 
 
 def pytest_configure(config):

@@ -13,7 +13,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 import fastlite
-from emulation.plugin import needs_oracles
+from emulation.plugin import needs_oracles, needs_posix
 from fastlite.builder import ModelBuilder
 from fastlite.tools import compare, comparison, dump, inspect
 from fastlite.tools.cli import main
@@ -153,6 +153,7 @@ def test_inspect_shows_the_signatures_that_can_run(saved, command):
     )
 
 
+@needs_posix
 def test_a_model_from_a_pipe_and_a_name_that_the_terminal_cannot_show():
     model = network()
     model.tensors[0]["name"] = "caf\xe9"
