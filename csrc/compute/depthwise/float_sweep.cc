@@ -20,12 +20,13 @@ constexpr hn::Half<hn::ScalableTag<float>> kHalf;
 HWY_INLINE const float* floats(const std::byte* bytes) { return reinterpret_cast<const float*>(bytes); }
 HWY_INLINE float* floats(std::byte* bytes) { return reinterpret_cast<float*>(bytes); }
 
-HWY_INLINE void accumulate(F32& sum, F32 input, F32 weight) {
+HWY_INLINE F32 accumulate(F32 sum, F32 input, F32 weight) {
 #if HWY_ARCH_ARM_A64
   // Left to itself, GCC moves the sums from one register to another.
   asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(input.raw), "w"(weight.raw));
+  return sum;
 #else
-  sum = hn::MulAdd(input, weight, sum);
+  return hn::MulAdd(input, weight, sum);
 #endif
 }
 
@@ -93,10 +94,8 @@ class Sweep {
   HWY_INLINE void run(const Rows& rows, Pass pass, int complete) {
     // Pixel i is summed in sums[i % kOpen].
     Sums sums[kOpen];
-    FL_UNROLL for (Sums& pixel : sums) start(pixel);
-    FL_UNROLL for (int column = 0; column <= kLast - kStride; ++column, pass.from += pass.step) {
-      if (pass.is_inside()) add_column<0>(load(rows, pass.from), column, 0, kOpen - 1, sums);
-    }
+    FL_UNROLL for (int pixel = 0; pixel < kOpen; ++pixel) start(sums[pixel]);
+    take_columns<0, 0, kLast - kStride>(rows, pass, sums);
     pass.pixels -= complete;
     while (advance<0>(rows, pass, complete, sums)) {
     }
@@ -110,29 +109,39 @@ class Sweep {
   static constexpr int kVectors = kFloatBlockHeader + kSize * kSize;
   static constexpr bool kHoldsWeights = kVectors + kOpen * Rows::kSums + Rows::kInputs + 2 <= kRegisters;
   using Sums = F32[Rows::kSums];
-  struct Inputs {
-    F32 rows[Rows::kInputs];
-  };
+  using Inputs = F32[Rows::kInputs];
+
+  // Those columns of kPixel's window, which may be padding.
+  template <int kPixel, int kColumn, int kLastColumn>
+  HWY_INLINE void take_columns(const Rows& rows, Pass& pass, Sums (&sums)[kOpen]) {
+    if constexpr (kColumn <= kLastColumn) {
+      if (HWY_LIKELY(pass.is_inside())) {
+        Inputs inputs;
+        load(rows, pass.from, inputs);
+        add_column<kPixel, kColumn>(inputs, sums);
+      }
+      pass.from += pass.step;
+      take_columns<kPixel, kColumn + 1, kLastColumn>(rows, pass, sums);
+    }
+  }
 
   // Finishes each of the sums from kPixel on. Returns false once the pass is done.
   template <int kPixel>
   HWY_INLINE bool advance(const Rows& rows, Pass& pass, int& complete, Sums (&sums)[kOpen]) {
-    if constexpr (kStride == 2) {
-      if (HWY_LIKELY(pass.is_inside())) add_column<kPixel>(load(rows, pass.from), kLast - 1, 0, kOpen - 1, sums);
-      pass.from += pass.step;
-    }
+    take_columns<kPixel, kLast - kStride + 1, kLast - 1>(rows, pass, sums);
     if (HWY_UNLIKELY(complete-- == 0)) {
       FL_UNROLL for (int i = 0; i < kOpen; ++i) {
         if (i < pass.pixels) finish(rows, pass, sums[(kPixel + i) % kOpen]);
       }
       return false;
     }
-    const Inputs inputs = load(rows, pass.from);
+    Inputs inputs;
+    load(rows, pass.from, inputs);
     pass.from += pass.step;
-    add_column<kPixel>(inputs, kLast, 0, kOpen - 1, sums);
+    add_column<kPixel, kLast>(inputs, sums);
     finish(rows, pass, sums[kPixel]);
     start(sums[kPixel]);
-    add_column<kPixel>(inputs, kLast, kOpen, kOpen, sums);
+    add_column<kPixel, kLast, kOpen, kOpen>(inputs, sums);
     if constexpr (kPixel + 1 < kOpen) return advance<kPixel + 1>(rows, pass, complete, sums);
     return true;
   }
@@ -143,35 +152,37 @@ class Sweep {
     return Rows::per_channel(block_ + vector * kLanes);
   }
 
-  static HWY_INLINE Inputs load(const Rows& rows, ptrdiff_t offset) {
-    Inputs inputs;
-    FL_UNROLL for (int i = 0; i < Rows::kInputs; ++i) inputs.rows[i] = in_register(rows.load(i, offset));
-    return inputs;
+  template <int kRow = 0>
+  static HWY_INLINE void load(const Rows& rows, ptrdiff_t offset, Inputs& inputs) {
+    inputs[kRow] = in_register(rows.load(kRow, offset));
+    if constexpr (kRow + 1 < Rows::kInputs) load<kRow + 1>(rows, offset, inputs);
   }
 
   // On ARM, copying a vector takes a multiplier's turn, and loading it again does not.
   HWY_INLINE void start(Sums& sums) {
-    FL_UNROLL for (F32& sum : sums) sum = kHoldsWeights && !HWY_ARCH_ARM ? held_[0] : load_again(0);
+    FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) sums[i] = kHoldsWeights && !HWY_ARCH_ARM ? held_[0] : load_again(0);
   }
 
-  // Adds that column of kPixel's window to the pixels that lie from `first` to `last` places after it.
-  template <int kPixel>
-  HWY_INLINE void add_column(const Inputs& inputs, int column, int first, int last, Sums (&sums)[kOpen]) {
-    FL_UNROLL for (int row = 0; row < kSize; ++row) {
-      FL_UNROLL for (int later = 0; later <= kOpen; ++later) {
-        if (later < first || later > last || later * kStride > column) continue;
-        const int vector = kFloatBlockHeader + row * kSize + column - later * kStride;
-        const F32 weight = kHoldsWeights ? held_[vector] : in_register(load_again(vector));
-        FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
-          accumulate(sums[(kPixel + later) % kOpen][i], inputs.rows[row + i * kStride], weight);
-        }
-      }
+  // Adds a column of kPixel's window to the pixels from kNearest to kFarthest places after it that read it. Every index
+  // is a constant, or GCC would keep the sums in memory.
+  template <int kPixel, int kColumn, int kNearest = 0, int kFarthest = kOpen - 1, int kRow = 0, int kLater = kNearest>
+  HWY_INLINE void add_column(const Inputs& inputs, Sums (&sums)[kOpen]) {
+    constexpr int kVector = kFloatBlockHeader + kRow * kSize + kColumn - kLater * kStride;
+    const F32 weight = kHoldsWeights ? held_[kVector] : in_register(load_again(kVector));
+    FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) {
+      F32& sum = sums[(kPixel + kLater) % kOpen][i];
+      sum = accumulate(sum, inputs[kRow + i * kStride], weight);
+    }
+    if constexpr (kLater < std::min(kFarthest, kColumn / kStride)) {
+      add_column<kPixel, kColumn, kNearest, kFarthest, kRow, kLater + 1>(inputs, sums);
+    } else if constexpr (kRow < kLast) {
+      add_column<kPixel, kColumn, kNearest, kFarthest, kRow + 1>(inputs, sums);
     }
   }
 
   HWY_INLINE void finish(const Rows& rows, Pass& pass, Sums& sums) const {
     if (clamps_) {
-      FL_UNROLL for (F32& sum : sums) sum = math::capped(math::floored(sum, min_), max_);
+      FL_UNROLL for (int i = 0; i < Rows::kSums; ++i) sums[i] = math::capped(math::floored(sums[i], min_), max_);
     }
     rows.store(sums, pass.to, channels_);
     pass.to += pass.to_step;

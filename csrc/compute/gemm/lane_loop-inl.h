@@ -44,8 +44,16 @@ struct LaneLoop : Instruction {
     // Each vector of weights is loaded while the one before is multiplied, for the cores that run in order.
     const auto add_slice = [&]<size_t kLane>(hwy::SizeTag<kLane> /*lane*/, bool more) HWY_ATTR
         __attribute__((always_inline)) {
+          // One pixel is bound by its loads, which ARM makes two at a time if they are together.
+          constexpr bool kLoadsFirst = kOnePixel && HWY_ARCH_ARM_A64;
+          hn::Vec<decltype(tag)> columns[kVectors];
+          if constexpr (kLoadsFirst) {
+            asm volatile("" : "+r"(weights));
+            FL_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = hn::LoadU(tag, weights + v * kLanes);
+            asm volatile("" ::: "memory");
+          }
           FL_UNROLL for (int v = 0; v < kVectors; ++v) {
-            const auto column = next;
+            const auto column = kLoadsFirst ? columns[v] : next;
             if (v + 1 < kVectors || more)
               next = hn::LoadU(tag, weights + (v + 1 < kVectors ? (v + 1) * kLanes : stride));
             FL_UNROLL for (int p = 0; p < kPixels; ++p) {
