@@ -58,6 +58,11 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
   set_property(SOURCE compute/gemm/gemm_bytes.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 endif()
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  set_source_files_properties(compute/half/kernels.cc PROPERTIES COMPILE_OPTIONS
+    "-march=armv8.2-a+fp16;$<$<CXX_COMPILER_ID:GNU>:-fira-region=one;-fno-schedule-insns>")
+endif()
+
 if(WIN32)
   # In a cross-build the tag would be the host's.
   unset(Python_SOABI)

@@ -27,7 +27,9 @@ void bind_delegates(py::module_& module) {
   module.def("force_kernels", compute::force_kernels);
   module.def("take_kernels_run", compute::take_kernels_run);
   module.def("spin_multiply_adds", compute::spin_multiply_adds);
-  module.def("fused_delegate", [](bool bfloat16) { return make_fused_delegate({.bfloat16 = bfloat16}); });
+  module.def("fused_delegate", [](const std::string& precision) {
+    return make_fused_delegate({.precision = parse_precision(precision, "precision")});
+  });
   module.def("xnnpack_delegate", make_xnnpack_delegate);
   module.def("python_delegate", make_python_delegate);
   module.def("external_delegate", [](std::string name, uintptr_t create, uintptr_t destroy, const py::dict& given) {

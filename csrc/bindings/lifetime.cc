@@ -45,7 +45,7 @@ void open(py::handle interpreter, const LoadedModel& loaded, py::handle keeper, 
   Settings settings;
   settings.threads = threads;
   if (use_default_delegates) {
-    settings.default_delegates = {make_fused_delegate({.only_where_faster = true}), make_xnnpack_delegate()};
+    settings.default_delegates = {make_fused_delegate(default_fused_options()), make_xnnpack_delegate()};
   }
   settings.preserve_all_tensors = preserve_all_tensors;
   settings.keep_node_order = keep_node_order;

@@ -73,4 +73,8 @@ void fuse_attention(Graph& graph);
 // Joins connected elementwise operators, and softmax, into programs.
 void fuse_elementwise(Graph& graph);
 
+// Runs float convolutions and matrix products in half precision, and stores what passes between them as float16. Unlike
+// the others it changes the outputs, so it runs only on request.
+void compute_in_half_precision(Graph& graph);
+
 }  // namespace fastlite::rewrite

@@ -83,14 +83,12 @@ def _index(value: SupportsIndex) -> int:
 class FusedDelegate(BaseDelegate):
     """Fuses neighbouring operators on fastlite's own SIMD kernels. Passed explicitly, it takes all that it can run.
 
-    With `precision="bf16"`, float convolutions and matrix products may round their operands to bfloat16 on CPUs
-    that have instructions for it.
+    On CPUs that have the instructions, `precision` lets float convolutions and matrix products round their operands
+    to bfloat16 ("bf16"), or compute in half precision throughout ("fp16").
     """
 
     def __init__(self, precision: str = "float32") -> None:
-        if precision not in ("float32", "bf16"):
-            raise ValueError(f"precision must be 'float32' or 'bf16', not {precision!r}")
-        super().__init__(_core.fused_delegate(precision == "bf16"))
+        super().__init__(_core.fused_delegate(str(precision)))
         self.precision = precision
 
     def __reduce__(self) -> tuple[type[FusedDelegate], tuple[str]]:

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from emulation.plugin import needs_oracles
+from fastlite import FusedDelegate
 from fastlite.builder import ModelBuilder
 from fastlite.tools import bench
 from fastlite.tools.bench.case import Case, ColdStart
@@ -216,6 +217,16 @@ def test_a_range_may_name_its_input(command, model, tmp_path):
     flags = ["--input_layer=image:0", "--input_layer_value_range=image::0,2,2", f"--output_filepath={tmp_path}/out"]
     command(f"--graph={model}", *flags)
     assert set(np.fromfile(tmp_path / "out", "float32")) == {6}
+
+
+@pytest.mark.parametrize(("flag", "precisions"), [("--allow_fp16", ["fp16"]), ("--allow_fp16=false", [])])
+def test_half_precision_is_used_only_if_allowed(command, model, monkeypatch, flag, precisions):
+    made = []
+    monkeypatch.setattr(
+        bench.case, "FusedDelegate", lambda precision: made.append(precision) or FusedDelegate(precision)
+    )
+    command(model, flag)
+    assert made == precisions
 
 
 def test_the_other_flags_of_benchmark_model_only_warn(command, model):

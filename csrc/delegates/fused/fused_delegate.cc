@@ -1,12 +1,15 @@
 #include "delegates/fused/fused_delegate.h"
 
+#include <cstdlib>
 #include <utility>
 
+#include "base/error.h"
 #include "compute/simd/cpu.h"
 #include "delegates/fused/bands.h"
 #include "delegates/fused/samples.h"
 #include "rewrite/pipeline.h"
 #include "steps/float16.h"
+#include "steps/half/half.h"
 
 namespace fastlite {
 namespace {
@@ -32,9 +35,10 @@ std::string why_xnnpack_may_win(const ir::Op& op) {
 }
 
 std::unique_ptr<ir::Executable> compile_partition(const ir::Graph& source, const ir::Partition& partition,
-                                                  const steps::Setup& setup) {
+                                                  const steps::Setup& setup, Precision precision) {
   rewrite::Graph graph(source, partition);
   rewrite::run_passes(graph);
+  if (precision == Precision::kFloat16 && steps::has_half_precision()) rewrite::compute_in_half_precision(graph);
   std::vector<fused::Task> tasks = fused::compile_stages(graph, setup);
   tasks = fused::group_into_bands(source, graph, std::move(tasks), setup.threads);
   return fused::schedule_tasks(graph, std::move(tasks), setup.threads);
@@ -58,8 +62,9 @@ class FusedDelegate final : public ir::Delegate {
       return compile_partition(graph, partition,
                                {.rounding = steps::Rounding::kFloat,
                                 .threads = threads,
-                                .bfloat16 = options_.bfloat16,
-                                .threads_stand_by = true});
+                                .bfloat16 = options_.precision == Precision::kBFloat16,
+                                .threads_stand_by = true},
+                               options_.precision);
     };
     const int threads = site.pool.threads();
     if (auto by_samples = fused::compile_by_samples(site.graph, partition, threads, compile_graph)) return by_samples;
@@ -80,6 +85,20 @@ class FusedDelegate final : public ir::Delegate {
 };
 
 }  // namespace
+
+Precision parse_precision(std::string_view name, std::string_view role) {
+  if (name == "bf16") return Precision::kBFloat16;
+  if (name == "fp16") return Precision::kFloat16;
+  if (name != "float32") reject(role, " must be float32, bf16 or fp16, not '", name, "'");
+  return Precision::kFloat32;
+}
+
+FusedOptions default_fused_options() {
+  constexpr const char* kVariable = "FASTLITE_PRECISION";
+  const char* name = std::getenv(kVariable);
+  return {.only_where_faster = true,
+          .precision = name != nullptr && *name != '\0' ? parse_precision(name, kVariable) : Precision::kFloat32};
+}
 
 std::shared_ptr<ir::Delegate> make_fused_delegate(const FusedOptions& options) {
   return std::make_shared<FusedDelegate>(options);

@@ -13,7 +13,7 @@ from fastlite.redirect import PACKAGES, child_environment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [--as PACKAGE] (script | -m module) [arguments ...]"
+    parser.usage = "%(prog)s [--as PACKAGE] [--precision PRECISION] (script | -m module) [arguments ...]"
     parser.add_argument(
         "--as",
         dest="names",
@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         choices=list(PACKAGES),
         help="stand in for this package if it is not installed; only tensorflow needs asking for",
+    )
+    parser.add_argument(
+        "--precision",
+        choices=["float32", "bf16", "fp16"],
+        help="of float convolutions and matrix products, on processors that have it (default: float32)",
     )
     parser.add_argument("-m", dest="module", action="store_true", help="the program is a module, as for python -m")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
@@ -32,6 +37,8 @@ def main(arguments: argparse.Namespace) -> NoReturn:
         raise ValueError("Name a script to run, or a module after -m")
     command = [sys.executable, *["-m"] * arguments.module, *arguments.program]
     environment = {**os.environ, **child_environment(arguments.names)}
+    if arguments.precision:
+        environment["FASTLITE_PRECISION"] = arguments.precision
     if sys.platform == "win32":
         # A process cannot be replaced there, so this one waits. Ctrl-C reaches both, and the program decides.
         signal.signal(signal.SIGINT, lambda *_: None)

@@ -91,5 +91,6 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
         timing=Limits(arguments.runs, arguments.seconds, arguments.max_seconds, arguments.delay, arguments.frequency),
         profile=bool(arguments.profile or arguments.enable_op_profiling or arguments.html or arguments.trace),
         delegate=benchmark_model.external_delegate(arguments),
+        allow_fp16=bool(arguments.allow_fp16),
         generates=not arguments.graph,
     )

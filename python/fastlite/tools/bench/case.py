@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fastlite import FusedDelegate
 from fastlite.tools.backends import engine, open_compiled_model, open_interpreter
 from fastlite.tools.bench.memory import resident
 from fastlite.tools.bench.phases import Phase
@@ -39,6 +40,7 @@ class Case:
     inputs: Mapping[str, Array]
     signature: str | None
     delegate: ExternalDelegate | None
+    allow_fp16: bool = False
     phase: Phase | None = None
 
     def load(self) -> tuple[Any, Callable[[], Iterable[Array]]]:
@@ -46,6 +48,8 @@ class Case:
         delegates = []
         if self.delegate is not None:
             delegates.append(engine(self.backend).load_delegate(self.delegate.library, dict(self.delegate.options)))
+        if self.allow_fp16 and self.backend in ("default", "fused"):
+            delegates.append(FusedDelegate(precision="fp16"))
         if self.phase is not None:
             interpreter, model = open_compiled_model(self.path, self.backend, self.threads, delegates)
             return interpreter, self.phase.prepare(model)

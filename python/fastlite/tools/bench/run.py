@@ -36,6 +36,7 @@ class Settings:
     timing: Limits = field(default_factory=Limits)
     profile: bool = False
     delegate: ExternalDelegate | None = None
+    allow_fp16: bool = False
     generates: bool = True
     """Times a language model's prefill and decode, unless `inputs` choose anything."""
 
@@ -96,7 +97,9 @@ def load_only(models: Sequence[Path], settings: Settings) -> Iterator[float]:
 def _cases(path: Path, settings: Settings) -> list[Case]:
     """The calls to time, each on the first back end and thread count."""
     interpreter, spec = fastlite.Interpreter(model_path=path), settings.inputs
-    case = Case(path, settings.backends[0], settings.threads[0], {}, spec.signature, settings.delegate)
+    case = Case(
+        path, settings.backends[0], settings.threads[0], {}, spec.signature, settings.delegate, settings.allow_fp16
+    )
     is_open = settings.generates and spec.signature is None and not spec.choices
     return [
         replace(case, inputs={"tokens": phase.tokens}, signature=phase.signature, phase=phase)
