@@ -57,10 +57,10 @@ struct WholeRows {
   }
 };
 
-// Two rows in the halves of one vector, for channels that fill no more than one.
+// Two rows in the halves of one vector, for channels that fill no more than one. Only the widest vectors take it.
 struct HalfRows : WholeRows<3, 1, 2> {
-  static constexpr int kSums = 1;
-  static constexpr int kInputs = 3;
+  [[maybe_unused]] static constexpr int kSums = 1;
+  [[maybe_unused]] static constexpr int kInputs = 3;
 
   HWY_INLINE HalfRows(const SweptRows<float>& rows, int first, int spacing) : WholeRows(rows, first, spacing) {}
   HWY_INLINE F32 load(int input, ptrdiff_t offset) const {
