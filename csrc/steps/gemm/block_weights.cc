@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "compute/gemm/gemm_operands.h"
 #include "compute/simd/cpu.h"
+#include "steps/gemm/constant_window.h"
 #include "steps/step.h"
 #include "steps/stored_weights.h"
 
@@ -55,11 +56,11 @@ void BlockWeights::pack_weights(const ir::Tensor& weights, DType type) {
   const int lanes = panel_channels_ / compute::kBlockPanelVectors;
   const int words = shape_.blocks * shape_.block_words();
   const size_t row_bytes = size_t{4} * words;
-  const Constant::Bytes stored = weights.constant->bytes();
   const bool is_stored_so = has_whole_words(weights);
+  const Constant::Bytes stored = is_stored_so ? nullptr : weights.constant->bytes();
+  ConstantWindow window(*weights.constant);
   std::vector<int8_t> padded(is_stored_so ? 0 : lanes * row_bytes + kReadSlack);
-  const auto words_of = [&](int64_t channel, int lane) {
-    if (is_stored_so) return stored.get() + channel * row_bytes;
+  const auto padded_row = [&](int64_t channel, int lane) {
     int8_t* row = padded.data() + lane * row_bytes;
     for (int64_t block = 0; block < shape_.blocks; ++block) {
       const WeightRun run{(channel * shape_.blocks + block) * shape_.block_size, shape_.block_size};
@@ -73,7 +74,13 @@ void BlockWeights::pack_weights(const ir::Tensor& weights, DType type) {
   std::vector<const std::byte*> rows(lanes);
   for (int first = 0; first < panels_ * panel_channels_; first += lanes) {
     // Lanes without a channel repeat the last one, and are never stored.
-    for (int lane = 0; lane < lanes; ++lane) rows[lane] = words_of(std::min(first + lane, weights.shape[0] - 1), lane);
+    const int64_t channel = std::min(first, weights.shape[0] - 1);
+    const int64_t count = std::min<int64_t>(lanes, weights.shape[0] - channel);
+    const std::byte* own = is_stored_so ? window.show(channel * row_bytes, count * row_bytes) : nullptr;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const int64_t row = std::min<int64_t>(lane, count - 1);
+      rows[lane] = is_stored_so ? own + row * row_bytes : padded_row(channel + row, lane);
+    }
     std::byte* column = weights_.data() + first / panel_channels_ * panel_weight_bytes_ + first % panel_channels_ * 4;
     compute::pack_rows(rows.data(), 1, {column, panel_channels_ * 4, words});
     if ((first + lanes) % panel_channels_ != 0) continue;

@@ -11,6 +11,7 @@
 #include "base/shape.h"
 #include "compute/gemm/gemm_operands.h"
 #include "compute/simd/cpu.h"
+#include "steps/gemm/constant_window.h"
 #include "steps/stored_weights.h"
 
 namespace fastlite::steps::gemm {
@@ -126,19 +127,40 @@ const std::byte* Packing::channel_row(const std::byte* weights, int64_t first, s
   return scratch;
 }
 
+int64_t Packing::first_weight(const Panel& panel, int channel) const {
+  return panel.group * filter_.group_stride + (channel - panel.group * filter_.channels) * filter_.channel_stride;
+}
+
 void Packing::pack(const std::byte* weights, std::byte* packed, std::byte* scratch) const {
+  pack_panels([weights](const Panel& /*panel*/) { return weights; }, packed, scratch);
+}
+
+void Packing::pack(const Constant& weights, std::byte* packed) const {
+  const Buffer scratch(scratch_bytes());
+  if (!contiguous_ || !weights.is_read_in_parts()) return pack(weights.bytes().get(), packed, scratch.data());
+  ConstantWindow window(weights);
+  const auto weights_of = [&](const Panel& panel) {
+    const int64_t first = first_weight(panel, panel.channel);
+    const int64_t end = first_weight(panel, panel.channel + panel.channels - 1) + filter_.depth();
+    return window.show(first * element_size_, (end - first) * element_size_) - first * element_size_;
+  };
+  pack_panels(weights_of, packed, scratch.data());
+}
+
+void Packing::pack_panels(FunctionRef<const std::byte*(const Panel&)> weights_of, std::byte* packed,
+                          std::byte* scratch) const {
   const int per_vector = lanes_ / kernel_->kr;
   const ptrdiff_t vector_bytes = 4 * lanes_;
   std::array<const std::byte*, kMostLanes> rows;
   const std::byte* last_row = nullptr;
   for (const Panel& panel : panels_) {
+    const std::byte* weights = weights_of(panel);
     for (int vector = 0; vector < panel.vectors; ++vector) {
       const compute::PanelColumn column{packed + panel.offset + vector * vector_bytes, panel.vectors * vector_bytes,
                                         kc()};
       const int channel = panel.channel + vector * per_vector;
       const int count = std::min(per_vector, panel.channel + panel.channels - channel);
-      const int64_t first =
-          panel.group * filter_.group_stride + (channel - panel.group * filter_.channels) * filter_.channel_stride;
+      const int64_t first = first_weight(panel, channel);
       if (runs_along_channels()) {
         compute::pack_columns(weights + (first + filter_.runs[0]) * element_size_, filter_.depth_stride * element_size_,
                               filter_.run_length, element_size_, column);

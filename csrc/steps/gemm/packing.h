@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "base/constant.h"
 #include "base/dtype.h"
+#include "base/function_ref.h"
 #include "compute/gemm/gemm.h"
 
 namespace fastlite::steps::gemm {
@@ -77,12 +79,16 @@ class Packing {
 
   size_t scratch_bytes() const;
   void pack(const std::byte* weights, std::byte* packed, std::byte* scratch) const;
+  void pack(const Constant& weights, std::byte* packed) const;
   const int32_t* sums(const std::byte* packed) const { return reinterpret_cast<const int32_t*>(packed + sums_offset_); }
   // For compute::Gemm. The flag follows the sums.
   bool pairs_overflow(const std::byte* packed) const { return kernel_->adds_pairs && sums(packed)[channels()] != 0; }
 
  private:
   void lay_out_panels();
+  int64_t first_weight(const Panel& panel, int channel) const;
+  // `weights_of` says where the stored weights would start, of which only the panel's are then read.
+  void pack_panels(FunctionRef<const std::byte*(const Panel&)> weights_of, std::byte* packed, std::byte* scratch) const;
   int slice_start(int slice) const;
   size_t row_bytes() const { return size_t{4} * kernel_->kr * kc(); }
   bool is_native_type() const;

@@ -42,7 +42,7 @@ Product::Product(const ir::Op& op, Filter filter, InputRuns runs, const compute:
   if (weights.constant && !packed_) {
     packed_ = weights.constant->derived<Buffer>(packing_.key(), [&] {
       auto packed = std::make_shared<Buffer>(packing_.bytes());
-      packing_.pack(weights.constant->bytes().get(), packed->data(), Buffer(packing_.scratch_bytes()).data());
+      packing_.pack(*weights.constant, packed->data());
       return packed;
     });
   }
