@@ -3,6 +3,7 @@
 #include "kernels/support/checks.h"
 #include "kernels/support/moving_kernel.h"
 #include "steps/movement/movement.h"
+#include "steps/movement/table_rows.h"
 
 namespace fastlite::kernels {
 namespace {
@@ -59,18 +60,26 @@ class GatherNd final : public Kernel {
                      static_cast<int64_t>(unpacked_size(node.input().type))};
   }
 
-  void prepare(Node& node) override { node.request_scratch(byte_size(DType::kInt64, {sizes_.picks})); }
+  void prepare(Node& node) override {
+    node.request_scratch(byte_size(DType::kInt64, {sizes_.picks}));
+    table_ =
+        has_whole_bytes(node.input().type) ? steps::TableRows::make(node.input(), sizes_.run, sizes_.picks) : nullptr;
+  }
+
+  bool reads(const Node& /*node*/, int input) const override { return input != 0 || !table_; }
 
   void eval(Node& node) override {
     auto* positions = reinterpret_cast<int64_t*>(node.scratch());
     indices_of(node.input(1))
         .flatten_points(sizes_.picks, node.input().shape, node.input(1).shape.from_end(0), positions);
+    if (table_) return table_->gather(positions, sizes_.picks, node.output().data);
     steps::gather(input_.read(node.input()), positions, output_.room(node.output()), sizes_, node.pool());
     output_.store(node.output());
   }
 
  private:
   steps::GatherSizes sizes_;
+  std::unique_ptr<steps::TableRows> table_;
   Elements input_;
   Elements output_;
 };

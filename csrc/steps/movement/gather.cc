@@ -1,6 +1,8 @@
 #include <memory>
+#include <optional>
 
 #include "compute/movement/copy.h"
+#include "steps/general/decoder.h"
 #include "steps/movement/indices.h"
 #include "steps/movement/movement.h"
 #include "steps/movement/table_rows.h"
@@ -38,7 +40,14 @@ class GatherStep final : public Step {
               .choices = values[axis],
               .picks = op.input(1).elements() / batches_,
               .run = values.elements(axis + 1, values.rank()) * element_bits(op.input().type) / 8};
-    if (batches_ * sizes_.rows == 1) table_ = TableRows::make(op.input(), sizes_.run, sizes_.picks);
+    if (batches_ * sizes_.rows != 1) return;
+    table_ = TableRows::make(op.input(), sizes_.run, sizes_.picks);
+    // A table that DEQUANTIZE widens is widened a row at a time.
+    const ir::Tensor* narrow = op.input().type == DType::kFloat32 ? op.input().narrow.get() : nullptr;
+    const int64_t row_bits = narrow != nullptr ? row_length() * element_bits(narrow->type) : 0;
+    if (row_bits == 0 || row_bits % 8 != 0) return;
+    table_ = TableRows::make(*narrow, row_bits / 8, sizes_.picks);
+    if (table_) widen_.emplace(*narrow, Decoder::Unit::kReal);
   }
 
   bool reads(size_t input) const override { return input != 0 || !table_; }
@@ -47,6 +56,13 @@ class GatherStep final : public Step {
   void run(const ir::Arguments& arguments) override {
     auto* indices = reinterpret_cast<int64_t*>(arguments.scratch);
     Indices(index_type_, arguments.inputs[1], batches_ * sizes_.picks).widen_below(sizes_.choices, indices);
+    if (widen_) {
+      for (int64_t i = 0; i < sizes_.picks; ++i) {
+        widen_->read_part(table_->row(indices[i]), indices[i] * row_length(), row_length(),
+                          arguments.output<float>() + i * row_length());
+      }
+      return;
+    }
     if (table_) return table_->gather(indices, sizes_.picks, arguments.output<std::byte>());
     const int64_t slab = sizes_.rows * sizes_.run;
     for (int64_t batch = 0; batch < batches_; ++batch) {
@@ -56,10 +72,13 @@ class GatherStep final : public Step {
   }
 
  private:
+  int64_t row_length() const { return sizes_.run / static_cast<int64_t>(sizeof(float)); }
+
   GatherSizes sizes_;
   int64_t batches_ = 0;
   DType index_type_;
   std::unique_ptr<TableRows> table_;
+  std::optional<Decoder> widen_;
 };
 
 const bool kRegistered = register_step<ir::Gather>(
