@@ -10,13 +10,14 @@ namespace {
 // A program that asks for this many intermediates wants them all, and should not pay a plan and a run for each.
 constexpr size_t kRequestsBeforeAll = 16;
 
+bool is_at_hand(const Subgraph& graph, int index) {
+  return graph.input_position(index) >= 0 ||
+         (owns_memory(graph.tensor(index)) && graph.context().settings.has_plugins());
+}
+
 // The model, with the subgraph cut down to the nodes between the tensors that are at hand and the wanted ones.
 std::shared_ptr<const model::Model> pruned(const Subgraph& graph, const std::set<int>& wanted) {
   const Context& context = graph.context();
-  const bool has_plugins = context.settings.has_plugins();
-  const auto is_at_hand = [&](int index) {
-    return graph.input_position(index) >= 0 || (has_plugins && owns_memory(graph.tensor(index)));
-  };
   // The copy points into the original.
   const auto both =
       std::make_shared<std::pair<std::shared_ptr<const model::Model>, model::Model>>(context.model, *context.model);
@@ -26,16 +27,14 @@ std::shared_ptr<const model::Model> pruned(const Subgraph& graph, const std::set
   part.order.clear();
   for (auto node = graph.source().order.rbegin(); node != graph.source().order.rend(); ++node) {
     const model::Operator& op = part.operators[*node];
-    const auto must_be_computed = [&](int index) {
-      return needed.contains(index) && (wanted.contains(index) || !is_at_hand(index));
-    };
+    const auto must_be_computed = [&](int index) { return needed.contains(index) && !is_at_hand(graph, index); };
     if (std::ranges::none_of(op.outputs, must_be_computed)) continue;
     part.order.push_back(*node);
     for (const int index : op.outputs) needed.erase(index);
     needed.insert(op.inputs.begin(), op.inputs.end());
   }
   std::ranges::reverse(part.order);
-  std::erase_if(needed, [&](int index) { return index == model::kAbsent || !is_at_hand(index); });
+  std::erase_if(needed, [&](int index) { return index == model::kAbsent || !is_at_hand(graph, index); });
   part.inputs.assign(needed.begin(), needed.end());
   part.outputs.assign(wanted.begin(), wanted.end());
   return {both, &both->second};
@@ -73,6 +72,7 @@ Tensor* Intermediates::find(int index) {
 void Intermediates::add(const Subgraph& graph, int index) {
   Context& context = graph.context();
   std::set<int> wanted{index};
+  std::erase_if(values_, [&](const auto& value) { return is_at_hand(graph, value.first); });
   for (const auto& value : values_) wanted.insert(value.first);
   if (wanted.size() >= kRequestsBeforeAll && !context.settings.has_plugins()) {
     for (const int node : graph.source().order) {
@@ -107,8 +107,14 @@ void Intermediates::add(const Subgraph& graph, int index) {
 
 void Intermediates::remember(const Subgraph& graph) {
   forget();
-  const auto is_at_hand = [&](const Tensor& source) { return owns_memory(graph.tensor(source.index)); };
-  if (state_version(graph.context()) != state_version_ || !std::ranges::all_of(sources_, is_at_hand)) return;
+  // Under another plan, a plug-in may give other tensors.
+  const auto at_hand = [&](int index) { return is_at_hand(graph, index); };
+  const model::Subgraph& part = second_->subgraph(subgraph_).source();
+  const auto is_superseded = [&](int node) { return std::ranges::all_of(part.operators[node].outputs, at_hand); };
+  if (state_version(graph.context()) != state_version_ || !std::ranges::all_of(part.inputs, at_hand) ||
+      std::ranges::any_of(part.order, is_superseded)) {
+    return;
+  }
   for (Tensor& source : sources_) source.assign(graph.tensor(source.index));
   stage_ = Stage::kRemembered;
 }

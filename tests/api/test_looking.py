@@ -101,6 +101,23 @@ def test_a_plugin_in_a_loop_is_not_called_again(plug):
     assert function.calls == calls
 
 
+def test_a_delegate_that_comes_later_gives_its_own_values():
+    class TakesSquares(Runs):
+        def claims(self, node):
+            return node.name == "SQUARE"
+
+    model = ModelBuilder()
+    tensors = [model.input((4,))]
+    for name in ("SQUARE", "NEG", "ABS"):
+        tensors.append(model.op(name, tensors[-1:], model.tensor((4,))))
+    interpreter = allocated(model.build(tensors[-1]))
+    interpreter.run(X)
+    np.testing.assert_array_equal([interpreter.get_tensor(i) for i in tensors[1:3]], [X**2, -(X**2)])
+    interpreter.modify_graph_with_delegate(TakesSquares(lambda x: 7 * x))
+    interpreter.run(X)
+    np.testing.assert_array_equal([interpreter.get_tensor(i) for i in tensors[1:3]], [7 * X, -7 * X])
+
+
 def test_what_only_a_delegate_could_compute_is_refused():
     class TakesAll(Runs):
         def claims(self, node):
