@@ -173,6 +173,16 @@ def test_constant_exponent(exponent):
     check(one_op("POW", [noise(np.random.default_rng(0), (3, 21), low=0.1, high=4), exponent]))
 
 
+def test_powers_are_right_to_the_last_bit_but_one():
+    rng = np.random.default_rng(0)
+    special = [0.0, -0.0, 1, -1, 2, -3, 0.5, np.inf, -np.inf, np.nan, 1e-40, 1e-30, 1e30, 1.0000001]
+    bases = np.float32([*special, *np.exp(rng.normal(0, 8, 200))])[:, None]
+    exponents = np.float32([*special, *rng.normal(0, 5, 53)])[None]
+    with np.errstate(all="ignore"):
+        exact = np.float32(np.float64(bases) ** np.float64(exponents))
+    np.testing.assert_allclose(run(one_op("POW", [bases, exponents]), "builtin")[0], exact, rtol=2**-23, atol=2e-45)
+
+
 def test_atan2_on_the_axes():
     values = np.float32([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 1e-30, 1e30])
     y, x = values[:, None], values[None]

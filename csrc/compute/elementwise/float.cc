@@ -36,6 +36,22 @@ float exact_sin(float x, float /*unused*/) { return std::sin(x); }
 float exact_cos(float x, float /*unused*/) { return std::cos(x); }
 float exact_atan2(float y, float x) { return std::atan2(y, x); }
 
+// In float64, since the exponent multiplies the logarithm's error. Narrower vectors are no quicker than the C library.
+#if HWY_MAX_BYTES >= 32
+HWY_INLINE F32 power(F32 base, F32 exponent) {
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> half;
+  const auto raise = [&](auto bases, auto exponents) HWY_ATTR {
+    const auto logarithm = hn::Log(wide, hn::PromoteTo(wide, bases)) * hn::PromoteTo(wide, exponents);
+    return hn::DemoteTo(half, hn::Exp(wide, hn::Clamp(logarithm, hn::Set(wide, -200), hn::Set(wide, 200))));
+  };
+  const F32 powers = hn::Combine(kF32, raise(hn::UpperHalf(half, base), hn::UpperHalf(half, exponent)),
+                                 raise(hn::LowerHalf(half, base), hn::LowerHalf(half, exponent)));
+  const auto covered = hn::And(base > hn::Zero(kF32), hn::And(hn::IsFinite(base), hn::IsFinite(exponent)));
+  return unless_beyond(covered, powers, base, exponent, [](float x, float y) { return std::pow(x, y); });
+}
+#endif
+
 // Its results fall through the denormals, where the quotient would be 0.
 HWY_INLINE F32 logistic(F32 x) {
   const auto is_far = x < math::splat(-87);
@@ -105,6 +121,9 @@ HWY_INLINE F32 evaluate(F32 a, F32 b) {
   if constexpr (kKind == kMinimum) return math::at_most(b, a);
   if constexpr (kKind == kSquaredDifference) return (a - b) * (a - b);
   if constexpr (kKind == kPRelu) return math::prelu(a, b);
+#if HWY_MAX_BYTES >= 32
+  if constexpr (kKind == kPow) return power(a, b);
+#endif
   if constexpr (kKind == kAtan2) {
     const F32 size = hn::Abs(a / b);
     return unless_beyond(hn::And(size > hn::Zero(kF32), size < hn::Inf(kF32)), hn::Atan2(kF32, a, b), a, b,
@@ -186,6 +205,9 @@ Map::Function float_unary(UnaryKind kind) {
 Map::Function float_binary(BinaryKind kind, bool clamps) {
   using enum BinaryKind;
   if (clamps) return choose<true, kAdd, kSub, kMul, kDiv>(kind);
+#if HWY_MAX_BYTES >= 32
+  if (kind == kPow) return binary<kPow>;
+#endif
   return choose<false, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kSquaredDifference, kPRelu, kAtan2>(kind);
 }
 
