@@ -249,3 +249,23 @@ def test_a_body_of_the_wrong_type():
     case = loop_case(1, [np.ones(2, "float32")], lambda graph, counter, _: [counter])
     with pytest.raises(RuntimeError, match="output 2 of subgraph 2 has type int32; expected float32"):
         run(case)
+
+
+@pytest.mark.parametrize("limits", [(3, 7), (7, 3), (0, 5), (9, 9)])
+@pytest.mark.parametrize(("joint", "ends"), [("LOGICAL_AND", min), ("LOGICAL_OR", max)])
+def test_a_loop_ends_at_a_stored_or_a_passed_limit(limits, joint, ends):
+    def condition(graph, counter, limit):
+        below = [
+            graph.op("LESS", [counter, each], graph.tensor((), "bool")) for each in (graph.constant(limits[0]), limit)
+        ]
+        return [graph.op(joint, below, graph.tensor((), "bool"))]
+
+    def body(graph, counter, limit):
+        return [apply(graph, "ADD", counter, graph.constant(1)), limit]
+
+    model = ModelBuilder()
+    values = [model.constant(0), model.input((), "int32")]
+    indices = {"cond_subgraph_index": callee(model, model, values, condition)}
+    indices["body_subgraph_index"] = callee(model, model, values, body)
+    count, _ = model.op("WHILE", values, [like(model, value) for value in values], **indices)
+    assert interpreter(model.build(count)).run(np.int32(limits[1]))[0] == ends(limits)

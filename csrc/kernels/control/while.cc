@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/interrupt.h"
+#include "kernels/control/bounds.h"
 #include "kernels/control/callee.h"
 #include "kernels/support/checks.h"
 
@@ -20,7 +21,8 @@ class While final : public Kernel {
  public:
   explicit While(const Node& node)
       : condition_(node.context().subgraph(called_subgraphs(node.source())[0])),
-        body_(node.context().subgraph(called_subgraphs(node.source())[1])) {}
+        body_(node.context().subgraph(called_subgraphs(node.source())[1])),
+        bounds_(condition_.subgraph()) {}
 
   void infer(Node& node) override {
     node.expect_counts(node.output_count(), node.output_count());
@@ -123,7 +125,8 @@ class While final : public Kernel {
       check_interrupt();
       body().invoke();
       if (std::ranges::any_of(carried_, outgrown)) break;
-      over = !holds(next_);
+      const std::optional<bool> within = bounds_.hold(next_);
+      over = !(within ? *within : holds(next_));
       if (!over) carry();
     } while (!over);
     for (int i = 0; i < node.output_count(); ++i) node.output(i).assign(*next_[i]);
@@ -154,6 +157,7 @@ class While final : public Kernel {
 
   Callee condition_;
   Callee body_;
+  Bounds bounds_;
   std::vector<Carried> carried_;  // the values that the body changes
   bool shuffles_ = false;         // one of them is another's previous value, so they pass through `staged_`
   std::vector<Tensor> staged_;
