@@ -24,6 +24,7 @@ class Tail {
 
   void fuse() {
     if (result_->type == DType::kFloat32) {
+      bring_bias_before_reshape();
       take_bias(*own_clamp(op_));
       take_clamps(*own_clamp(op_));
       op_.outputs = {result_};
@@ -63,14 +64,37 @@ class Tail {
     return binary != nullptr && binary->kind == BinaryKind::kAdd ? binary : nullptr;
   }
 
+  bool can_be_bias(const Tensor& addend, FloatRange clamp) const {
+    const int channels = result_->shape.from_end(0);
+    return op_.inputs[kBias] == nullptr && clamp == FloatRange{} && addend.constant && addend.elements() == channels &&
+           addend.shape.from_end(0) == channels;
+  }
+
+  // A convolution of sequences may lose its extra axis before it gets its bias.
+  void bring_bias_before_reshape() {
+    Stage* reshape = graph_.only_reader(*result_);
+    if (reshape == nullptr || reshape->as<ir::Reshape>() == nullptr) return;
+    const Tensor& reshaped = reshape->output();
+    Stage* sum = graph_.only_reader(reshaped);
+    const auto* binary = sum != nullptr ? sum->as<ir::Binary>() : nullptr;
+    if (binary == nullptr || binary->kind != BinaryKind::kAdd || sum->output().shape != reshaped.shape ||
+        reshaped.shape.from_end(0) != result_->shape.from_end(0)) {
+      return;
+    }
+    const Tensor& bias = other_input(*sum, reshaped);
+    if (!can_be_bias(bias, *own_clamp(op_))) return;
+    const Tensor* biased = graph_.make_tensor(*result_, result_->shape);
+    graph_.add(Stage({*binary, {result_, &bias}, {biased}}), *sum);
+    graph_.replace({reshape, sum}, Stage({ir::Reshape{}, {biased}, sum->outputs}));
+  }
+
   // `clamp` is the last one so far.
   void take_bias(FloatRange& clamp) {
     const ir::Binary* sum = next_sum();
-    if (sum == nullptr || op_.inputs[kBias] != nullptr || clamp != FloatRange{}) return;
+    if (sum == nullptr) return;
     Tensor bias = other_input(*next(), *result_);
-    const int channels = result_->shape.from_end(0);
-    if (!bias.constant || bias.elements() != channels || bias.shape.from_end(0) != channels) return;
-    bias.shape = {channels};
+    if (!can_be_bias(bias, clamp)) return;
+    bias.shape = {bias.elements()};
     op_.inputs[kBias] = graph_.make_tensor(std::move(bias));
     clamp = sum->clamp;
     take(next());
