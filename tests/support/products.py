@@ -45,6 +45,8 @@ def transpose_conv(rng, number_format, image, filters, size, *, stride, padding=
         "stride_w": stride[1],
         "fused_activation_function": activation,
     }
+    if number_format.startswith("hybrid"):
+        output.details["shape"] = shape  # as in conv
     inputs = [shape, weights, values] + [bias] * has_bias
     return one_op("TRANSPOSE_CONV", inputs, output, **options, **(bias_options(number_format) if has_bias else {}))
 
