@@ -10,10 +10,10 @@ bool is_hybrid(const Op& op) {
 }
 
 bool is_hybrid_for_xnnpack(const Op& op) {
-  if (!is_hybrid(op) || op.as<DepthwiseConv>() != nullptr || op.as<TransposeConv>() != nullptr) return false;
+  if (!is_hybrid(op) || op.as<DepthwiseConv>() != nullptr) return false;
   const Tensor& weights = op.input(1);
   if (!weights.constant || weights.type == DType::kUInt8) return false;
-  if (op.as<Conv>() != nullptr) return weights.type == DType::kInt8;
+  if (op.as<Conv>() != nullptr || op.as<TransposeConv>() != nullptr) return weights.type == DType::kInt8;
   return weights.shape.from_end(0) * int64_t{element_bits(weights.type)} % 8 == 0 &&
          !(weights.type == DType::kInt2 && weights.quantization->per_tensor());
 }

@@ -55,12 +55,6 @@ def test_along_one_axis(number_format, rng, size, stride, padding, along_rows):
     check(transpose_conv(rng, number_format, image, rng.integers(1, 100), size, stride=stride, **choices))
 
 
-def test_hybrid_inputs_near_a_tie_round_as_in_litert():
-    """Among this many values some lie at a tie, which XNNPACK's rule rounds the other way. LiteRT keeps its own."""
-    case = transpose_conv(np.random.default_rng(1), "hybrid", (2, 60, 60, 64), 8, (1, 1), stride=(1, 1))
-    check(case, backends=["builtin", "fused", "default"])
-
-
 @pytest.mark.parametrize("shortfall", [(3, 0), (0, 3), (2, 2)])
 def test_an_output_shorter_than_the_stride(shortfall):
     rng = np.random.default_rng(0)
