@@ -120,7 +120,7 @@ dist-windows: $(VENV)/cross $(WINDOWS)/python/python.exe
 		-Ccmake.define.Python_INCLUDE_DIR=$(WINDOWS)/python/include \
 		-Ccmake.define.Python_LIBRARY=$(WINDOWS)/python/libs/python$(subst .,,$(python_version)).lib
 
-# It shows that the code compiles and links. With the host's Python headers, the result is not for use.
+# A check of compiling and linking. With the host's Python headers, the result is not for use.
 cross-macos: $(VENV)/cross
 	$(cross_path) cmake -S . -B build/macos -G Ninja --toolchain $(CURDIR)/third_party/cross/macos.cmake \
 		-DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
@@ -154,9 +154,10 @@ $(WINDOWS)/packages: $(WINDOWS)/python/python.exe $(VENV)/tools
 		--no-compile --platform=win_amd64 --target=$(<D)/Lib/site-packages
 	@touch $@
 
+# With the extension's flags, so that zig can use the same copy of its C library.
 $(WINDOWS)/libraries/%.dll: tests/delegates/libraries/%.c tests/delegates/libraries/interface.h $(VENV)/cross
 	@mkdir -p $(@D)
-	$(cross_path) zig cc --target=x86_64-windows-gnu -O2 -shared -Wall $< -o $@
+	$(cross_path) zig c++ --target=x86_64-windows-gnu -O2 -fomit-frame-pointer -s -shared -Wall -x c $< -o $@
 
 $(VENV)/clients: $(VENV)/extra-test tests/clients/requirements.txt tests/clients/clients.txt
 	$(PIP) install --quiet --requirement tests/clients/requirements.txt

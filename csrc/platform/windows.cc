@@ -110,7 +110,10 @@ void discard_pages(std::span<const std::byte> bytes) {
   const auto address = reinterpret_cast<uintptr_t>(bytes.data());
   const uintptr_t first = (address + kPageBytes - 1) / kPageBytes * kPageBytes;
   const uintptr_t last = (address + bytes.size()) / kPageBytes * kPageBytes;
-  if (first < last) DiscardVirtualMemory(reinterpret_cast<void*>(first), last - first);
+  if (first >= last) return;
+  void* const pages = reinterpret_cast<void*>(first);
+  VirtualAlloc(pages, last - first, MEM_RESET, PAGE_READWRITE);
+  VirtualUnlock(pages, last - first);  // on pages that are not locked, this takes them out of the working set
 }
 
 void trim_heap() { _heapmin(); }

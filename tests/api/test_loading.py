@@ -53,12 +53,12 @@ def test_it_keeps_running_the_model_that_it_loaded(tmp_path, replacement):
     interpreter = fastlite.Interpreter(path)
     x = np.ones((1, models.WIDTH), np.float32)
     (expected,) = interpreter.run(x)
-    weights = allocated(models.wide()).get_tensor(1)
+    weights = allocated(models.wide()).get_tensor(0)
     path.write_bytes(replacement)
     np.testing.assert_array_equal(interpreter.run(x)[0], expected)
     # Source weights may have been dropped once packed: each of these is right or refused.
     for call, right in [
-        (lambda: interpreter.get_tensor(1), weights),
+        (lambda: interpreter.get_tensor(0), weights),
         (lambda: pickle.loads(pickle.dumps(interpreter)).run(x)[0], expected),
         (lambda: interpreter.clone().run(x)[0], expected),
     ]:
@@ -149,8 +149,8 @@ def test_a_vast_filter_is_refused_at_once():
 
 @pytest.mark.parametrize("name", ["two words", "caf\xe9", "\u6a21\u578b", "\U0001f600", "lone \udce9"], ids=ascii)
 def test_a_path_may_have_any_characters(tmp_path, name):
-    if sys.platform == "darwin" and "\udce9" in name:
-        pytest.skip("its file system takes only UTF-8")
+    if sys.platform != "linux" and "\udce9" in name:
+        pytest.skip("neither macOS nor Wine can store that name")
     (tmp_path / name).write_bytes(models.mlp())
     assert fastlite.Interpreter(tmp_path / name).get_input_details()[0]["shape"].tolist() == [1, 4]
     with pytest.raises(ValueError, match="No such file"):

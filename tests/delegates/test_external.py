@@ -2,7 +2,9 @@
 
 import ctypes.util
 import json
+import os
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -76,7 +78,7 @@ def test_a_missing_library_is_an_os_error(tmp_path):
 
 def test_another_kind_of_library_is_refused():
     with pytest.raises(ValueError, match="lacks tflite_plugin_create_delegate") as error:
-        fastlite.load_delegate(ctypes.util.find_library("m"))
+        fastlite.load_delegate(ctypes.util.find_library("kernel32" if os.name == "nt" else "m"))
     assert isinstance(error.value, AttributeError)
 
 
@@ -84,7 +86,7 @@ def test_another_kind_of_library_is_refused():
     ("fail", "words"), [("create", "no device was found"), ("opaque", "opaque delegate"), ("\0", "null character")]
 )
 def test_a_refusal_is_a_value_error(library, fail, words):
-    with pytest.raises(ValueError, match=f"Failed to load delegate from {library}\n.*{words}"):
+    with pytest.raises(ValueError, match=f"Failed to load delegate from {re.escape(library)}\n.*{words}"):
         fastlite.load_delegate(library, {"fail": fail})
 
 

@@ -38,7 +38,7 @@ def test_save_replaces_the_file_and_does_not_write_into_it(tmp_path):
 @pytest.mark.parametrize("name", ["missing/weights", "folder"])
 def test_a_save_that_fails_leaves_nothing_behind(tmp_path, name):
     (tmp_path / "folder").mkdir()
-    with pytest.raises(RuntimeError, match=f'cannot save to ".*{name}": .'):
+    with pytest.raises(RuntimeError, match=f'cannot save to ".*{(tmp_path / name).name}": .'):
         call(load(), "save", tmp_path / name)
     assert [path.name for path in tmp_path.rglob("*")] == ["folder"]
 
