@@ -1,4 +1,4 @@
-"""Streams text from a language model: python generate.py model.tflite tokenizer.json "A prompt" (needs tokenizers)."""
+"""Streams text from a language model: python generate.py model.tflite tokenizer.json "A prompt" (tokenizers 1.x)."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 from fastlite.compiled_model import CompiledModel, CpuOptions, Options
 from fastlite.tools.generation import LanguageModel
@@ -34,19 +33,18 @@ def main() -> None:
         return int(np.argmax(logits + noise))
 
     try:
-        tokenizer = Tokenizer.from_buffer(arguments.tokenizer.read_bytes())
+        tokenizer = Tokenizer.from_file(str(arguments.tokenizer)).compile()
         # A turn and a text each end in a special token.
-        ends = {number for number, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+        ends = {number for number, token in tokenizer.added_tokens.items() if token.special}
         options = Options(cpu_options=CpuOptions(num_threads=arguments.threads))
         model = LanguageModel(CompiledModel.from_file(str(arguments.model), options=options))
-        prompt, stream = tokenizer.encode(arguments.prompt).ids, DecodeStream(skip_special_tokens=False)
+        prompt = list(tokenizer.encode(arguments.prompt).ids)
         # Whether a token starts with a space may depend on the one before it.
-        for token in prompt:
-            stream.step(tokenizer, token)
+        stream = tokenizer.decode_stream(prompt, skip_special_tokens=False)
         for token in itertools.islice(model.generate(prompt, choose), arguments.tokens):
             if token in ends:
                 break
-            print(stream.step(tokenizer, token) or "", end="", flush=True)
+            print(stream.step(token) or "", end="", flush=True)
         print()
     except (OSError, RuntimeError, ValueError) as error:
         parser.error(str(error))

@@ -50,8 +50,8 @@ WIDTH = 1024
 def wide(dtype="float32"):
     model = ModelBuilder()
     scaled = {"scale": 1e-3} if dtype == "int16" else {}
-    weights = model.constant((noise(WIDTH, WIDTH) * (100 if scaled else 1)).astype(dtype), **scaled)
-    inputs = [model.input((1, WIDTH), dtype, **scaled), weights, None]
+    weights = (noise(WIDTH, WIDTH) * (100 if scaled else 1)).astype(dtype)
+    inputs = [model.input((1, WIDTH), dtype, **scaled), model.constant(weights, **scaled), None]
     return model.build(model.op("FULLY_CONNECTED", inputs, model.tensor((1, WIDTH), dtype, **scaled)))
 
 

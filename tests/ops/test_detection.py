@@ -63,7 +63,7 @@ def test_detection_postprocess(rng, boxes, classes, background, dtype, coordinat
 
 def test_detection_options_are_checked():
     rng = np.random.default_rng(0)
-    with pytest.raises(RuntimeError, match='lack "max_detections"'):
+    with pytest.raises(RuntimeError, match='no "max_detections"'):
         run(postprocess(rng, 4, 2, 1, "float32"))
     with pytest.raises(RuntimeError, match=r"shape \[1, 4, 5\].*2 classes"):
         run(postprocess(rng, 4, 2, 3, "float32", max_detections=1, nms_iou_threshold=0.5))

@@ -70,7 +70,7 @@ def test_errors_name_their_cause_and_leave_the_model_usable():
 
 
 def test_the_example_streams_text_up_to_a_special_token(tmp_path):
-    tokenizers = pytest.importorskip("tokenizers")
+    tokenizers = pytest.importorskip("tokenizers", "1")
     letters = [chr(ord("a") + number) for number in range(decoder.VOCABULARY)]
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({each: i for i, each in enumerate(letters)}, "a"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()

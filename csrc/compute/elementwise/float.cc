@@ -7,6 +7,7 @@
 
 #include "compute/elementwise/gelu_pieces-inl.h"
 #include "compute/elementwise/map-inl.h"
+#include "compute/simd/barrier-inl.h"
 #include "compute/simd/math-inl.h"
 #include "hwy/contrib/math/math-inl.h"
 
@@ -59,9 +60,9 @@ HWY_INLINE F32 logistic(F32 x) {
   return HWY_LIKELY(hn::AllFalse(kF32, is_far)) ? quotient : hn::IfThenElse(is_far, math::exp(x), quotient);
 }
 
-// Goes by the bits, since a comparison of floats may take denormals for zero.
+// Goes by the bits, since a comparison of floats may take denormals for zero. Clang would make one of it if it could.
 HWY_INLINE F32 sign(F32 x) {
-  const auto is_zero = hn::RebindMask(kF32, hn::BitCast(kI32, hn::Abs(x)) == hn::Zero(kI32));
+  const auto is_zero = hn::RebindMask(kF32, in_register(hn::BitCast(kI32, hn::Abs(x))) == hn::Zero(kI32));
   return hn::IfThenElse(hn::Or(is_zero, hn::IsNaN(x)), x, hn::CopySign(math::splat(1), x));
 }
 
