@@ -121,10 +121,12 @@ class While final : public Kernel {
     }
     const auto outgrown = [this](const Carried& value) { return outgrows(value.position, *next_[value.position]); };
     bool over = false;
+    bool shapes_hold = false;  // a body without dynamic tensors gives the same shapes every time
     do {
       check_interrupt();
       body().invoke();
-      if (std::ranges::any_of(carried_, outgrown)) break;
+      if (!shapes_hold && std::ranges::any_of(carried_, outgrown)) break;
+      shapes_hold = !body().plan().dynamic;
       const std::optional<bool> within = bounds_.hold(next_);
       over = !(within ? *within : holds(next_));
       if (!over) carry();

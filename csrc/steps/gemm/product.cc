@@ -140,14 +140,15 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   const auto weights_of = [&](const Panel& panel) {
     return unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset;
   };
-  compute::Gemm gemm{.slice_offsets = slice_offsets_.data(),
-                     .kc = packing_.kc(),
-                     .run_slices = packing_.run_slices(),
-                     .streams_weights = streams_weights_ || block.streams_weights,
-                     .pairs_overflow = packing_.pairs_overflow(operands.weights),
-                     .channel_terms = operands.channel_terms,
-                     .epilogue = &operands.epilogue,
-                     .to = {}};
+  // Field by field, since GCC starts a braced list with `rep stos`, which takes as long as a small product.
+  compute::Gemm gemm;
+  gemm.slice_offsets = slice_offsets_.data();
+  gemm.kc = packing_.kc();
+  gemm.run_slices = packing_.run_slices();
+  gemm.streams_weights = streams_weights_ || block.streams_weights;
+  gemm.pairs_overflow = packing_.pairs_overflow(operands.weights);
+  gemm.channel_terms = operands.channel_terms;
+  gemm.epilogue = &operands.epilogue;
   for (int first = 0; first < pixels; first += block.chunk) {
     gemm.pixels = std::min(pixels - first, block.chunk);
     gemm.pixel_offsets = packs ? packed_pixel_offsets_.data() : block.pixel_offsets.data() + first;
