@@ -53,12 +53,12 @@ def test_it_keeps_running_the_model_that_it_loaded(tmp_path, replacement):
     interpreter = fastlite.Interpreter(path)
     x = np.ones((1, models.WIDTH), np.float32)
     (expected,) = interpreter.run(x)
-    weights = allocated(models.wide()).get_tensor(0)
+    weights = allocated(models.wide()).get_tensor(1)
     path.write_bytes(replacement)
     np.testing.assert_array_equal(interpreter.run(x)[0], expected)
     # Source weights may have been dropped once packed: each of these is right or refused.
     for call, right in [
-        (lambda: interpreter.get_tensor(0), weights),
+        (lambda: interpreter.get_tensor(1), weights),
         (lambda: pickle.loads(pickle.dumps(interpreter)).run(x)[0], expected),
         (lambda: interpreter.clone().run(x)[0], expected),
     ]:
