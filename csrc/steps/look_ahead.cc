@@ -27,8 +27,8 @@ class LookAhead final : public Step {
         items_(batch_ * item_bytes_),
         results_(batch_ * result_bytes_) {
     const Shape& weights = product.input(1).shape;
-    const ir::Tensor items{.shape = {batch_ * rows_of(product), weights[1]}, .constant = nullptr};
-    const ir::Tensor results{.shape = {batch_ * rows_of(product), weights[0]}, .constant = nullptr};
+    const ir::Tensor items = made_up(DType::kFloat32, {batch_ * rows_of(product), weights[1]});
+    const ir::Tensor results = made_up(DType::kFloat32, {batch_ * rows_of(product), weights[0]});
     ir::Op batched{product.attributes, product.inputs, {&results}};
     batched.inputs[0] = &items;
     product_ = {batched, setup};

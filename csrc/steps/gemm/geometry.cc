@@ -68,4 +68,11 @@ Geometry Geometry::of_images(const ir::Op& op, Axis y, Axis x, int groups) {
   return geometry;
 }
 
+Span Geometry::input_rows(size_t input, Span output) const {
+  if (input != 0 || y.is_pointwise()) return output;
+  const Interval rows = y.sources({output.begin, output.end});
+  const auto inside = [&](int64_t row) { return static_cast<int>(std::clamp<int64_t>(row, 0, y.inputs)); };
+  return {inside(rows.begin), inside(rows.end)};
+}
+
 }  // namespace fastlite::steps::gemm

@@ -58,6 +58,9 @@ struct Geometry {
   bool quantizes_each_row = false;   // or else each image, in a hybrid product
   // The rows along `y` in one row of the tensors. 0 if they cannot be computed by rows.
   int64_t rows_per_tensor_row = 0;
+
+  // As Step::input_rows.
+  Span input_rows(size_t input, Span output) const;
 };
 
 }  // namespace fastlite::steps::gemm

@@ -60,12 +60,7 @@ void StagedStep::run(const ir::Arguments& arguments) {
   });
 }
 
-Span StagedStep::input_rows(size_t input, Span output) const {
-  if (input != 0 || geometry_.y.is_pointwise()) return output;
-  const Interval rows = geometry_.y.sources({output.begin, output.end});
-  const auto inside = [&](int64_t row) { return static_cast<int>(std::clamp<int64_t>(row, 0, geometry_.y.inputs)); };
-  return {inside(rows.begin), inside(rows.end)};
-}
+Span StagedStep::input_rows(size_t input, Span output) const { return geometry_.input_rows(input, output); }
 
 void StagedStep::run_rows(const ir::Arguments& arguments, Span rows) const {
   const int64_t end = rows.end * geometry_.rows_per_tensor_row;

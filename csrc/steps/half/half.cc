@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compute/simd/kernel_table.h"
+#include "steps/elementwise/maps.h"
 #include "steps/half/half_step.h"
 #include "steps/stored_weights.h"
 
@@ -61,10 +62,6 @@ class Windows final : public half::HalfStep {
   Window y_, x_;
   std::shared_ptr<const std::vector<half::Half>> weights_;
 };
-
-bool is_float(const ir::Tensor& tensor) {
-  return is_one_of(tensor.type, DType::kFloat32, DType::kFloat16, DType::kBFloat16);
-}
 
 Geometry geometry_of(const ir::Op& op) {
   if (op.as<ir::Pool>() != nullptr) return image_geometry<ir::Pool>(op, Axis::of_convolution);
@@ -135,7 +132,7 @@ bool suits_half_precision(const ir::Op& op) {
   }
   if (op.as<ir::Pool>() != nullptr) return true;
   const ir::Tensor* bias = optional_bias(op);
-  return is_float(op.input(1)) && op.input(1).constant && (bias == nullptr || bias->constant);
+  return is_float(op.input(1).type) && op.input(1).constant && (bias == nullptr || bias->constant);
 }
 
 std::unique_ptr<Step> compile_half(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
