@@ -3,19 +3,18 @@
 namespace fastlite::rewrite {
 
 bool is(const Stage* stage, ir::Unary::Kind kind) {
-  const auto* unary = stage != nullptr ? stage->as<ir::Unary>() : nullptr;
+  const auto* unary = as<ir::Unary>(stage);
   return unary != nullptr && unary->kind == kind;
 }
 
 bool is(const Stage* stage, ir::Binary::Kind kind) {
-  const auto* binary = stage != nullptr ? stage->as<ir::Binary>() : nullptr;
+  const auto* binary = as<ir::Binary>(stage);
   return binary != nullptr && binary->kind == kind && binary->clamp == FloatRange{};
 }
 
 bool has_epilogue(const Stage& stage) {
-  return std::holds_alternative<Fused>(stage.work) || stage.as<ir::Conv>() != nullptr ||
-         stage.as<ir::DepthwiseConv>() != nullptr || stage.as<ir::TransposeConv>() != nullptr ||
-         stage.as<ir::FullyConnected>() != nullptr;
+  return std::holds_alternative<Fused>(stage.work) ||
+         is<ir::Conv, ir::DepthwiseConv, ir::TransposeConv, ir::FullyConnected>(&stage);
 }
 
 const Tensor& other_input(const Stage& stage, const Tensor& tensor) {
@@ -31,6 +30,14 @@ bool keeps_order(const ir::Transpose& transpose, const Shape& shape) {
     previous = source;
   }
   return true;
+}
+
+Shape kept_shape(const Stage& reduction) {
+  Shape shape = reduction.input().shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if ((reduction.as<ir::Reduce>()->axes >> axis & 1) != 0) shape.set(axis, 1);
+  }
+  return shape;
 }
 
 std::optional<float> float_scalar(const Tensor& tensor) {

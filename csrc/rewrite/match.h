@@ -8,6 +8,16 @@
 // Questions that many passes ask. A stage may be null.
 namespace fastlite::rewrite {
 
+// As `Stage::as`.
+template <typename Kind>
+const Kind* as(const Stage* stage) {
+  return stage != nullptr ? stage->as<Kind>() : nullptr;
+}
+// Whether it is one of those operators and nothing more.
+template <typename... Kinds>
+bool is(const Stage* stage) {
+  return ((as<Kinds>(stage) != nullptr) || ...);
+}
 bool is(const Stage* stage, ir::Unary::Kind kind);
 // With no fused clamp.
 bool is(const Stage* stage, ir::Binary::Kind kind);
@@ -18,6 +28,9 @@ const Tensor& other_input(const Stage& stage, const Tensor& tensor);
 
 // Whether the transpose leaves the elements of that shape where they are.
 bool keeps_order(const ir::Transpose& transpose, const Shape& shape);
+
+// A reduction's input shape with ones for the reduced axes.
+Shape kept_shape(const Stage& reduction);
 
 // The value of a float32 constant with one element.
 std::optional<float> float_scalar(const Tensor& tensor);

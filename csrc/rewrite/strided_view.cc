@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "rewrite/match.h"
+
 namespace fastlite::rewrite {
 namespace {
 
@@ -86,15 +88,14 @@ std::optional<StridedView> StridedView::in_operand(const Tensor& source) const {
 
 std::optional<StridedView> StridedView::before(const Graph& graph) const {
   const Stage* stage = graph.writer(*tensor);
-  if (stage == nullptr || stage->inputs.empty()) return std::nullopt;
-  if (stage->as<ir::Reshape>() != nullptr || stage->as<ir::Tile>() != nullptr) return in_operand(stage->input());
-  if (const auto* concat = stage->as<ir::Concat>()) {
+  if (is<ir::Reshape, ir::Tile>(stage)) return in_operand(stage->input());
+  if (const auto* concat = as<ir::Concat>(stage)) {
     if (std::ranges::count(stage->inputs, stage->inputs[0]) != std::ssize(stage->inputs)) return std::nullopt;
     Shape part = stage->input().shape;
     if (concat->stacks) part.insert(concat->axis, 1);
     return moved(*this, stage->input(), repeating(part, tensor->shape));
   }
-  const auto* transpose = stage->as<ir::Transpose>();
+  const auto* transpose = as<ir::Transpose>(stage);
   if (transpose == nullptr) return std::nullopt;
   Loops mapping;
   for (int axis = 0; axis < tensor->shape.rank(); ++axis) {
@@ -105,9 +106,8 @@ std::optional<StridedView> StridedView::before(const Graph& graph) const {
 
 std::optional<StridedView> StridedView::after(const Graph& graph) const {
   const Stage* stage = graph.only_reader(*tensor);
-  if (stage == nullptr) return std::nullopt;
-  if (stage->as<ir::Reshape>() != nullptr) return in_operand(stage->output());
-  const auto* transpose = stage->as<ir::Transpose>();
+  if (is<ir::Reshape>(stage)) return in_operand(stage->output());
+  const auto* transpose = as<ir::Transpose>(stage);
   if (transpose == nullptr) return std::nullopt;
   const Shape& shape = stage->output().shape;
   Loops mapping(shape.rank());

@@ -18,14 +18,13 @@ using Operand = ir::Attention::Operand;
 constexpr int kFewestKeys = 8;
 
 bool is_float_product(const Stage* stage) {
-  return stage != nullptr && stage->as<ir::BatchMatMul>() != nullptr &&
-         std::ranges::all_of(stage->inputs, [](const Tensor* input) {
+  return is<ir::BatchMatMul>(stage) && std::ranges::all_of(stage->inputs, [](const Tensor* input) {
            return input->type == DType::kFloat32 && input->elements() > 0;
          });
 }
 
 bool swaps_last_axes(const Stage* stage) {
-  const auto* transpose = stage != nullptr ? stage->as<ir::Transpose>() : nullptr;
+  const auto* transpose = as<ir::Transpose>(stage);
   if (transpose == nullptr) return false;
   const int rank = stage->input().shape.rank();
   const auto* axes = transpose->permutation.data();
@@ -155,8 +154,7 @@ class Matcher {
       }
       const Tensor& next = stage->output();
       if (next.type != DType::kFloat32 || next.elements() != logits.elements()) return false;
-      if (stage->as<ir::Reshape>() != nullptr && graph_.only_reader(next) != nullptr &&
-          next.shape.from_end(0) == positions) {
+      if (is<ir::Reshape>(stage) && graph_.only_reader(next) != nullptr && next.shape.from_end(0) == positions) {
         continue;
       }
       if (weighed) return false;
@@ -185,7 +183,7 @@ class Matcher {
       mask = by_rows(other_input(stage, logits), stage.output().shape);
       return true;
     }
-    if (stage.as<ir::Select>() == nullptr || stage.input().type != DType::kBool) return false;
+    if (!is<ir::Select>(&stage) || stage.input().type != DType::kBool) return false;
     attention_.true_hides = stage.inputs[2] == &logits;
     const std::optional<float> fill = uniform_value(stage.input(attention_.true_hides ? 1 : 2));
     attention_.fill = fill.value_or(0);

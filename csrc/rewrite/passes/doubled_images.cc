@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "ir/rearranged.h"
+#include "rewrite/match.h"
 #include "rewrite/passes.h"
 
 namespace fastlite::rewrite {
 namespace {
 
 bool doubles_pixels(const Stage* stage) {
-  const auto* resize = stage != nullptr ? stage->as<ir::Resize>() : nullptr;
+  const auto* resize = as<ir::Resize>(stage);
   return resize != nullptr && resize->kind == ir::Resize::Kind::kNearest && !resize->align_corners &&
          stage->output().shape[1] == int64_t{2} * stage->input().shape[1] &&
          stage->output().shape[2] == int64_t{2} * stage->input().shape[2];
@@ -19,7 +20,7 @@ bool doubles_pixels(const Stage* stage) {
 
 // On a doubled image, both kinds of mirror then repeat the edge.
 bool mirrors_one_pixel(const Stage* stage) {
-  const auto* pad = stage != nullptr ? stage->as<ir::Pad>() : nullptr;
+  const auto* pad = as<ir::Pad>(stage);
   constexpr ir::PerAxis kBorder{0, 1, 1, 0};
   return pad != nullptr && pad->kind != ir::Pad::Kind::kConstant && pad->before == kBorder && pad->after == kBorder;
 }

@@ -22,8 +22,8 @@ bool moves_nothing(const Stage& stage) {
     // With both options, the nearest neighbour is the next one.
     return stage.input().shape == stage.output().shape && !(resize->align_corners && resize->half_pixel_centers);
   }
-  return stage.as<ir::Concat>() != nullptr || stage.as<ir::Split>() != nullptr || stage.as<ir::Pad>() != nullptr ||
-         is(&stage, ir::Unary::Kind::kCast) || is(&stage, ir::Unary::Kind::kConvert);
+  return is<ir::Concat, ir::Split, ir::Pad>(&stage) || is(&stage, ir::Unary::Kind::kCast) ||
+         is(&stage, ir::Unary::Kind::kConvert);
 }
 
 // Makes a stage read what the stage before it reads.
@@ -32,12 +32,6 @@ Stage& skip_writer(Graph& graph, Stage& stage, const ir::Attributes& attributes)
   Stage& merged = graph.replace({&stage}, Stage({attributes, {&graph.writer(between)->input()}, stage.outputs}));
   graph.absorb_if_unread(between, merged);
   return merged;
-}
-
-template <typename Kind>
-const Kind* written_by(const Graph& graph, const Tensor& tensor) {
-  const Stage* writer = graph.writer(tensor);
-  return writer != nullptr ? writer->as<Kind>() : nullptr;
 }
 
 // Lets the readers of a reshape that changes nothing read its input, so that they can be fused with its writer.
@@ -55,7 +49,7 @@ void bypass(Graph& graph, const Stage& reshape) {
 
 Stage& merge_transposes(Graph& graph, Stage& stage) {
   const auto* second = stage.as<ir::Transpose>();
-  const auto* first = second != nullptr ? written_by<ir::Transpose>(graph, stage.input()) : nullptr;
+  const auto* first = second != nullptr ? as<ir::Transpose>(graph.writer(stage.input())) : nullptr;
   if (first == nullptr) return stage;
   ir::Transpose both;
   for (int axis = 0; axis < stage.output().shape.rank(); ++axis) {
@@ -69,12 +63,12 @@ void simplify_layout(Graph& graph) {
     Stage* stage = &merge_transposes(graph, visited);
     if (moves_nothing(*stage))
       stage = &graph.replace({stage}, Stage({ir::Reshape{}, {&stage->input()}, stage->outputs}));
-    if (stage->as<ir::Reshape>() != nullptr && written_by<ir::Reshape>(graph, stage->input()) != nullptr) {
+    if (is<ir::Reshape>(stage) && is<ir::Reshape>(graph.writer(stage->input()))) {
       skip_writer(graph, *stage, ir::Reshape{});
     }
   });
   graph.visit([&](Stage& stage) {
-    if (stage.as<ir::Reshape>() != nullptr) bypass(graph, stage);
+    if (is<ir::Reshape>(&stage)) bypass(graph, stage);
   });
 }
 

@@ -17,7 +17,7 @@ constexpr int kShortestNormalizedRow = 16;
 
 // The axes that a float32 reduction of that kind runs over, if they are adjacent.
 std::optional<steps::Moments> reduction_of(const Stage* stage, ReduceKind kind) {
-  const auto* reduce = stage != nullptr ? stage->as<ir::Reduce>() : nullptr;
+  const auto* reduce = as<ir::Reduce>(stage);
   if (reduce == nullptr || reduce->kind != kind) return std::nullopt;
   const Tensor& input = stage->input();
   if (input.type != DType::kFloat32 || input.elements() == 0) return std::nullopt;
@@ -31,13 +31,11 @@ std::optional<steps::Moments> reduction_of(const Stage* stage, ReduceKind kind) 
   return moments;
 }
 
-// The reduced input's shape with ones for the reduced axes.
-Shape kept_shape(const Stage& reduction) {
-  Shape shape = reduction.input().shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if ((reduction.as<ir::Reduce>()->axes >> axis & 1) != 0) shape.set(axis, 1);
-  }
-  return shape;
+// The same for a mean or a sum of a tensor that nothing else needs.
+std::optional<steps::Moments> sole_reduction_of(const Graph& graph, const Stage& stage) {
+  std::optional<steps::Moments> moments = reduction_of(&stage, ReduceKind::kMean);
+  if (!moments) moments = reduction_of(&stage, ReduceKind::kSum);
+  return moments && graph.only_reader(stage.input()) == &stage ? moments : std::nullopt;
 }
 
 // What a stage gives the square of, if it does.
@@ -56,7 +54,7 @@ Stage* mean_behind(const Graph& graph, const Stage* difference, const Stage& red
     const Tensor& values = other_input(*difference, *centre);
     if (values.shape != reduction.input().shape || centre->shape.padded_to(kept.rank()) != kept) continue;
     Stage* mean = graph.writer(*centre);
-    if (mean != nullptr && mean->as<ir::Reshape>() != nullptr) mean = graph.writer(mean->input());
+    if (is<ir::Reshape>(mean)) mean = graph.writer(mean->input());
     if (reduction_of(mean, ReduceKind::kMean) && &mean->input() == &values && kept_shape(*mean) == kept) return mean;
   }
   return nullptr;
@@ -86,11 +84,8 @@ class Chain {
   const std::vector<Stage*>& stages() const { return stages_; }
   const Tensor& output() const { return stages_.back()->output(); }
   Stage* next() {
-    Stage* stage = graph_.only_reader(output());
-    for (; stage != nullptr && stage->as<ir::Reshape>() != nullptr; stage = graph_.only_reader(output())) {
-      stages_.push_back(stage);
-    }
-    return stage;
+    while (is<ir::Reshape>(graph_.only_reader(output()))) stages_.push_back(graph_.only_reader(output()));
+    return graph_.only_reader(output());
   }
   template <typename Kind>
   bool take(Kind kind) {
@@ -112,12 +107,11 @@ class Chain {
 
 // x * rsqrt(mean(x * x) + epsilon) or x / sqrt(...), and then perhaps times gains.
 void fuse_rms_normalization(Graph& graph, Stage& reduction) {
-  std::optional<steps::Moments> moments = reduction_of(&reduction, ReduceKind::kMean);
-  if (!moments) moments = reduction_of(&reduction, ReduceKind::kSum);
+  std::optional<steps::Moments> moments = sole_reduction_of(graph, reduction);
   Stage* square = moments ? graph.writer(reduction.input()) : nullptr;
   const Tensor* rows = squared_by(square);
-  if (rows == nullptr || graph.only_reader(reduction.input()) != &reduction || moments->inner != 1 ||
-      moments->length != rows->shape.from_end(0) || moments->length < kShortestNormalizedRow) {
+  if (rows == nullptr || moments->inner != 1 || moments->length != rows->shape.from_end(0) ||
+      moments->length < kShortestNormalizedRow) {
     return;
   }
   Chain chain(graph, {square, &reduction});
@@ -146,10 +140,9 @@ void fuse_rms_normalization(Graph& graph, Stage& reduction) {
 }
 
 void fuse_squares(Graph& graph, Stage& reduction) {
-  std::optional<steps::Moments> moments = reduction_of(&reduction, ReduceKind::kMean);
-  if (!moments) moments = reduction_of(&reduction, ReduceKind::kSum);
+  std::optional<steps::Moments> moments = sole_reduction_of(graph, reduction);
   Stage* square = moments ? graph.writer(reduction.input()) : nullptr;
-  if (square == nullptr || graph.only_reader(reduction.input()) != &reduction) return;
+  if (square == nullptr) return;
 
   const Tensor* base = squared_by(square);
   const Stage* difference = base != nullptr ? graph.writer(*base) : square;

@@ -9,6 +9,7 @@
 #include "compute/simd/cpu.h"
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
+#include "steps/stored_weights.h"
 
 namespace fastlite::rewrite {
 namespace {
@@ -28,7 +29,7 @@ std::optional<Layer> layer_of(const Stage* stage) {
   const auto* product = op.as<ir::FullyConnected>();
   if (product == nullptr || op.input().type != DType::kFloat32 || op.output().elements() == 0) return std::nullopt;
   const Tensor& weights = op.input(1);
-  const Tensor* bias = op.inputs.size() > 2 ? op.inputs[2] : nullptr;
+  const Tensor* bias = steps::optional_bias(op);
   // Layers on images are left to run in bands.
   const bool is_image = op.input().shape.rank() == 4 && op.input().shape[1] > 1;
   if (is_image || !weights.constant || (bias != nullptr && !bias->constant) || weights.elements() < kFewestWeights ||

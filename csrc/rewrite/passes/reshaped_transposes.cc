@@ -3,73 +3,41 @@
 
 #include <algorithm>
 #include <optional>
-#include <vector>
 
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
+#include "rewrite/strided_view.h"
 
 namespace fastlite::rewrite {
 namespace {
 
-// A factor of one axis before a reshape, and of one after it.
-struct Piece {
-  int size;
-  int before;
-  int after;
-  int source = 0;  // its place in the first transpose's input
-};
-
-// In the order of the elements. Nothing if an axis of one shape ends within a factor of the other's.
-std::optional<std::vector<Piece>> common_pieces(const Shape& before, const Shape& after) {
-  std::vector<Piece> pieces;
-  int other = -1;
-  int other_left = 1;
-  for (int axis = 0; axis < before.rank(); ++axis) {
-    for (int left = before[axis]; left > 1;) {
-      while (other_left == 1) other_left = after[++other];
-      const int size = std::min(left, other_left);
-      if (left % size != 0 || other_left % size != 0) return std::nullopt;
-      pieces.push_back({size, axis, other});
-      left /= size;
-      other_left /= size;
-    }
-  }
-  return pieces;
-}
-
 bool merge(Graph& graph, Stage& second) {
-  Tensors between{&second.input()};
-  const Stage* first = graph.writer(second.input());
-  for (; first != nullptr && first->as<ir::Reshape>() != nullptr; first = graph.writer(first->input())) {
-    between.push_back(&first->input());
-  }
-  if (first == nullptr || first->as<ir::Transpose>() == nullptr) return false;
-  std::optional<std::vector<Piece>> pieces = common_pieces(first->output().shape, second.input().shape);
-  if (!pieces || pieces->size() > kMaxRank) return false;
+  std::optional<StridedView> view = StridedView{&second.output(), {{{second.output().elements(), 1}}}, {}};
+  do {
+    view = view->before(graph);
+  } while (view && is<ir::Reshape>(graph.writer(*view->tensor)));
+  if (!view || !is<ir::Transpose>(graph.writer(*view->tensor))) return false;
+  view = view->before(graph);
+  if (!view || view->axes[0].size() > kMaxRank) return false;
 
-  Shape from, to;
-  for (int axis = 0; axis < first->input().shape.rank(); ++axis) {
-    for (Piece& piece : *pieces) {
-      if (first->as<ir::Transpose>()->permutation[piece.before] != axis) continue;
-      piece.source = from.rank();
-      from.push_back(piece.size);
-    }
-  }
+  // Each loop is an axis of the output. In the input they lie in the order of their strides.
+  const Loops& loops = view->axes[0];
+  Shape from = Shape{}.padded_to(static_cast<int>(loops.size()));
+  Shape to;
   ir::Transpose both;
-  for (int axis = 0; axis < second.output().shape.rank(); ++axis) {
-    for (const Piece& piece : *pieces) {
-      if (piece.after != second.as<ir::Transpose>()->permutation[axis]) continue;
-      both.permutation[to.rank()] = piece.source;
-      to.push_back(piece.size);
-    }
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    const auto is_outer = [&](const Loop& other) { return other.stride > loops[axis].stride; };
+    both.permutation[axis] = static_cast<int32_t>(std::ranges::count_if(loops, is_outer));
+    from.set(both.permutation[axis], loops[axis].size);
+    to.push_back(loops[axis].size);
   }
 
-  const Tensor* fine_input = graph.make_tensor(first->input(), from);
-  const Tensor* fine_output = graph.make_tensor(first->input(), to);
+  const Tensor* fine_input = graph.make_tensor(*view->tensor, from);
+  const Tensor* fine_output = graph.make_tensor(*view->tensor, to);
   Stage& merged = graph.replace({&second}, Stage({both, {fine_input}, {fine_output}}));
-  graph.add(Stage({ir::Reshape{}, {&first->input()}, {fine_input}}), merged);
+  graph.add(Stage({ir::Reshape{}, {view->tensor}, {fine_input}}), merged);
   graph.add(Stage({ir::Reshape{}, {fine_output}, second.outputs}), merged);
-  for (const Tensor* tensor : between) graph.absorb_if_unread(*tensor, merged);
+  for (const Tensor* tensor : view->passed) graph.absorb_if_unread(*tensor, merged);
   return true;
 }
 
@@ -78,7 +46,7 @@ bool merge(Graph& graph, Stage& second) {
 void merge_reshaped_transposes(Graph& graph) {
   bool changed = false;
   graph.visit([&](Stage& stage) {
-    if (stage.as<ir::Transpose>() != nullptr && stage.input().elements() > 1 && element_bits(stage.input().type) >= 8) {
+    if (is<ir::Transpose>(&stage) && stage.input().elements() > 1 && element_bits(stage.input().type) >= 8) {
       changed = merge(graph, stage) || changed;
     }
   });

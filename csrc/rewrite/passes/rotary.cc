@@ -23,13 +23,12 @@ struct Match {
 // The tensor of which this is the first (0) or the second (1) half along the last axis; null if it is not.
 const Tensor* halved(const Graph& graph, const Tensor& part, int which) {
   const Stage* stage = graph.writer(part);
-  if (stage == nullptr || stage->inputs.empty() || stage->inputs[0] == nullptr || part.shape.rank() == 0)
-    return nullptr;
+  if (!is<ir::Split, ir::Slice>(stage) || part.shape.rank() == 0) return nullptr;
   const int last = part.shape.rank() - 1;
   Shape whole = part.shape;
   whole.set(last, int64_t{2} * whole[last]);
   if (stage->input().shape != whole) return nullptr;
-  if (stage->as<ir::Split>() != nullptr && stage->outputs.size() == 2) {
+  if (is<ir::Split>(stage) && stage->outputs.size() == 2) {
     return stage->outputs[which] == &part ? stage->inputs[0] : nullptr;
   }
   const auto* slice = stage->as<ir::Slice>();
@@ -40,7 +39,7 @@ const Tensor* halved(const Graph& graph, const Tensor& part, int which) {
 
 // Two parts side by side along the last axis.
 bool joins_halves(const Stage* stage) {
-  const auto* concat = stage != nullptr ? stage->as<ir::Concat>() : nullptr;
+  const auto* concat = as<ir::Concat>(stage);
   return concat != nullptr && !concat->stacks && stage->inputs.size() == 2 &&
          concat->axis == stage->output().shape.rank() - 1 && stage->input(0).shape == stage->input(1).shape;
 }

@@ -29,9 +29,7 @@ bool takes_either(const Stage& stage) {
   }
   if (const auto* reduce = stage.as<ir::Reduce>()) return reduce->kind == ir::Reduce::Kind::kMean;
   if (const auto* pool = stage.as<ir::Pool>()) return pool->kind == ir::Pool::Kind::kMax;
-  const bool moves = stage.as<ir::Reshape>() != nullptr || stage.as<ir::Concat>() != nullptr ||
-                     stage.as<ir::Split>() != nullptr || stage.as<ir::Slice>() != nullptr ||
-                     stage.as<ir::Pad>() != nullptr || stage.as<ir::Resize>() != nullptr;
+  const bool moves = is<ir::Reshape, ir::Concat, ir::Split, ir::Slice, ir::Pad, ir::Resize>(&stage);
   return moves && std::ranges::all_of(stage.inputs, [&](const Tensor* input) {
            return input == nullptr || same_encoding(*input, stage.output());
          });

@@ -4,7 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "base/error.h"
 #include "compute/movement/strided_copy.h"
 #include "compute/simd/cpu.h"
 #include "ir/rearranged.h"

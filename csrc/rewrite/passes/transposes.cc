@@ -44,11 +44,10 @@ struct Order {
 Order order_of(const Stage& transpose) {
   return {transpose.as<ir::Transpose>()->permutation, transpose.input().shape.rank()};
 }
-bool is_transpose(const Stage* stage) { return stage != nullptr && stage->as<ir::Transpose>() != nullptr; }
 
 // A reduction without the reduced axes. Its output keeps its order.
 bool drops_axes(const Stage& stage) {
-  return stage.as<ir::Reduce>() != nullptr && stage.output().shape.rank() < stage.input().shape.rank();
+  return is<ir::Reduce>(&stage) && stage.output().shape.rank() < stage.input().shape.rank();
 }
 
 // Whether the stage works on tensors of that rank, and could under any order of their axes.
@@ -65,8 +64,7 @@ bool takes_any_order(const Stage& stage, int rank) {
   if (const auto* slice = stage.as<ir::Slice>()) return slice->size == stage.output().shape;
   if (const auto* concat = stage.as<ir::Concat>()) return !concat->stacks;
   if (const auto* split = stage.as<ir::Split>()) return !split->unstacks;
-  return stage.as<ir::Unary>() != nullptr || stage.as<ir::Binary>() != nullptr || stage.as<ir::Select>() != nullptr ||
-         stage.as<ir::Pad>() != nullptr;
+  return is<ir::Unary, ir::Binary, ir::Select, ir::Pad>(&stage);
 }
 
 ir::Attributes reordered(ir::Attributes attributes, const Order& order) {
@@ -109,9 +107,9 @@ class Region {
     };
     for (const Tensor* tensor : tensors_) {
       if (tensor->shape.rank() != rank_) continue;
-      if (is_transpose(graph_.writer(*tensor))) consider(order_of(*graph_.writer(*tensor)).inverse());
+      if (is<ir::Transpose>(graph_.writer(*tensor))) consider(order_of(*graph_.writer(*tensor)).inverse());
       for (const Stage* reader : graph_.readers(*tensor)) {
-        if (is_transpose(reader)) consider(order_of(*reader));
+        if (is<ir::Transpose>(reader)) consider(order_of(*reader));
       }
     }
     const auto best = std::ranges::max_element(orders, {}, [this](const Order& order) { return saving(order); });
@@ -144,12 +142,7 @@ class Region {
   // In bytes moved.
   int64_t saving(const Order& order) const {
     for (const Stage* stage : stages_) {
-      if (!drops_axes(*stage)) continue;
-      Shape kept = stage->input().shape;
-      for (int axis = 0; axis < rank_; ++axis) {
-        if ((stage->as<ir::Reduce>()->axes >> axis & 1U) != 0) kept.set(axis, 1);
-      }
-      if (!keeps_order({order.axes}, kept)) return 0;
+      if (drops_axes(*stage) && !keeps_order({order.axes}, kept_shape(*stage))) return 0;
     }
     int64_t total = 0;
     for (const Tensor* tensor : tensors_)
@@ -159,7 +152,7 @@ class Region {
 
   int64_t saving_on_entry(const Tensor& tensor, const Order& order) const {
     const Stage* writer = graph_.writer(tensor);
-    if (!is_transpose(writer) || tensor.shape.rank() != rank_) return -order.cost(tensor);
+    if (!is<ir::Transpose>(writer) || tensor.shape.rank() != rank_) return -order.cost(tensor);
     const Order before = order_of(*writer);
     const Order both{order.applied_to(before.axes), rank_};
     return (is_needed_outside(tensor) ? 0 : before.cost(writer->input())) - both.cost(writer->input());
@@ -169,9 +162,9 @@ class Region {
     int64_t total = 0;
     bool needs_old_order = graph_.is_output(tensor);
     for (const Stage* reader : graph_.readers(tensor)) {
-      if (is_transpose(reader) && order_of(*reader) == order) {
+      if (is<ir::Transpose>(reader) && order_of(*reader) == order) {
         total += order.cost(tensor);
-      } else if (!is_transpose(reader) && !members_.contains(reader)) {
+      } else if (!is<ir::Transpose>(reader) && !members_.contains(reader)) {
         needs_old_order = true;
       }
     }
@@ -235,7 +228,8 @@ class Region {
 void cancel_transposes(Graph& graph) {
   Tensors seeds;
   graph.visit([&](Stage& stage) {
-    if (is_transpose(&stage) && !stage.input().constant) seeds.insert(seeds.end(), {&stage.input(), &stage.output()});
+    if (is<ir::Transpose>(&stage) && !stage.input().constant)
+      seeds.insert(seeds.end(), {&stage.input(), &stage.output()});
   });
   std::unordered_set<const Tensor*> seen;
   bool changed = false;

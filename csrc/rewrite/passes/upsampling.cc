@@ -1,9 +1,7 @@
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <utility>
 
-#include "base/error.h"
 #include "ir/rearranged.h"
 #include "rewrite/match.h"
 #include "rewrite/passes.h"
@@ -23,7 +21,7 @@ int64_t pixels_of(const Tensor& image) { return image.shape.elements(1, 3); }
 // The stage that writes the tensor, if it at least doubles an image's pixels.
 Stage* upsampler_of(const Graph& graph, const Tensor& tensor) {
   Stage* stage = graph.writer(tensor);
-  if (stage == nullptr || stage->as<ir::Resize>() == nullptr || tensor.elements() == 0) return nullptr;
+  if (!is<ir::Resize>(stage) || tensor.elements() == 0) return nullptr;
   return pixels_of(tensor) >= 2 * pixels_of(stage->input()) && same_encoding(stage->input(), tensor) ? stage : nullptr;
 }
 
@@ -79,7 +77,6 @@ const Tensor* select_weights(Graph& graph, const Tensor& weights, int first, int
     }
   };
   Tensor selected = weights;
-  selected.index = -1;
   selected.shape.set(3, others ? weights.shape[3] - count : count);
   const Tensor* source = &weights;
   selected.constant =
@@ -134,7 +131,7 @@ Stage& convolve_part_early(Graph& graph, Stage& concat, size_t part, Stage& conv
 
 void split_concatenated_input(Graph& graph, Stage& conv) {
   Stage* concat = graph.writer(conv.input());
-  const auto* join = concat != nullptr ? concat->as<ir::Concat>() : nullptr;
+  const auto* join = as<ir::Concat>(concat);
   if (join == nullptr || join->axis != 3 || join->stacks || concat->inputs.size() < 2 ||
       concat->inputs.size() > kMostParts || graph.only_reader(conv.input()) == nullptr) {
     return;
@@ -174,11 +171,11 @@ void defer_upsampling(Graph& graph) {
     Stage* resize = upsampler_of(graph, stage.input());
     if (resize == nullptr || graph.only_reader(stage.input()) == nullptr) {
       if (is_pointwise(stage)) split_concatenated_input(graph, stage);
-    } else if (stage.as<ir::Reduce>() != nullptr) {
+    } else if (is<ir::Reduce>(&stage)) {
       join_argmax(graph, *resize, stage);
     } else if (is_pointwise(stage) && stage.input().shape[3] >= kFewestChannels) {
       if (only_copies(*resize) || stage.input().type == DType::kFloat32) swap_with_resize(graph, *resize, stage);
-    } else if (stage.as<ir::Unary>() != nullptr && only_copies(*resize) && element_bits(stage.output().type) >= 8) {
+    } else if (is<ir::Unary>(&stage) && only_copies(*resize) && element_bits(stage.output().type) >= 8) {
       swap_with_resize(graph, *resize, stage);
     }
   });

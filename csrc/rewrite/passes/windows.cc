@@ -23,7 +23,7 @@ bool is_hybrid(const Stage& conv) {
 
 void fold_dilation(Graph& graph, Stage& conv, Stage& to_batch) {
   Stage* to_space = graph.only_reader(conv.output());
-  const auto* cropped = to_space != nullptr ? to_space->as<ir::BatchToSpace>() : nullptr;
+  const auto* cropped = as<ir::BatchToSpace>(to_space);
   if (cropped == nullptr || is_hybrid(conv) || graph.only_reader(conv.input()) == nullptr ||
       !same_encoding(conv.output(), to_space->output())) {
     return;
@@ -48,10 +48,10 @@ bool is_row_of(const Tensor& image, const Tensor& sequence) {
 void fold_sequence_dilation(Graph& graph, Stage& conv, Stage& to_row) {
   Stage* to_batch = graph.writer(to_row.input());
   Stage* from_row = graph.only_reader(conv.output());
-  if (to_batch == nullptr || from_row == nullptr || from_row->as<ir::Reshape>() == nullptr) return;
+  if (!is<ir::Reshape>(from_row)) return;
   Stage* to_space = graph.only_reader(from_row->output());
-  const auto* padded = to_batch->as<ir::SpaceToBatch>();
-  const auto* cropped = to_space != nullptr ? to_space->as<ir::BatchToSpace>() : nullptr;
+  const auto* padded = as<ir::SpaceToBatch>(to_batch);
+  const auto* cropped = as<ir::BatchToSpace>(to_space);
   if (padded == nullptr || cropped == nullptr || is_hybrid(conv) || graph.only_reader(conv.input()) == nullptr ||
       graph.only_reader(to_row.input()) == nullptr || !is_row_of(conv.input(), to_row.input()) ||
       !is_row_of(conv.output(), from_row->output()) || to_batch->input().elements() == 0 ||
@@ -72,19 +72,19 @@ void fold_sequence_dilation(Graph& graph, Stage& conv, Stage& to_row) {
 
 void fold_into_windows(Graph& graph) {
   graph.visit([&](Stage& conv) {
-    if (conv.as<ir::Conv>() == nullptr && conv.as<ir::DepthwiseConv>() == nullptr) return;
+    if (!is<ir::Conv, ir::DepthwiseConv>(&conv)) return;
     Stage* before = graph.writer(conv.input());
     if (before == nullptr || !conv.input(1).constant || before->input().elements() == 0 ||
         !same_encoding(before->input(), conv.input())) {
       return;
     }
-    if (auto padded = before->as<ir::Pad>() != nullptr ? ir::absorb_padding(before->op(), conv.op()) : std::nullopt) {
+    if (auto padded = is<ir::Pad>(before) ? ir::absorb_padding(before->op(), conv.op()) : std::nullopt) {
       std::vector<Stage*> covered{&conv};
       if (graph.only_reader(conv.input()) != nullptr) covered.insert(covered.begin(), before);
       graph.replace(covered, Stage(std::move(*padded)));
-    } else if (before->as<ir::SpaceToBatch>() != nullptr) {
+    } else if (is<ir::SpaceToBatch>(before)) {
       fold_dilation(graph, conv, *before);
-    } else if (before->as<ir::Reshape>() != nullptr) {
+    } else if (is<ir::Reshape>(before)) {
       fold_sequence_dilation(graph, conv, *before);
     }
   });
