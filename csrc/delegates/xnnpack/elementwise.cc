@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
@@ -47,10 +48,8 @@ constexpr Function<BinaryKind, xnn_binary_operator> kBinary[] = {
 
 template <typename Kind, typename Code, size_t kCount>
 const Function<Kind, Code>* find(const Function<Kind, Code> (&table)[kCount], Kind kind) {
-  for (const auto& function : table) {
-    if (function.kind == kind) return &function;
-  }
-  return nullptr;
+  const auto* found = std::ranges::find(table, kind, &Function<Kind, Code>::kind);
+  return found != std::end(table) ? found : nullptr;
 }
 
 template <typename Kind, typename Code>

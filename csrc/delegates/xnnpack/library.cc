@@ -68,13 +68,6 @@ void check(xnn_status status) {
   FL_CHECK(status == xnn_status_success, "XNNPACK refused an operator with status ", static_cast<int>(status));
 }
 
-Operator::Operator(Operator&& other) noexcept
-    : backing(std::move(other.backing)), handle_(std::exchange(other.handle_, nullptr)) {}
-
-Operator::~Operator() {
-  if (handle_ != nullptr) xnn_delete_operator(handle_);
-}
-
 Dims dims(const Shape& shape) {
   Dims result{};
   std::copy(shape.begin(), shape.end(), result.begin());

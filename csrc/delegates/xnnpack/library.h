@@ -5,44 +5,30 @@
 #include <array>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "ir/clamp.h"
 
 // XNNPACK's C interface in this project's terms.
 namespace fastlite::xnnpack {
 
-inline constexpr std::string_view kBackend = "xnnpack";
-
 // Throws Error on a CPU that XNNPACK cannot use.
 void initialize();
 // Throws Error, or std::bad_alloc.
 void check(xnn_status status);
 
-class Operator {
- public:
-  // Where an xnn_create_* function puts its result.
-  xnn_operator_t* out() { return &handle_; }
-  operator xnn_operator_t() const { return handle_; }
+struct Operator {
+  operator xnn_operator_t() const { return handle.get(); }
 
-  Operator() = default;
-  Operator(Operator&& other) noexcept;
-  Operator& operator=(Operator&&) = delete;
-  ~Operator();
-
-  // What XNNPACK points into: the packed weights.
-  std::shared_ptr<void> backing;
-
- private:
-  xnn_operator_t handle_ = nullptr;
+  std::shared_ptr<void> backing;  // what XNNPACK points into: the packed weights
+  std::unique_ptr<xnn_operator, decltype(&xnn_delete_operator)> handle{nullptr, xnn_delete_operator};
 };
 
 // Calls an xnn_create_* function whose last parameter is the result.
 template <typename Create, typename... Arguments>
 Operator create(Create function, Arguments... arguments) {
-  Operator result;
-  check(function(arguments..., result.out()));
-  return result;
+  xnn_operator_t handle = nullptr;
+  check(function(arguments..., &handle));
+  return {nullptr, {handle, xnn_delete_operator}};
 }
 
 using Dims = std::array<size_t, XNN_MAX_TENSOR_DIMS>;

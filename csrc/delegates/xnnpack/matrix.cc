@@ -27,7 +27,7 @@ void emit_unpacked_layer(const ir::Op& op, const FloatRange& clamp, Program& pro
                                                    program.threads()));
   program.add(std::move(layer), xnn_setup_dynamic_fully_connected_nc_f32,
               {program.temporary(bytes), program.place(op.input()), program.place(op.input(1)),
-               bias(op) != nullptr ? program.place(*bias(op)) : Place{}, program.place(op.output())});
+               optional_bias(op) != nullptr ? program.place(*optional_bias(op)) : Place{}, program.place(op.output())});
 }
 
 void emit_packed_layer(const ir::Op& op, const FloatRange& clamp, uint32_t flags, Program& program) {
@@ -82,7 +82,7 @@ std::string decline(const ir::FullyConnected& kind, const ir::Op& op) {
 }
 
 void emit(const ir::FullyConnected& kind, const ir::Op& op, Program& program) {
-  if (op.input(1).constant && (bias(op) == nullptr || bias(op)->constant)) {
+  if (op.input(1).constant && (optional_bias(op) == nullptr || optional_bias(op)->constant)) {
     emit_packed_layer(op, kind.clamp, 0, program);
   } else {
     emit_unpacked_layer(op, kind.clamp, program);
@@ -105,7 +105,7 @@ void emit(const ir::BatchMatMul& kind, const ir::Op& op, Program& program) {
     Dims permutation;
     std::iota(permutation.begin(), permutation.end(), 0);
     std::swap(permutation[a.shape.rank() - 2], permutation[a.shape.rank() - 1]);
-    left = program.temporary(byte_size(a.type, a.shape));
+    left = program.temporary(bytes_of(a));
     emit_transpose(a, permutation, program.place(a), left, program);
   }
   Operator product = create(xnn_create_batch_matrix_multiply_nc_f32, kind.transpose_b ? XNN_FLAG_TRANSPOSE_B : 0);

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstring>
 
 #include "delegates/xnnpack/operators.h"
@@ -113,7 +112,6 @@ void emit(const ir::Slice& kind, const ir::Op& op, Program& program) {
 
 std::string decline(const ir::Pad& kind, const ir::Op& op) {
   if (kind.kind != ir::Pad::Kind::kConstant) return kNoOperator;
-  if (std::ranges::min(kind.before) < 0 || std::ranges::min(kind.after) < 0) return "its padding is negative";
   if (const ir::Tensor* fill = fill_value(op)) {
     if (!fill->constant) return "its fill value is not constant";
     if (auto reason = decline_requantization(op, 2); !reason.empty()) return reason;

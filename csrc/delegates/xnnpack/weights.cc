@@ -55,8 +55,8 @@ std::string decline_types(const ir::Op& op) {
   if (weights != input && !(is_float && (weights == DType::kInt8 || int4))) {
     return text("XNNPACK has no kernel for ", input, " inputs with ", weights, " weights");
   }
-  if (bias(op) != nullptr && bias(op)->type != (is_float ? DType::kFloat32 : DType::kInt32)) {
-    return text("its bias is ", bias(op)->type);
+  if (optional_bias(op) != nullptr && optional_bias(op)->type != (is_float ? DType::kFloat32 : DType::kInt32)) {
+    return text("its bias is ", optional_bias(op)->type);
   }
   return {};
 }
@@ -90,15 +90,13 @@ Numerics numerics(const ir::Op& op) {
   return op.input(1).type == DType::kFloat32 ? Numerics::kFloat : Numerics::kHybrid;
 }
 
-const ir::Tensor* bias(const ir::Op& op) { return op.inputs.size() > 2 ? op.inputs[2] : nullptr; }
-
 std::string decline_product(const ir::Op& op, int channel_axis, const FloatRange& clamp) {
   if (auto reason = decline_activations(op); !reason.empty()) return reason;
   if (auto reason = decline_types(op); !reason.empty()) return reason;
   if (auto reason = decline_clamp(op.output(), clamp); !reason.empty()) return reason;
   if (numerics(op) == Numerics::kFloat && op.as<ir::FullyConnected>() != nullptr) return {};
   if (!op.input(1).constant) return "its weights are not constant";
-  if (bias(op) != nullptr && !bias(op)->constant) return "its bias is not constant";
+  if (optional_bias(op) != nullptr && !optional_bias(op)->constant) return "its bias is not constant";
   return numerics(op) == Numerics::kFloat ? "" : decline_weight_scales(op, channel_axis);
 }
 
@@ -112,18 +110,17 @@ Operator create_packed(const ir::Op& op, const Packing& packing, CreatePacked fu
   const Constant& source = *op.input(1).constant;
   const auto entry = std::make_shared<CacheEntry>();
   Operator result;
-  result.backing = entry;
-
   const Key key{packing.layout, packing.flags, ir::weights_key(op)};
   entry->packed = source.derived<Buffer>(key, [&] {
-    check(function(source.bytes().get(), entry->provider(), result.out()));
+    result = create(function, source.bytes().get(), entry->provider());
     return entry->packed;
   });
-  if (static_cast<xnn_operator_t>(result) == nullptr) {
+  if (!result.handle) {
     // The weights are packed already, and XNNPACK uses their address only as a key.
     const Constant::Bytes bytes = packing.rereads_source ? source.bytes() : nullptr;
-    check(function(bytes ? bytes.get() : entry->packed->data(), entry->provider(), result.out()));
+    result = create(function, bytes ? bytes.get() : entry->packed->data(), entry->provider());
   }
+  result.backing = entry;
   if (!packing.rereads_source) source.release();
   return result;
 }

@@ -5,14 +5,15 @@
 
 #include "base/function_ref.h"
 #include "delegates/xnnpack/program.h"
+#include "steps/stored_weights.h"
 
 // What convolutions and fully connected layers share: their four kinds of arithmetic, and packed weights.
 namespace fastlite::xnnpack {
 
+using steps::optional_bias;
+
 enum class Numerics : uint8_t { kFloat, kHybrid, kInt8, kUInt8 };
 Numerics numerics(const ir::Op& op);
-// Null where there is none.
-const ir::Tensor* bias(const ir::Op& op);
 
 // For an op on {input, weights, bias}; `channel_axis` is the weights' axis of outputs.
 std::string decline_product(const ir::Op& op, int channel_axis, const FloatRange& clamp);
@@ -47,7 +48,7 @@ Operator create_product(const ir::Op& op, const FloatRange& clamp, const Packing
                         Geometry... geometry) {
   const ir::Tensor& input = op.input();
   const ir::Tensor& output = op.output();
-  const Constant::Bytes bias_bytes = bias(op) != nullptr ? bias(op)->constant->bytes() : nullptr;
+  const Constant::Bytes bias_bytes = optional_bias(op) != nullptr ? optional_bias(op)->constant->bytes() : nullptr;
   const auto* float_bias = reinterpret_cast<const float*>(bias_bytes.get());
   const auto* integer_bias = reinterpret_cast<const int32_t*>(bias_bytes.get());
   const std::vector<float> scales = channel_scales(op);

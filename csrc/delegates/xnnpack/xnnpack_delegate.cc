@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "delegates/xnnpack/operators.h"
-#include "delegates/xnnpack/program.h"
 #include "rewrite/pipeline.h"
 #include "schedule/schedule.h"
 
@@ -58,7 +57,7 @@ std::unique_ptr<Program> compile_op(const ir::Op& op, ThreadPool& pool) {
 
 class XnnpackDelegate final : public ir::Delegate {
  public:
-  std::string name() const override { return std::string(kBackend); }
+  std::string name() const override { return "xnnpack"; }
 
   std::vector<std::string> claim(const ir::Site& site, std::span<const int> candidates) override {
     std::vector<std::string> reasons;
