@@ -117,7 +117,7 @@ py::list signatures(py::handle interpreter) {
 
 py::dict placement(const Plan& plan, const Tensor& tensor) {
   constexpr std::array kStorageNames{"none", "constant", "folded", "arena", "persistent", "dynamic"};
-  const size_t planned = tensor.constant ? tensor.constant->size() : byte_size(tensor.type, tensor.shape);
+  const size_t planned = tensor.constant ? tensor.constant->size() : bytes_of(tensor);
   return py::dict("name"_a = decode(tensor.source->name), "type"_a = dtype_name(tensor.type),
                   "storage"_a = kStorageNames.at(static_cast<size_t>(tensor.storage)),
                   "bytes"_a = tensor.storage == Storage::kDynamic ? tensor.bytes : planned,

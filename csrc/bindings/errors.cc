@@ -47,8 +47,6 @@ py::str decode(std::string_view text) {
   return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
-void set_python_error() { py::detail::try_translate_exceptions(); }
-
 void log_info(const std::string& message) {
   // Nobody listens unless the program has imported logging, and importing it would slow every start.
   PyObject* logging = PyDict_GetItemString(PyImport_GetModuleDict(), "logging");

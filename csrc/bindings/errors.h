@@ -11,16 +11,13 @@ namespace fastlite::bindings {
 // Text from a model, which need not be UTF-8.
 py::str decode(std::string_view text);
 
-// Call in a handler: makes the C++ exception the Python error.
-void set_python_error();
-
 // The body of a function that Python calls without pybind11.
 template <typename Body>
 PyObject* guarded(const Body& body) {
   try {
     return body().release().ptr();
   } catch (const std::exception&) {
-    set_python_error();
+    py::detail::try_translate_exceptions();
     return nullptr;
   }
 }

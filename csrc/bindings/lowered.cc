@@ -118,18 +118,16 @@ class Describer {
   py::tuple per_axis(const ir::PerAxis& values) const { return int_tuple(std::span(values).first(rank_)); }
 
   // Windows and blocks become one (y, x) pair for each of their members.
-  static py::dict windows(const Window& y, const Window& x, const FloatRange& clamp, py::dict members) {
-    members["size"] = pair(y.size, x.size);
-    members["stride"] = pair(y.stride, x.stride);
-    members["dilation"] = pair(y.dilation, x.dilation);
-    members["before"] = pair(y.before, x.before);
-    members["after"] = pair(y.after, x.after);
-    members["clamp"] = range(clamp);
-    return members;
-  }
   template <typename Attributes>
   static py::dict windowed(const Attributes& a, std::initializer_list<Member> others) {
-    return windows(a.y, a.x, a.clamp, dict(others));
+    py::dict members = dict(others);
+    members["size"] = pair(a.y.size, a.x.size);
+    members["stride"] = pair(a.y.stride, a.x.stride);
+    members["dilation"] = pair(a.y.dilation, a.x.dilation);
+    members["before"] = pair(a.y.before, a.x.before);
+    members["after"] = pair(a.y.after, a.x.after);
+    members["clamp"] = range(a.clamp);
+    return members;
   }
   static py::dict blocks(const ir::SpatialBlocks& a) {
     return dict({{"block", pair(a.y.block, a.x.block)},

@@ -22,9 +22,7 @@ py::list profile(py::handle interpreter, const py::function& call) {
 
   py::list events;
   for (const Profiler::Event& event : profiler.take_events()) {
-    py::list nodes;
-    for (const int node : event.nodes) nodes.append(node);
-    events.append(py::make_tuple(decode(event.name), decode(event.backend), event.subgraph, py::tuple(nodes),
+    events.append(py::make_tuple(decode(event.name), decode(event.backend), event.subgraph, int_tuple(event.nodes),
                                  event.depth, event.start_ns, event.duration_ns));
   }
   return events;

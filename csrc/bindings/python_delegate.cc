@@ -54,7 +54,7 @@ class PythonExecutable final : public ir::Executable {
   Tensor* add_tensor(const ir::Graph& graph, int index) {
     Tensor& tensor = tensors_.emplace_back(index, graph.source().tensors[index]);
     tensor.shape = graph.tensors[index]->shape;
-    tensor.bytes = byte_size(tensor.type, tensor.shape);
+    tensor.bytes = bytes_of(tensor);
     return &tensor;
   }
 

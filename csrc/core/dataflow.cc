@@ -14,7 +14,7 @@ bool takes_placeholder(const model::Operator& op, int tensor) {
 void make_writable(Tensor& tensor, Storage storage) {
   tensor.constant = nullptr;
   tensor.storage = storage;
-  tensor.bytes = byte_size(tensor.type, tensor.shape);
+  tensor.bytes = bytes_of(tensor);
 }
 
 // Checks that each tensor is written once, before it is read.

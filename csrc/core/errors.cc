@@ -1,9 +1,5 @@
 #include "core/errors.h"
 
-#include "base/error.h"
-#include "core/shape_error.h"
-#include "core/unsupported.h"
-
 namespace fastlite {
 namespace {
 

@@ -4,7 +4,7 @@
 #include <typeinfo>
 #include <utility>
 
-#include "core/shape_error.h"
+#include "core/errors.h"
 
 namespace fastlite {
 
@@ -41,7 +41,7 @@ void KernelStep::infer() {
     late_ = node_.deferred_;
   }
   for (Tensor* output : outputs()) {
-    output->bytes = byte_size(output->type, output->shape);
+    output->bytes = bytes_of(*output);
     if (!knows_shapes()) output->storage = Storage::kDynamic;
   }
 }

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "core/errors.h"
+
 namespace fastlite {
 namespace {
 

@@ -4,8 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "core/shape_error.h"
-#include "core/unsupported.h"
+#include "core/errors.h"
 
 namespace fastlite::runtime {
 namespace {

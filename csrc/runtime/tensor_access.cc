@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/unsupported.h"
+#include "core/errors.h"
 #include "runtime/engine.h"
 
 namespace fastlite::runtime {
@@ -48,7 +48,7 @@ std::pair<const Tensor&, View*> Engine::view(int64_t index) {
   if (!is_viewable(found.type)) {
     reject("NumPy cannot view ", describe(found), " of type ", found.type, "; use get_tensor() and set_tensor()");
   }
-  if (found.storage == Storage::kDynamic && found.bytes < byte_size(found.type, found.shape)) {
+  if (found.storage == Storage::kDynamic && found.bytes < bytes_of(found)) {
     reject("The size of ", describe(found), " depends on the data; call invoke() first");
   }
   if (found.constant || !found.owner) return {found, nullptr};
