@@ -184,6 +184,14 @@ def test_compare_finds_agreement(saved, command, options):
     assert report["first_divergence"] is None
 
 
+def test_compare_labels_outputs_that_a_signature_lists_out_of_order(saved):
+    model = network()
+    model.outputs.append(model.op("NEG", model.inputs, model.tensor((1, 4, 4, 3), name="negated")))
+    model.signature("both", {"pixels": model.inputs[0]}, dict(zip("ba", model.outputs, strict=True)))
+    outputs = compare(saved(model), inputs=InputSpec(signature="both"))["outputs"]
+    assert {output["name"]: output["shape"] for output in outputs} == {"scores": [1, 2, 2, 2], "negated": [1, 4, 4, 3]}
+
+
 def test_compare_names_the_first_layer_that_diverges(saved, command, monkeypatch, tmp_path):
     faulty, real = network(), comparison.open_interpreter
     faulty.operators[1]["builtin_options"] = ("CumsumOptions", {"reverse": True})

@@ -72,7 +72,8 @@ def compare(
             interpreter = open_interpreter(model, backend, threads, experimental_preserve_all_tensors=keep_layers)
         return interpreter, prepare(interpreter, arrays, inputs.signature)()
 
-    indices = list(signature[3].values()) if signature else [tensor.index for tensor in graph.outputs]
+    # A signature's outputs come in the order of their names, whatever the file's is.
+    indices = [index for _, index in sorted(signature[3].items())] if signature else [t.index for t in graph.outputs]
     kept = [run(backend, True)[0] for backend in backends]
     residues = _residues(graph, kept[1])
     outputs = list(map(measure, indices, *(run(backend, False)[1] for backend in backends)))
