@@ -242,6 +242,11 @@ def test_a_dry_run_only_loads(command, model):
     assert re.fullmatch(r"Initialized session in [\d.]+ms.\n", command(f"--graph={model}", "--dry_run=true").out)
 
 
+@pytest.mark.parametrize("flag", ["--dry_run", "--list_signatures"])
+def test_flags_that_need_a_model(command, flag):
+    assert command(flag, status=1).err == f"fastlite-bench: {flag} needs a model\n"
+
+
 def test_the_profile_as_csv(command, model, tmp_path):
     flags = ["--enable_op_profiling=true", "--op_profiling_output_mode=csv"]
     command(f"--graph={model}", *flags, f"--op_profiling_output_file={tmp_path}/profile.csv")

@@ -131,9 +131,10 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.verbose:
         _warn(f"{name}: {value}" for name, value in sorted(vars(arguments).items()))
     models = [*arguments.models, arguments.graph] if arguments.graph else arguments.models
+    for flag in ("list_signatures", "dry_run"):
+        if vars(arguments)[flag] and not models:
+            raise ValueError(f"--{flag} needs a model")
     if arguments.list_signatures:
-        if not models:
-            raise ValueError("--list_signatures needs a model")
         _list_signatures(models, arguments.json)
         return 0
     settings = read_settings(arguments)
