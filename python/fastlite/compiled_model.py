@@ -165,7 +165,10 @@ class CompiledModel:
 
     def get_signature_index(self, key: str) -> int:
         """-1 if the model lacks it. The empty key is the first signature's."""
-        return next((i for i, signature in enumerate(self._signatures) if key in (signature.key, "")), -1)
+        for index, signature in enumerate(self._signatures):
+            if key in (signature.key, ""):
+                return index
+        return -1
 
     def get_input_tensor_details(self, signature_key: str) -> dict[str, Any]:
         """The `name`, `index`, `dtype` and present `shape` of each input, by its name in the signature."""
@@ -259,10 +262,9 @@ class CompiledModel:
         return signatures[index]
 
     def _named(self, key: str) -> _Signature:
-        for signature in self._signatures:
-            if key in (signature.key, ""):
-                return signature
-        raise CompiledModelError(f"The model has no signature {key!r}; it has {list(self.get_signature_list())}")
+        if (index := self.get_signature_index(key)) < 0:
+            raise CompiledModelError(f"The model has no signature {key!r}; it has {list(self.get_signature_list())}")
+        return self._signatures[index]
 
     def _plan_all(self) -> list[int]:
         subgraphs = [signature.inputs.subgraph for signature in self._signatures]
