@@ -36,9 +36,6 @@ class Profiler {
     size_t event_;
   };
 
-  static int64_t now_ns();
-  // Adds an event that was timed elsewhere, inside the open scopes.
-  void add(Event event);
   std::vector<Event> take_events();
 
  private:

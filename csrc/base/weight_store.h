@@ -27,7 +27,7 @@ class Key {
       for (const auto& item : field) add(item);
     } else {
       static_assert(std::floating_point<Field> || std::has_unique_object_representations_v<Field>);
-      bytes_.append(reinterpret_cast<const char*>(&field), sizeof field);
+      bytes_.append(reinterpret_cast<const char*>(&field), sizeof(Field));
     }
   }
 
