@@ -133,6 +133,23 @@ def test_other_types(name, types):
         check(one_op(name, [noise(np.random.default_rng(0), (3, 67), dtype, -4, 4)], dtype))
 
 
+@pytest.mark.parametrize("name", ["LOGISTIC", "TANH"])
+@pytest.mark.parametrize(
+    ("zero_point", "scale", "cause"), [(0, 2**-14, "needs the scale 1/32768"), (9, 2**-15, "needs zero points of 0")]
+)
+def test_int16_sigmoids_refuse_an_encoding_that_they_would_ignore(name, zero_point, scale, cause):
+    x = Input(np.int16([0, 4096]), scale=2**-12, zero_point=zero_point)
+    with pytest.raises(RuntimeError, match=cause):
+        run(one_op(name, [x], Output("int16", scale=scale)))
+
+
+@pytest.mark.parametrize("name", ["ELU", "EXP", "LOG", "LOGISTIC", "RSQRT", "SQRT", "TANH"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_real_function_of_integers_needs_a_scale(name, dtype):
+    with pytest.raises(RuntimeError, match="the input has 0 quantization scales"):
+        run(one_op(name, [np.ones(3, dtype)], dtype))
+
+
 def test_quantized_int16_negation_saturates():
     x = every_value("int16")
     expected = np.minimum(-x.astype("int32"), 32767).astype("int16")

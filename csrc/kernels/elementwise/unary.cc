@@ -63,9 +63,9 @@ class Unary final : public LoweredKernel {
     if (negates_into_floats(node)) return expect_quantized(input, "the input");
     expect_same_type(input, output);
     expect_all_or_none_quantized({&input, &output});
-    const bool is_narrow = is_8bit(input.type) || input.type == DType::kInt16;
-    if (is_narrow && row_.types == kFloatsOrQuantized) expect_quantized(input, "the input");
-    if (input.type == DType::kInt16 && row_.types == kFloatsOrQuantized) check_int16(input, output);
+    const bool integers_need_scales = row_.types == kFloatsOrQuantized || row_.types == kAllFloatsOrQuantized;
+    if (integers_need_scales && is_8bit(input.type)) expect_quantized(input, "the input");
+    if (integers_need_scales && input.type == DType::kInt16) check_int16(input, output);
   }
 
   std::optional<ir::Op> lower(const Node& node) const override {
@@ -94,6 +94,7 @@ class Unary final : public LoweredKernel {
   }
 
   void check_int16(const Tensor& input, const Tensor& output) const {
+    expect_quantized(input, "the input");
     FL_CHECK(input.zero_point() == 0 && output.zero_point() == 0, "int16 needs zero points of 0, but they are ",
              input.zero_point(), " and ", output.zero_point());
     if (row_.kind != kLogistic && row_.kind != kTanh) return;
