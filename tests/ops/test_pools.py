@@ -39,6 +39,15 @@ def test_integer_averages_round_away_from_zero():
     assert run(case, "builtin")[0].ravel().tolist() == [-2, 2, -1, 1]
 
 
+@pytest.mark.parametrize(("name", "expected"), [("AVERAGE_POOL_2D", [0, 1.5, 6]), ("MAX_POOL_2D", [0, 2, 6])])
+def test_a_float16_pool_with_an_activation(name, expected):
+    values = np.float16([-2, -1, 1, 2, 7, 9]).reshape(1, 3, 2, 1)
+    window = {"filter_height": 1, "filter_width": 2, "stride_h": 1, "stride_w": 2}
+    case = one_op(name, [values], "float16", fused_activation_function="RELU6", **window)
+    for backend in ("builtin", "default"):
+        assert run(case, backend)[0].ravel().tolist() == expected
+
+
 def pool_options(size, stride, padding=1):
     return struct.pack("<10i", padding, stride[1], stride[0], size[1], size[0], 0, 0, 0, 0, 0)
 

@@ -2,6 +2,7 @@
 
 #include "kernels/support/checks.h"
 #include "kernels/support/lowered_kernel.h"
+#include "steps/elementwise/maps.h"
 #include "steps/general/general.h"
 
 namespace fastlite::kernels {
@@ -22,7 +23,7 @@ class Pool final : public LoweredKernel {
     expect_type(input, {DType::kFloat32, DType::kFloat16, DType::kInt8, DType::kUInt8, DType::kInt16}, "the input");
     expect_same_type(input, output);
     pool_.clamp = fused_clamp(node);
-    if (output.type != DType::kFloat32 && pool_.clamp != FloatRange{}) expect_quantized(output, "the output");
+    if (!steps::is_float(output.type) && pool_.clamp != FloatRange{}) expect_quantized(output, "the output");
 
     const model::Options& options = node.options();
     const bool same = options.enumerator("padding") == "SAME";
