@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlite.builder import ModelBuilder
-from support import Case, check, noise, one_op
+from support import Case, check, noise, one_op, run
 from support.moving import assert_agrees, assert_gives, assert_refused, element_types, operand
 from support.strategies import rngs, shapes
 
@@ -99,6 +99,12 @@ def test_unique(rng, size, dtype, index_type):
 def test_unique_takes_both_zeros_as_one():
     case = one_op("UNIQUE", [np.float32([0, 1, -0.0])], ["float32", "int32"])
     assert_agrees(case, [0, 1], [0, 1, 0])
+
+
+def test_unique_takes_all_nans_as_one():
+    nans = np.uint32([0x7FC00000, 0xFFC00000, 0x7FC00001, 0x7FC12345]).view("float32")
+    values, numbers = run(one_op("UNIQUE", [nans], ["float32", "int32"]))
+    assert (np.isnan(values).tolist(), numbers.tolist()) == ([True], [0, 0, 0, 0])
 
 
 @given(rngs, shapes(0, 2), st.integers(1, 300), element_types, st.sampled_from(["int16", "int32"]))

@@ -20,7 +20,8 @@ template <typename T>
 uint64_t hash(T value) {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   if constexpr (std::is_floating_point_v<T>) {
-    return hash(std::bit_cast<uint32_t>(value + 0.0F));  // adding zero turns -0 into 0
+    // Values that count as one must hash alike. Adding zero turns -0 into 0.
+    return std::isnan(value) ? 0 : hash(std::bit_cast<uint32_t>(value + 0.0F));
   } else {
     return static_cast<uint64_t>(value) * kGoldenRatio;
   }
