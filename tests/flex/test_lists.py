@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import fastlite
 from fastlite import _core
 from fastlite.builder import ModelBuilder
+from fastlite.compiled_model import CompiledModel
 from fastlite.debug import fallback_reasons
 from support import BACKENDS, interpreter
 from support.flex import Sizes, Type, assert_same, flex, open_tensor
@@ -216,6 +217,20 @@ def test_every_version_of_a_list_keeps_its_items(rng, dtype):
     loaded = interpreter(model.build(*(tensor for tensor, _ in checks)))
     for _ in range(2):
         assert [value.tolist() for value in loaded.run()] == [expected for _, expected in checks]
+
+
+def test_a_stack_in_the_caller_s_buffer_reaches_the_nodes_that_read_it():
+    model = ModelBuilder()
+    x, sizes = model.input((512,)), model.constant([512])
+    items = on_list(model, "EmptyTensorList", [sizes, model.constant(-1)])
+    items = on_list(model, "TensorListPushBack", [items, x])
+    stacked = on_list(model, "TensorListStack", [items, sizes], model.tensor(), num_elements=1)
+    compiled = CompiledModel.from_buffer(model.build(stacked, model.op("NEG", [stacked], model.tensor())))
+    inputs, outputs = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
+    for x in RNG.normal(size=(2, 512)).astype("f4"):
+        inputs[0].write(x)
+        compiled.run_by_index(0, inputs, outputs)
+        assert [output.read(512, np.float32).tolist() for output in outputs] == [x.tolist(), (-x).tolist()]
 
 
 def test_items_of_several_lengths_split_add_and_join():

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "flex/checkpoint/table.h"
 #include "flex/protobuf.h"
+#include "kernels/support/elements.h"
 
 namespace fastlite::flex {
 namespace {
@@ -78,7 +79,7 @@ void read_values(const Message& message, const Shape& shape, Tensor& output) {
   }
   const std::string_view bytes = varints || parts.size() != 1 ? copied : parts[0];
   expect_count(bytes.size(), byte_size(type, shape));
-  output.resize(shape);
+  kernels::give_shape(output, shape);
   if (!bytes.empty()) std::memcpy(output.data, bytes.data(), bytes.size());
 }
 

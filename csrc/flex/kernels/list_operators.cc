@@ -53,7 +53,7 @@ class Joiner {
   Joiner(Tensor& output, DType type, const Shape& shape) : output_(output) {
     FL_CHECK(output.type == type, "the list holds ", type, ", but the output has type ", output.type);
     FL_CHECK(type == DType::kString || kernels::has_whole_bytes(type), "items of type ", type, " cannot be joined");
-    output.resize(shape);
+    kernels::give_shape(output, shape);
     if (type == DType::kString) strings_.resize(shape.elements());
     if (output.bytes > 0) std::memset(output.data, 0, output.bytes);
   }

@@ -43,6 +43,10 @@ void Elements::pack(Tensor& tensor) const {
   }
 }
 
+void give_shape(Tensor& output, const Shape& shape) {
+  output.storage == Storage::kDynamic ? output.resize(shape) : expect_shape(output, shape, "the output");
+}
+
 void fill_with(const Tensor& value, Tensor& tensor) {
   compute::fill({value.data, element_size(value.type)}, tensor.data, byte_size(tensor.type, tensor.shape));
 }

@@ -40,6 +40,8 @@ class Elements {
   Buffer unpacked_;
 };
 
+// Resizes a dynamic output. Any other must have that shape, and stays where it is, which may be the caller's memory.
+void give_shape(Tensor& output, const Shape& shape);
 // Sets every element of a tensor to the value of another.
 void fill_with(const Tensor& value, Tensor& tensor);
 

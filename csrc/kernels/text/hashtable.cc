@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/control/resource.h"
+#include "kernels/support/elements.h"
 
 // A table is two slots of the State: the keys, which its handle names, and the values.
 namespace fastlite::kernels {
@@ -39,7 +40,7 @@ using Index = std::unordered_map<std::string_view, std::string_view, EntryHash>;
 
 void store(Tensor& tensor, const Shape& shape, std::span<const std::string_view> views) {
   if (tensor.type == DType::kString) return tensor.assign_strings(shape, views);
-  tensor.resize(shape);
+  give_shape(tensor, shape);
   for (size_t i = 0; i < views.size(); ++i) std::memcpy(tensor.as<int64_t>() + i, views[i].data(), sizeof(int64_t));
 }
 

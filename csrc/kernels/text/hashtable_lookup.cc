@@ -30,7 +30,7 @@ class HashtableLookup final : public Kernel {
 
   void eval(Node& node) override {
     // Beside a string output, this one is dynamic too.
-    if (node.output(1).storage == Storage::kDynamic) node.output(1).resize(node.input(0).shape);
+    give_shape(node.output(1), node.input(0).shape);
     const auto queries = node.input(0).values<const int32_t>();
     const auto keys = node.input(1).values<const int32_t>();
     auto* rows = reinterpret_cast<int64_t*>(node.scratch());
