@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "model/custom_options.h"
 
 namespace fastlite::flex {
 namespace {

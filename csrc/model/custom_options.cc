@@ -6,6 +6,14 @@
 namespace fastlite::model {
 namespace {
 
+// Null for bytes that are damaged.
+flexbuffers::Reference verified_root(std::span<const uint8_t> bytes) {
+  // Without this record of what is verified, shared values could take exponential time.
+  std::vector<uint8_t> verified;
+  flexbuffers::Verifier verifier(bytes.data(), bytes.size(), &verified, /*_check_alignment=*/false);
+  return verifier.VerifyBuffer() ? flexbuffers::GetRoot(bytes.data(), bytes.size()) : flexbuffers::Reference();
+}
+
 flexbuffers::Reference find(std::span<const uint8_t> bytes, const char* role, const char* name, bool required) {
   const auto value =
       bytes.empty() ? flexbuffers::Reference() : flexbuffers::GetRoot(bytes.data(), bytes.size()).AsMap()[name];
@@ -28,12 +36,8 @@ std::vector<int64_t> read_integers(Vector vector, const char* name) {
 }  // namespace
 
 CustomOptions::CustomOptions(std::span<const uint8_t> bytes, const char* role) : bytes_(bytes), role_(role) {
-  if (bytes.empty()) return;
-  // Without this record of what is verified, shared values could take exponential time.
-  std::vector<uint8_t> verified;
-  flexbuffers::Verifier verifier(bytes.data(), bytes.size(), &verified, /*_check_alignment=*/false);
-  FL_CHECK(verifier.VerifyBuffer() && flexbuffers::GetRoot(bytes.data(), bytes.size()).IsMap(), "its ", bytes.size(),
-           " bytes of ", role, " are not a FlexBuffers map");
+  FL_CHECK(bytes.empty() || verified_root(bytes).IsMap(), "its ", bytes.size(), " bytes of ", role,
+           " are not a FlexBuffers map");
 }
 
 int64_t CustomOptions::integer(const char* name, std::optional<int64_t> fallback) const {
@@ -59,6 +63,14 @@ std::vector<int64_t> CustomOptions::integers(const char* name) const {
   if (value.IsFixedTypedVector()) return read_integers(value.AsFixedTypedVector(), name);
   FL_CHECK(value.IsUntypedVector(), "the custom option \"", name, "\" is not a list");
   return read_integers(value.AsVector(), name);
+}
+
+std::string_view listed_string(std::span<const uint8_t> bytes, size_t position) {
+  const auto root = verified_root(bytes);
+  FL_CHECK(root.GetType() == flexbuffers::FBT_VECTOR && root.AsVector()[position].IsString(), "its ", bytes.size(),
+           " bytes of custom options are not a FlexBuffers list of strings");
+  const flexbuffers::String item = root.AsVector()[position].AsString();
+  return {item.c_str(), item.length()};
 }
 
 }  // namespace fastlite::model

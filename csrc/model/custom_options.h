@@ -26,4 +26,7 @@ class CustomOptions {
   const char* role_;
 };
 
+// An item of custom options that are a FlexBuffers list of strings. Throws for other bytes.
+std::string_view listed_string(std::span<const uint8_t> bytes, size_t position);
+
 }  // namespace fastlite::model

@@ -89,8 +89,8 @@ int table_of(const Operator& op) {
 std::vector<bool> find_tables(const Subgraph& graph) {
   std::vector<bool> is_table(graph.tensors.size());
   for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
-    const bool widens_table = op->name == "DEQUANTIZE" && op->inputs.size() == 1 && op->outputs.size() == 1 &&
-                              op->outputs[0] != kAbsent && is_table[op->outputs[0]];
+    const bool widens_table =
+        op->name == "DEQUANTIZE" && op->inputs.size() == 1 && op->outputs.size() == 1 && is_table[op->outputs[0]];
     if (const int table = widens_table ? op->inputs[0] : table_of(*op); table != kAbsent) is_table[table] = true;
   }
   return is_table;

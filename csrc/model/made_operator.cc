@@ -1,7 +1,6 @@
 #include "model/made_operator.h"
 
 #include <flatbuffers/flatbuffers.h>
-#include <flatbuffers/flexbuffers.h>
 
 #include <algorithm>
 #include <type_traits>
@@ -88,18 +87,6 @@ Operator make_operator(std::string_view name, std::span<const Option> options, s
   const Buffer& table = storage.emplace_back(serialize(*found->options, options));
   op.options = Options(found->options, flatbuffers::GetRoot<flatbuffers::Table>(table.data()));
   return op;
-}
-
-std::string_view listed_string(std::span<const uint8_t> custom_options, size_t position) {
-  std::vector<uint8_t> verified;
-  flexbuffers::Verifier verifier(custom_options.data(), custom_options.size(), &verified, /*_check_alignment=*/false);
-  const bool valid = !custom_options.empty() && verifier.VerifyBuffer();
-  const auto root =
-      valid ? flexbuffers::GetRoot(custom_options.data(), custom_options.size()) : flexbuffers::Reference();
-  FL_CHECK(root.GetType() == flexbuffers::FBT_VECTOR && root.AsVector()[position].IsString(), "its ",
-           custom_options.size(), " bytes of custom options are not a FlexBuffers list of strings");
-  const flexbuffers::String item = root.AsVector()[position].AsString();
-  return {item.c_str(), item.length()};
 }
 
 }  // namespace fastlite::model

@@ -23,7 +23,4 @@ struct Option {
 // or a value that the schema lacks.
 Operator make_operator(std::string_view name, std::span<const Option> options, std::vector<Buffer>& storage);
 
-// An item of custom options that are a FlexBuffers list of strings. Throws for other bytes.
-std::string_view listed_string(std::span<const uint8_t> custom_options, size_t position);
-
 }  // namespace fastlite::model

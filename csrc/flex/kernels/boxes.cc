@@ -160,11 +160,6 @@ class CombinedSuppression final : public Kernel {
     const Box* box;
   };
 
-  static Box upright(const Box& box) {
-    return {std::min(box.top, box.bottom), std::min(box.left, box.right), std::max(box.top, box.bottom),
-            std::max(box.left, box.right)};
-  }
-
   // Takes all classes' candidates in one order of score, which lets it stop once the output is full.
   std::vector<Candidate> detect(const Node& node, int64_t image, int64_t room) const {
     const int64_t boxes = node.input(1).shape[1];
@@ -190,7 +185,7 @@ class CombinedSuppression final : public Kernel {
     for (; !heap.empty() && std::ssize(kept) < room; heap.pop_back()) {
       std::ranges::pop_heap(heap, is_worse);
       std::vector<Box>& others = by_class[heap.back().label];
-      const Box box = upright(*heap.back().box);
+      const Box box = heap.back().box->upright();
       const auto hides = [&](const Box& other) { return kernels::intersection_over_union(box, other) > most_overlap; };
       if (std::ssize(others) >= per_class_ || std::ranges::any_of(others, hides)) continue;
       others.push_back(box);

@@ -62,7 +62,7 @@ class Joiner {
     if (item.type == DType::kString) {
       std::ranges::copy(item.strings(), strings_.begin() + first);
     } else if (item.elements() > 0) {
-      std::memcpy(output_.data + first * element_size(item.type), item.data, byte_size(item.type, item.shape));
+      std::memcpy(output_.data + first * element_size(item.type), item.data, bytes_of(item));
     }
   }
 

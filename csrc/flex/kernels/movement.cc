@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "compute/reduction/accumulate.h"
+#include "kernels/indexing/scatter.h"
 #include "kernels/support/checks.h"
 #include "kernels/support/elements.h"
 #include "kernels/support/region.h"
@@ -60,39 +60,6 @@ class Roll final : public Kernel {
   int last_ = 0;  // of the axes that move
   kernels::Elements input_;
   kernels::Elements output_;
-};
-
-// A copy of a tensor, with updates at some points. Of several updates to one point, a replacement takes the last.
-class Scatter final : public Kernel {
- public:
-  explicit Scatter(Combine combine) : combine_(combine) {}
-
-  void infer(Node& node) override {
-    node.expect_counts(3, 1);
-    expect_same_type(node.input(0), node.output());
-    expect_same_type(node.input(2), node.output());
-    accumulator_ = compute::Accumulator(node.output().type, combine_);
-    const Shape& whole = node.output().shape = node.input(0).shape;
-    kernels::expect_shape(node.input(2), kernels::shape_at_points(node.input(1), whole), "the tensor of updates");
-    count_ = node.input(1).shape.elements(0, node.input(1).shape.rank() - 1);
-  }
-
-  void prepare(Node& node) override { node.request_scratch(byte_size(DType::kInt64, {count_})); }
-
-  void eval(Node& node) override {
-    Tensor& output = node.output();
-    const int axes = node.input(1).shape.from_end(0);
-    auto* targets = reinterpret_cast<int64_t*>(node.scratch());
-    indices_of(node.input(1)).flatten_points(count_, output.shape, axes, targets);
-    output.assign(node.input(0));
-    accumulator_.scatter(node.input(2).data, output.data, targets, count_,
-                         output.shape.elements(axes, output.shape.rank()));
-  }
-
- private:
-  Combine combine_;
-  compute::Accumulator accumulator_;
-  int64_t count_ = 0;
 };
 
 // The first half of the inputs says in which rows of the output the second half goes.
@@ -161,11 +128,7 @@ class BroadcastGradientAxes final : public Kernel {
   }
 
   void eval(Node& node) override {
-    for (int side = 0; side < 2; ++side) {
-      const Tensor& output = node.output(side);
-      if (output.type == DType::kInt32) std::ranges::copy(axes_[side], output.as<int32_t>());
-      if (output.type == DType::kInt64) std::ranges::copy(axes_[side], output.as<int64_t>());
-    }
+    for (int side = 0; side < 2; ++side) kernels::write_integers(axes_[side], node.output(side));
   }
 
  private:
@@ -173,12 +136,16 @@ class BroadcastGradientAxes final : public Kernel {
 };
 
 constexpr KernelTraits kAccumulates{.types = kernels::kAccumulatedTypes, .custom = true};
+
+template <Combine kCombine>
+bool register_scatter(std::string_view name) {
+  return add_kernel(name, [](const Node&) { return kernels::make_tensor_scatter(kCombine); }, kAccumulates);
+}
+
 const bool kRegistered =
     register_kernel<Roll>("FlexRoll", {.types = kernels::kAnyType, .custom = true}) &&
-    register_kernel<Scatter, Combine::kReplace>("FlexScatterReplace", kAccumulates) &&
-    register_kernel<Scatter, Combine::kAdd>("FlexScatterAdd", kAccumulates) &&
-    register_kernel<Scatter, Combine::kMax>("FlexScatterMax", kAccumulates) &&
-    register_kernel<Scatter, Combine::kMin>("FlexScatterMin", kAccumulates) &&
+    register_scatter<Combine::kReplace>("FlexScatterReplace") && register_scatter<Combine::kAdd>("FlexScatterAdd") &&
+    register_scatter<Combine::kMax>("FlexScatterMax") && register_scatter<Combine::kMin>("FlexScatterMin") &&
     register_kernel<Stitch>("FlexDynamicStitch", kAccumulates) &&
     register_kernel<BroadcastGradientAxes>("FlexBroadcastGradientArgs", {.types = "int32 int64", .custom = true});
 

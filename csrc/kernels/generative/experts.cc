@@ -38,8 +38,8 @@ class Projection {
         decoder_(made_up(type, shape), steps::Decoder::Unit::kReal) {
     // Pairs of int4 may be labelled as bytes.
     expect_type(weights, {type, type == kInt4 ? kInt8 : type}, "a tensor of weights");
-    FL_CHECK(byte_size(weights.type, weights.shape) == byte_size(type, shape), "weights of shape ", weights.shape,
-             " are not ", shape, " of ", type);
+    FL_CHECK(bytes_of(weights) == byte_size(type, shape), "weights of shape ", weights.shape, " are not ", shape,
+             " of ", type);
     if (scales == nullptr) return;
     expect_type(*scales, {kFloat32}, "a tensor of scales");
     blocks_ = scales->elements() / shape.elements(0, 2);

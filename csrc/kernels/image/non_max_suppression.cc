@@ -21,12 +21,6 @@ struct Candidate {
   bool operator<(const Candidate& other) const { return score < other.score; }
 };
 
-// Either pair of opposite corners may come first.
-Box upright(const Box& box) {
-  return {std::min(box.top, box.bottom), std::min(box.left, box.right), std::max(box.top, box.bottom),
-          std::max(box.left, box.right)};
-}
-
 // V5 also lowers the scores of boxes that overlap less than the threshold (Soft-NMS), and gives the scores.
 class NonMaxSuppression final : public Kernel {
  public:
@@ -84,7 +78,7 @@ class NonMaxSuppression final : public Kernel {
       Candidate next = *--end;
       if (next.compared == kSelected) continue;
       const float score_before = next.score;
-      const Box box = upright(node.input(kBoxes).as<Box>()[next.box]);
+      const Box box = node.input(kBoxes).as<Box>()[next.box].upright();
       bool suppressed = false;
       for (int other = count - 1; other >= next.compared && !suppressed; --other) {
         const float overlap = intersection_over_union(box, selected[other]);

@@ -90,18 +90,10 @@ class ReduceWindow final : public WindowReduction {
     Windows windows{};
     for (int i = 0; i < rank; ++i)
       windows[i] = {indices_of(node.input(2))[i], indices_of(node.input(3))[i], indices_of(node.input(4))[i]};
-    plan(node, combine(node.options().enumerator("reduce_function")), {}, windows);
-  }
-
- private:
-  static Combine combine(std::string_view function) {
-    if (function == "ADD") return Combine::kAdd;
-    if (function == "MUL") return Combine::kMultiply;
-    if (function == "MAXIMUM") return Combine::kMax;
-    if (function == "MINIMUM") return Combine::kMin;
-    if (function == "ALL") return Combine::kAnd;
-    FL_CHECK(function == "ANY", "reduce_function is ", function);
-    return Combine::kOr;
+    const std::string_view function = node.options().enumerator("reduce_function");
+    const std::optional<Combine> combine = combine_named(function);
+    FL_CHECK(combine, "reduce_function is ", function);
+    plan(node, *combine, {}, windows);
   }
 };
 

@@ -194,7 +194,7 @@ class Scatter final : public Kernel {
   void eval(Node& node) override {
     Tensor& output = node.output();
     if (!widen_) {
-      compute::copy_bytes(node.input().data, output.data, byte_size(output.type, output.shape), node.pool());
+      compute::copy_bytes(node.input().data, output.data, bytes_of(output), node.pool());
       return apply_updates(node, node.input(2).data, output.data);
     }
     std::byte* const values = node.scratch();

@@ -1,5 +1,7 @@
 // The operators that write values at listed places of a new tensor.
 
+#include "kernels/indexing/scatter.h"
+
 #include "kernels/support/checks.h"
 #include "kernels/support/elements.h"
 #include "kernels/support/region.h"
@@ -7,33 +9,41 @@
 namespace fastlite::kernels {
 namespace {
 
-// Updates at the same place add up.
+// Updates go into zeros, from {points, updates, shape}, or into a copy of a tensor, from {tensor, points, updates}.
 class ScatterNd final : public Kernel {
  public:
+  ScatterNd(compute::Combine combine, bool into_copy) : combine_(combine), into_copy_(into_copy) {}
+
   void infer(Node& node) override {
     node.expect_counts(3, 1);
-    expect_same_type(node.input(1), node.output());
-    accumulator_ = compute::Accumulator(node.output().type, compute::Combine::kAdd);
-    if (!node.require_values({2})) return;
-    const Shape shape = shape_from(node.input(2), "the shape");
-    expect_shape(node.input(1), shape_at_points(node.input(0), shape), "the tensor of updates");
+    if (into_copy_) expect_same_type(node.input(0), node.output());
+    expect_same_type(updates(node), node.output());
+    accumulator_ = compute::Accumulator(node.output().type, combine_);
+    if (!into_copy_ && !node.require_values({2})) return;
+    const Shape shape = into_copy_ ? node.input(0).shape : shape_from(node.input(2), "the shape");
+    expect_shape(updates(node), shape_at_points(points(node), shape), "the tensor of updates");
     node.output().shape = shape;
-    count_ = node.input(0).shape.elements(0, node.input(0).shape.rank() - 1);
+    count_ = points(node).shape.elements(0, points(node).shape.rank() - 1);
   }
 
   void prepare(Node& node) override { node.request_scratch(byte_size(DType::kInt64, {count_})); }
 
   void eval(Node& node) override {
     Tensor& output = node.output();
-    const int axes = node.input(0).shape.from_end(0);
+    const int axes = points(node).shape.from_end(0);
     auto* targets = reinterpret_cast<int64_t*>(node.scratch());
-    indices_of(node.input(0)).flatten_points(count_, output.shape, axes, targets);
-    compute::fill({}, output.data, byte_size(output.type, output.shape));
-    accumulator_.scatter(node.input(1).data, output.data, targets, count_,
+    indices_of(points(node)).flatten_points(count_, output.shape, axes, targets);
+    into_copy_ ? output.assign(node.input(0)) : compute::fill({}, output.data, bytes_of(output));
+    accumulator_.scatter(updates(node).data, output.data, targets, count_,
                          output.shape.elements(axes, output.shape.rank()));
   }
 
  private:
+  const Tensor& points(const Node& node) const { return node.input(into_copy_ ? 1 : 0); }
+  const Tensor& updates(const Node& node) const { return node.input(into_copy_ ? 2 : 1); }
+
+  compute::Combine combine_;
+  bool into_copy_;
   compute::Accumulator accumulator_;
   int64_t count_ = 0;
 };
@@ -113,9 +123,15 @@ class OneHot final : public Kernel {
   compute::Accumulator accumulator_;
 };
 
-const bool kRegistered = register_kernel<ScatterNd>("SCATTER_ND", {.types = kAccumulatedTypes}) &&
-                         register_kernel<SparseToDense>("SPARSE_TO_DENSE", {.types = kAccumulatedTypes}) &&
-                         register_kernel<OneHot>("ONE_HOT", {.types = kAccumulatedTypes});
+const bool kRegistered =
+    register_kernel<ScatterNd, compute::Combine::kAdd, false>("SCATTER_ND", {.types = kAccumulatedTypes}) &&
+    register_kernel<SparseToDense>("SPARSE_TO_DENSE", {.types = kAccumulatedTypes}) &&
+    register_kernel<OneHot>("ONE_HOT", {.types = kAccumulatedTypes});
 
 }  // namespace
+
+std::unique_ptr<Kernel> make_tensor_scatter(compute::Combine combine) {
+  return std::make_unique<ScatterNd>(combine, /*into_copy=*/true);
+}
+
 }  // namespace fastlite::kernels

@@ -56,7 +56,7 @@ class Segments final : public Kernel {
       FL_CHECK(targets[i] < segments, "segment id ", targets[i], " (at position ", +i, ") is out of range for ",
                segments, " segments");
     }
-    compute::fill(identity_, output.data, byte_size(output.type, output.shape));
+    compute::fill(identity_, output.data, bytes_of(output));
     accumulator_.scatter(node.input().data, output.data, targets, ids.size(),
                          output.shape.elements(1, output.shape.rank()));
   }

@@ -31,7 +31,7 @@ class MatrixDiag final : public Kernel {
 
   void eval(Node& node) override {
     Tensor& output = node.output();
-    compute::fill({}, output.data, byte_size(output.type, output.shape));
+    compute::fill({}, output.data, bytes_of(output));
     copy_.run(node.input().data, output.data);
   }
 
@@ -57,7 +57,7 @@ class MatrixSetDiag final : public Kernel {
 
   void eval(Node& node) override {
     Tensor& output = node.output();
-    compute::copy_bytes(node.input().data, output.data, byte_size(output.type, output.shape), node.pool());
+    compute::copy_bytes(node.input().data, output.data, bytes_of(output), node.pool());
     copy_.run(node.input(1).data, output.data);
   }
 

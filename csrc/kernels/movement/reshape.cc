@@ -24,8 +24,7 @@ class SameBytes : public Kernel {
     const bool strings = input.type == DType::kString;
     if (strings) output.resize(Shape(output.shape), input.bytes);
     if (input.data == output.data) return;
-    compute::copy_bytes(input.data, output.data, strings ? input.bytes : byte_size(input.type, input.shape),
-                        node.pool());
+    compute::copy_bytes(input.data, output.data, strings ? input.bytes : bytes_of(input), node.pool());
   }
 };
 

@@ -1,7 +1,5 @@
 // The operators that repeat elements.
 
-#include <algorithm>
-
 #include "kernels/support/checks.h"
 #include "kernels/support/moving_kernel.h"
 
@@ -69,9 +67,7 @@ class ZerosLike final : public Kernel {
     node.output().shape = node.input().shape;
   }
   bool reads(const Node& /*node*/, int /*input*/) const override { return false; }
-  void eval(Node& node) override {
-    compute::fill({}, node.output().data, byte_size(node.output().type, node.output().shape));
-  }
+  void eval(Node& node) override { compute::fill({}, node.output().data, bytes_of(node.output())); }
 };
 
 const bool kRegistered = register_kernel<Tile>("TILE", {.types = kAnyType}) &&

@@ -78,7 +78,7 @@ class Conv3dBase : public WeightedKernel {
     ir::Tensor stack =
         steps::made_up(DType::kFloat32, {1, volume[kHeight], volume[kWidth], int64_t{taps()} * volume[kChannels]});
     const int64_t count = positions.elements(kBatch, kHeight);
-    const auto slice_bytes = static_cast<int64_t>(std::max<size_t>(byte_size(stack.type, stack.shape), 1));
+    const auto slice_bytes = static_cast<int64_t>(std::max<size_t>(bytes_of(stack), 1));
     for (together_ = std::clamp<int64_t>(kBytesPerRun / slice_bytes, 1, count); count % together_ != 0;) --together_;
     stack.shape.set(0, together_);
     return stack;
@@ -89,9 +89,7 @@ class Conv3dBase : public WeightedKernel {
   }
 
   size_t lay_out(const ir::Tensor& stack) {
-    steps::ScratchLayout layout;
-    layout.add(stack);
-    step_scratch_ = layout.bytes();
+    step_scratch_ = round_up(bytes_of(stack), kAlignment);
     return step_scratch_ + step_.scratch_bytes();
   }
 

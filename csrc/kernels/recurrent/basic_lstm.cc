@@ -73,9 +73,7 @@ class BasicLstm final : public WeightedKernel {
     product_ = StackedProduct({steps::made_up(matrix->type, {}, centred), node.input().shape[0], false}, {&matrix, 1},
                               {&bias, 1}, node.pool().threads());
     to_gate_ = to_multiplier(bias->scale() * 0x1p12F);
-    steps::ScratchLayout layout;
-    layout.add(steps::made_up(DType::kFloat32, node.output(kGates).shape));
-    product_scratch_ = layout.bytes();
+    product_scratch_ = round_up(byte_size(DType::kFloat32, node.output(kGates).shape), kAlignment);
     return product_scratch_ + product_.scratch_bytes();
   }
 

@@ -91,11 +91,10 @@ class RecurrentLayer final : public WeightedKernel {
     if (stored == nullptr || stored->type != DType::kInt64) return stored;
     ir::Tensor& narrow = narrowed_[position] = steps::made_up(DType::kInt32, stored->shape);
     narrow.constant =
-        rearranged({&stored, 1}, {}, byte_size(narrow.type, narrow.shape),
-                   [count = stored->elements()](auto sources, std::byte* to) {
-                     const auto* wide = reinterpret_cast<const int64_t*>(sources[0]);
-                     std::transform(wide, wide + count, steps::area<int32_t>(to, 0), saturate<int32_t, int64_t>);
-                   });
+        rearranged({&stored, 1}, {}, bytes_of(narrow), [count = stored->elements()](auto sources, std::byte* to) {
+          const auto* wide = reinterpret_cast<const int64_t*>(sources[0]);
+          std::transform(wide, wide + count, steps::area<int32_t>(to, 0), saturate<int32_t, int64_t>);
+        });
     return &narrow;
   }
 

@@ -17,7 +17,7 @@ const ir::Tensor* first_present(WeightList tensors) {
 ir::Tensor stacked(WeightList parts, const ir::Tensor& like) {
   ir::Tensor result = steps::made_up(like.type, like.shape);
   result.shape.set(0, like.shape[0] * std::ssize(parts));
-  const size_t part_bytes = byte_size(like.type, like.shape);
+  const size_t part_bytes = bytes_of(like);
   result.constant = parts.size() == 1
                         ? like.constant
                         : rearranged(parts, {}, part_bytes * parts.size(), [=](auto sources, std::byte* to) {

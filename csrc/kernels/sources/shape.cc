@@ -10,14 +10,6 @@ namespace {
 
 void expect_size_type(const Tensor& output) { expect_type(output, {DType::kInt32, DType::kInt64}, "the output"); }
 
-void write_sizes(const Shape& sizes, Tensor& output) {
-  if (output.type == DType::kInt32) {
-    std::ranges::copy(sizes, output.as<int32_t>());
-  } else {
-    std::ranges::copy(sizes, output.as<int64_t>());
-  }
-}
-
 class ShapeOf final : public Kernel {
  public:
   void infer(Node& node) override {
@@ -27,7 +19,7 @@ class ShapeOf final : public Kernel {
     node.output().shape = {node.input().shape.rank()};
   }
   bool reads(const Node& /*node*/, int /*input*/) const override { return false; }
-  void eval(Node& node) override { write_sizes(node.input().shape, node.output()); }
+  void eval(Node& node) override { write_integers(node.input().shape, node.output()); }
 };
 
 class Rank final : public Kernel {
@@ -38,7 +30,7 @@ class Rank final : public Kernel {
     node.output().shape = {};
   }
   bool reads(const Node& /*node*/, int /*input*/) const override { return false; }
-  void eval(Node& node) override { write_sizes({node.input().shape.rank()}, node.output()); }
+  void eval(Node& node) override { write_integers(Shape{node.input().shape.rank()}, node.output()); }
 };
 
 class BroadcastArgs final : public Kernel {
@@ -49,8 +41,9 @@ class BroadcastArgs final : public Kernel {
     node.output().shape = {std::max(node.input(0).elements(), node.input(1).elements())};
   }
   void eval(Node& node) override {
-    write_sizes(broadcast(shape_from(node.input(0), "the first shape"), shape_from(node.input(1), "the second shape")),
-                node.output());
+    write_integers(
+        broadcast(shape_from(node.input(0), "the first shape"), shape_from(node.input(1), "the second shape")),
+        node.output());
   }
 };
 

@@ -11,6 +11,10 @@ struct Box {
   float right = 0;
 
   float area() const { return (bottom - top) * (right - left); }
+  // For boxes in which either pair of opposite corners may come first.
+  Box upright() const {
+    return {std::min(top, bottom), std::min(left, right), std::max(top, bottom), std::max(left, right)};
+  }
 };
 
 // 0 where either box has no area.

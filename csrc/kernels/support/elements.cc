@@ -48,7 +48,7 @@ void give_shape(Tensor& output, const Shape& shape) {
 }
 
 void fill_with(const Tensor& value, Tensor& tensor) {
-  compute::fill({value.data, element_size(value.type)}, tensor.data, byte_size(tensor.type, tensor.shape));
+  compute::fill({value.data, element_size(value.type)}, tensor.data, bytes_of(tensor));
 }
 
 void expect_indices(const Tensor& tensor, std::string_view role) {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
 #include "core/tensor.h"
 #include "steps/movement/indices.h"
@@ -42,6 +42,14 @@ class Elements {
 
 // Resizes a dynamic output. Any other must have that shape, and stays where it is, which may be the caller's memory.
 void give_shape(Tensor& output, const Shape& shape);
+// Into an output of int32 or int64.
+template <typename Integers>
+void write_integers(const Integers& values, const Tensor& output) {
+  if (output.type == DType::kInt64) std::ranges::copy(values, output.as<int64_t>());
+  if (output.type == DType::kInt32) {
+    std::ranges::transform(values, output.as<int32_t>(), [](auto value) { return static_cast<int32_t>(value); });
+  }
+}
 // Sets every element of a tensor to the value of another.
 void fill_with(const Tensor& value, Tensor& tensor);
 

@@ -22,8 +22,7 @@ void LoweredKernel::prepare(Node& node) {
   const std::optional<ir::Op> op = lower(node);
   // The old step goes only once the new one has found the weights that it holds.
   step_ = op ? steps::compile(*op, setup_for(node, *op)) : nullptr;
-  if (!op) return;
-  adopt(node, *op, std::move(step_));
+  if (op) adopt(node, *op, std::move(step_));
 }
 
 void LoweredKernel::adopt(Node& node, const ir::Op& op, std::unique_ptr<steps::Step> step) {
@@ -31,12 +30,9 @@ void LoweredKernel::adopt(Node& node, const ir::Op& op, std::unique_ptr<steps::S
   node.request_scratch(step_->scratch_bytes());
   inputs_.clear();
   for (const ir::Tensor* input : op.inputs) {
-    const Tensor* found = nullptr;
-    for (const Tensor* candidate : node.inputs()) {
-      if (candidate == input) found = candidate;
-    }
-    FL_CHECK(found == input, "the lowered form reads a tensor that is not the node's");
-    inputs_.push_back(found);
+    FL_CHECK(input == nullptr || std::count(node.inputs().begin(), node.inputs().end(), input) > 0,
+             "the lowered form reads a tensor that is not the node's");
+    inputs_.push_back(static_cast<const Tensor*>(input));
   }
   input_data_.resize(inputs_.size());
   output_data_.resize(node.outputs().size());

@@ -1,6 +1,5 @@
 #include "kernels/support/weight_checks.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "kernels/support/checks.h"

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "core/kernel.h"
-#include "kernels/support/checks.h"
 
 // Checks that the operators with weights share.
 namespace fastlite::kernels {

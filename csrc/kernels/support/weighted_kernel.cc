@@ -1,7 +1,6 @@
 #include "kernels/support/weighted_kernel.h"
 
 #include <cstring>
-#include <utility>
 
 namespace fastlite::kernels {
 

@@ -2,9 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
-#include <span>
-#include <string>
 #include <vector>
 
 #include "core/kernel.h"
