@@ -75,6 +75,12 @@ std::string_view Attributes::string(std::string_view name, std::optional<std::st
   return value ? value->bytes(kString) : fallback.value_or("");
 }
 
+std::string_view Attributes::choice(std::string_view name, std::initializer_list<std::string_view> allowed) {
+  const std::string_view value = string(name, *allowed.begin());
+  require(std::ranges::count(allowed, value) > 0, name);
+  return value;
+}
+
 std::optional<DType> Attributes::type(std::string_view name) {
   const auto value = find(name, kType, false);
   return value ? type_from_code(value->integer(kType)) : std::nullopt;

@@ -24,6 +24,8 @@ class Attributes {
   bool boolean(std::string_view name, bool fallback = false);
   float real(std::string_view name, std::optional<float> fallback = {});
   std::string_view string(std::string_view name, std::optional<std::string_view> fallback = {});
+  // A string that must be one of these. The first is the fallback.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> allowed);
   std::optional<DType> type(std::string_view name);
   // Empty if it is left out.
   std::vector<int64_t> integers(std::string_view name);
@@ -32,7 +34,7 @@ class Attributes {
   // Whatever its kind, as the value of a builtin option.
   std::optional<model::Option::Value> option(std::string_view name);
 
-  // For an attribute that cannot change the result.
+  // For an attribute that cannot change the result, or that a kernel reads.
   void ignore(std::string_view name) { read_.insert(name); }
   // Throws, naming the attribute, unless the condition on it holds.
   static void require(bool condition, std::string_view name);

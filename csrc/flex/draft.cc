@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/tensor.h"
+
 namespace fastlite::flex {
 
 std::optional<Sizes> declared_sizes(const model::Tensor& tensor) {
@@ -57,12 +59,9 @@ std::optional<std::vector<int64_t>> Draft::integers(int index) const {
   const model::Tensor& stored = tensor(index);
   if (!stored.constant || !is_one_of(stored.type, DType::kInt32, DType::kInt64)) return std::nullopt;
   if (std::ranges::count(graph().inputs, index) > 0) return std::nullopt;
-  const Constant::Bytes bytes = stored.constant->bytes();
-  const auto read = [&]<typename T>(T) {
-    const auto* first = reinterpret_cast<const T*>(bytes.get());
-    return std::vector<int64_t>(first, first + stored.shape.elements());
-  };
-  return stored.type == DType::kInt32 ? read(int32_t{}) : read(int64_t{});
+  Tensor values(index, stored);
+  values.pin();
+  return values.integers();
 }
 
 std::optional<int64_t> Draft::integer(int index) const {

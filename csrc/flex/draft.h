@@ -5,10 +5,8 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/buffer.h"
@@ -43,9 +41,7 @@ class Draft {
   model::Operator& node(int node) const { return graph().operators[node]; }
   model::Tensor& tensor(int tensor) const { return graph().tensors[tensor]; }
 
-  // Notes who writes and reads each tensor. The three below answer as of the last call.
-  void survey();
-  // The node that writes a tensor, or -1.
+  // The node that writes a tensor, or -1. This and the next two answer as of the last `settle_order`.
   int writer(int tensor) const { return tensor >= 0 && tensor < std::ssize(writers_) ? writers_[tensor] : -1; }
   // The same, if it has that name and that many inputs, all present.
   const model::Operator* writer(int tensor, std::string_view name, size_t inputs) const;
@@ -67,6 +63,9 @@ class Draft {
   void settle_order();
 
  private:
+  // Notes who writes and reads each tensor.
+  void survey();
+
   Translated* whole_;
   int index_;
   std::vector<int> writers_;

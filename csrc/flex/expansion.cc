@@ -105,8 +105,6 @@ Value Expansion::kernel(DType type, std::string_view name, const Values& inputs)
   return result;
 }
 
-void Expansion::use_own_kernel() { add_kernel(source_.name, inputs(), outputs()); }
-
 Values Expansion::outputs() {
   Values values;
   for (const int output : source_.outputs) values.push_back({this, output});
@@ -211,6 +209,7 @@ Value sum(Value x, Value axes, bool keep_dims) {
 Value shape_of(Value x) { return x.owner->op(DType::kInt32, "SHAPE", {x}); }
 Value rank_of(Value x) { return x.owner->op(DType::kInt32, "RANK", {x}); }
 Value size_of(Value x, int axis) { return x.owner->op("GATHER", {shape_of(x), x.owner->scalar(axis)}); }
+Value row_sizes(Value x) { return x.owner->op("SLICE", {shape_of(x), x.owner->vector({1}), x.owner->vector({-1})}); }
 Value product_of(Value sizes) { return sizes.owner->op("REDUCE_PROD", {sizes, sizes.owner->scalar(0)}); }
 Value range(Value first, Value limit) { return first.owner->op("RANGE", {first, limit, like(first, 1)}); }
 Value join(const Values& parts) { return parts[0].owner->op("CONCATENATION", parts); }

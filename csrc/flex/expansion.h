@@ -48,8 +48,6 @@ class Expansion {
   // A kernel of this folder. It gets the node's attributes.
   void add_kernel(std::string_view name, const Values& inputs, const Values& outputs);
   Value kernel(DType type, std::string_view name, const Values& inputs);
-  // Runs the node on the kernel of its own name.
-  void use_own_kernel();
 
   Value temporary(DType type, const std::optional<Sizes>& sizes = {});
   Value scalar(double number, DType type = DType::kInt32);
@@ -104,6 +102,8 @@ Value sum(Value x, Value axes, bool keep_dims = false);
 Value shape_of(Value x);
 // The sizes of those axes, as a vector.
 Value sizes_of(Value x, const std::vector<int64_t>& axes);
+// Those of all axes but the first.
+Value row_sizes(Value x);
 // One size as a scalar.
 Value size_of(Value x, int axis);
 Value rank_of(Value x);

@@ -19,6 +19,19 @@ bool add_rules(std::string_view family, std::initializer_list<Rule> rules) {
 
 const std::map<std::string_view, ListedRule>& rules() { return registered(); }
 
-void own_kernel(Expansion& node) { node.use_own_kernel(); }
+void own_kernel(Expansion& node) { node.add_kernel(node.source().name, node.inputs(), node.outputs()); }
+
+std::function<void(Expansion&)> own_kernel_with(std::vector<std::string_view> attributes) {
+  return [attributes = std::move(attributes)](Expansion& node) {
+    for (const std::string_view name : attributes) node.attributes().ignore(name);
+    own_kernel(node);
+  };
+}
+
+void widened_kernel(Expansion& node) {
+  node.expect_inputs(1);
+  const Value x = widened(node.input(0));
+  node.give({cast(node.kernel(x.type(), node.source().name, {x}), node.input(0).type())});
+}
 
 }  // namespace fastlite::flex

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <map>
 #include <string_view>
+#include <vector>
 
 namespace fastlite::flex {
 
@@ -28,5 +29,9 @@ const std::map<std::string_view, ListedRule>& rules();
 
 // The rule of an operator that has a kernel of its name, and no attributes.
 void own_kernel(Expansion& node);
+// The same for one whose kernel reads these attributes, or has no use for them.
+std::function<void(Expansion&)> own_kernel_with(std::vector<std::string_view> attributes);
+// The same for a function of one operand, whose kernel lacks the 16-bit floats.
+void widened_kernel(Expansion& node);
 
 }  // namespace fastlite::flex

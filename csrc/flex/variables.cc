@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <string>
 #include <vector>
 
-#include "base/error.h"
 #include "core/registry.h"
 #include "flex/expansion.h"
 #include "flex/passes.h"

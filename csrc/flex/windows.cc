@@ -37,10 +37,8 @@ Span taps_inside(const Sliding& axis, int output) {
 WindowAttributes::WindowAttributes(Attributes& attributes, int axes, std::string_view sizes_name,
                                    std::string_view dilations_name)
     : axes(axes) {
-  const std::string_view last = axes == 2 ? "NHWC" : "NDHWC";
-  const std::string_view format = attributes.string("data_format", last);
-  channels_first = format == (axes == 2 ? "NCHW" : "NCDHW");
-  Attributes::require(channels_first || format == last, "data_format");
+  const std::string_view first = axes == 2 ? "NCHW" : "NCDHW";
+  channels_first = attributes.choice("data_format", {axes == 2 ? "NHWC" : "NDHWC", first}) == first;
   if (!sizes_name.empty()) sizes = spatial_part(attributes, sizes_name, *this, 1, 1);
   strides = spatial_part(attributes, "strides", *this, 1, 1);
   dilations = spatial_part(attributes, dilations_name, *this, 1, 1);

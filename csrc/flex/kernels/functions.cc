@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compute/elementwise/special_functions.h"
+#include "flex/rule.h"
 #include "kernels/support/checks.h"
 
 namespace fastlite::flex {
@@ -70,7 +71,8 @@ class Apply final : public Kernel {
 };
 
 const bool kRegistered = std::ranges::all_of(kFunctions, [](const Function& row) {
-  return register_kernel<Apply>(row.name, {.types = "float32 float64", .custom = true});
+  return register_kernel<Apply>(row.name, {.types = "float32 float64", .custom = true}) &&
+         add_rules("Functions", {{row.name.substr(kPrefix.size()), widened_kernel}});
 });
 
 }  // namespace

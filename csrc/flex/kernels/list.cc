@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
 #include <utility>
 
 #include "base/error.h"
+#include "steps/movement/indices.h"
 
 namespace fastlite::flex {
 namespace {
@@ -46,11 +46,7 @@ void clear_from(Link& link, int height, int64_t index) {
   }
 }
 
-std::string spelled(const Sizes& sizes) {
-  std::string all;
-  for (const int64_t size : sizes) all += text(all.empty() ? "" : ", ", size);
-  return text("[", all, "]");
-}
+steps::Indices spelled(const Sizes& sizes) { return {DType::kInt64, sizes.data(), std::ssize(sizes)}; }
 
 }  // namespace
 

@@ -1,7 +1,6 @@
 // The operators on lists that stay lists.
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -54,25 +53,21 @@ class Joiner {
     FL_CHECK(output.type == type, "the list holds ", type, ", but the output has type ", output.type);
     FL_CHECK(type == DType::kString || kernels::has_whole_bytes(type), "items of type ", type, " cannot be joined");
     kernels::give_shape(output, shape);
-    if (type == DType::kString) strings_.resize(shape.elements());
-    if (output.bytes > 0) std::memset(output.data, 0, output.bytes);
+    room_ = joined_.room(output);
+    std::fill_n(room_, byte_size(kernels::unpacked_type(type), shape), std::byte{0});
   }
 
   void place(int64_t first, const Tensor& item) {
-    if (item.type == DType::kString) {
-      std::ranges::copy(item.strings(), strings_.begin() + first);
-    } else if (item.elements() > 0) {
-      std::memcpy(output_.data + first * element_size(item.type), item.data, bytes_of(item));
-    }
+    const size_t size = kernels::unpacked_size(item.type);
+    std::copy_n(item_.read(item), item.elements() * size, room_ + first * size);
   }
-
-  void finish() {
-    if (output_.type == DType::kString) output_.assign_strings(Shape(output_.shape), strings_);
-  }
+  void finish() { joined_.store(output_); }
 
  private:
   Tensor& output_;
-  std::vector<std::string_view> strings_;
+  std::byte* room_;
+  kernels::Elements joined_;
+  kernels::Elements item_;
 };
 
 // Cuts items from a tensor, one after another.
@@ -80,7 +75,7 @@ class Cutter {
  public:
   explicit Cutter(const Tensor& whole) : whole_(whole) {
     kernels::expect_rank(whole, 1, kMaxRank, "the tensor");
-    if (whole.type == DType::kString) strings_ = whole.strings();
+    elements_ = unpacked_.read(whole);
   }
 
   Shape row_shape() const {
@@ -93,30 +88,26 @@ class Cutter {
     check_interrupt();
     FL_CHECK(first_ + shape.elements() <= whole_.elements(), "a tensor of shape ", whole_.shape, " has too few rows");
     auto item = new_item(whole_.type);
-    if (whole_.type == DType::kString) {
-      item->assign_strings(shape, std::span(strings_).subspan(first_, shape.elements()));
-    } else {
-      const size_t offset = first_ * element_size(whole_.type);
-      item->resize(shape);
-      if (item->bytes > 0) std::memcpy(item->data, whole_.data + offset, item->bytes);
-    }
+    item->resize(shape);
+    const size_t size = kernels::unpacked_size(whole_.type);
+    std::copy_n(elements_ + first_ * size, shape.elements() * size, item_.room(*item));
+    item_.store(*item);
     first_ += shape.elements();
     return item;
   }
 
  private:
   const Tensor& whole_;
-  std::vector<std::string_view> strings_;
+  const std::byte* elements_;
+  kernels::Elements unpacked_;
+  kernels::Elements item_;
   int64_t first_ = 0;
 };
 
 void write_integers(const std::vector<int64_t>& values, const Shape& shape, Tensor& output) {
   kernels::expect_type(output, {DType::kInt32, DType::kInt64}, "the output");
-  output.resize(shape);
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (output.type == DType::kInt64) output.as<int64_t>()[i] = values[i];
-    if (output.type == DType::kInt32) output.as<int32_t>()[i] = static_cast<int32_t>(values[i]);
-  }
+  kernels::give_shape(output, shape);
+  kernels::write_integers(values, output);
 }
 
 void read_item(const List& list, int64_t index, const Tensor& element_shape, Tensor& output) {

@@ -14,6 +14,24 @@ inline Value numbered(Value sizes) {
   return reshape(range(sizes.owner->scalar(0), product_of(cast(sizes, DType::kInt32))), sizes);
 }
 
+// The gradient of an operator that only moves elements: the sums of those that came from each place.
+inline Value sum_by_place(Value gradient, Value places, Value sizes) {
+  const Values operands{widened(gradient), places, product_of(cast(sizes, DType::kInt32))};
+  return cast(reshape(sizes.owner->op("UNSORTED_SEGMENT_SUM", operands), sizes), gradient.type());
+}
+
+// Along a new last axis.
+inline Value one_hot(Value indices, Value depth, DType type) {
+  Expansion& node = *indices.owner;
+  return node.op(type, "ONE_HOT", {indices, depth, node.scalar(1, type), node.scalar(0, type)},
+                 {{"axis", int64_t{-1}}});
+}
+
+inline Options resize_options(Expansion& node) {
+  return {{"align_corners", int64_t{node.attributes().boolean("align_corners")}},
+          {"half_pixel_centers", int64_t{node.attributes().boolean("half_pixel_centers")}}};
+}
+
 // The slice that a node's inputs 1 to 3 and its masks describe.
 inline Value strided_slice(Expansion& node, Value x) {
   Options masks;

@@ -1,6 +1,5 @@
 // Activations' gradients, losses and batch normalization, as builtin arithmetic that the delegates fuse.
 
-#include "base/error.h"
 #include "flex/expansion.h"
 #include "flex/rule.h"
 #include "flex/rules/formulas.h"
@@ -26,18 +25,11 @@ Value selu_gradient(Value gradient, Value y) {
 Value reciprocal_gradient(Value y, Value gradient) { return -gradient * y * y; }
 
 void bias_gradient(Expansion& node) {
-  const std::string_view format = node.attributes().string("data_format", "NHWC");
-  Attributes::require(format == "NHWC" || format == "NCHW", "data_format");
+  const std::string_view format = node.attributes().choice("data_format", {"NHWC", "NCHW"});
   const Value rank = rank_of(node.input(0));
   const Value axes =
       format == "NHWC" ? range(node.scalar(0), rank - 1) : join({node.vector({0}), range(node.scalar(2), rank)});
   node.give({sum(node.input(0), axes)});
-}
-
-// The gradient of an operator that only moves elements: the sums of those that came from each place.
-Value sum_by_place(Value gradient, Value places, Value sizes) {
-  const Values operands{widened(gradient), places, product_of(cast(sizes, DType::kInt32))};
-  return cast(reshape(sizes.owner->op("UNSORTED_SEGMENT_SUM", operands), sizes), gradient.type());
 }
 
 void slice_gradient(Expansion& node) {
@@ -76,8 +68,7 @@ void sparse_cross_entropy(Expansion& node) {
   const Value labels = node.input(1);
   const Value chosen =
       node.op("GATHER", {apply("LOG_SOFTMAX", logits), labels}, {{"axis", int64_t{1}}, {"batch_dims", int64_t{1}}});
-  const Value wanted = node.op(logits.type(), "ONE_HOT", {labels, size_of(logits, 1), like(logits, 1), like(logits, 0)},
-                               {{"axis", int64_t{-1}}});
+  const Value wanted = one_hot(labels, size_of(logits, 1), logits.type());
   node.give({cast(-chosen, node.input(0).type()), cast(softmax(logits) - wanted, node.input(0).type())});
 }
 
@@ -88,8 +79,7 @@ class Normalization {
       : training(node.attributes().boolean("is_training", true)),
         epsilon(node.attributes().real("epsilon", 1e-4F)),
         node_(node) {
-    const std::string_view format = node.attributes().string("data_format", "NHWC");
-    Attributes::require(format == "NHWC" || format == "NCHW" || format == "NDHWC" || format == "NCDHW", "data_format");
+    const std::string_view format = node.attributes().choice("data_format", {"NHWC", "NCHW", "NDHWC", "NCDHW"});
     const size_t channels = format.find('C');
     for (size_t axis = 0; axis < format.size(); ++axis) {
       if (axis != channels) others_.push_back(static_cast<int64_t>(axis));

@@ -6,6 +6,7 @@
 
 #include "flex/expansion.h"
 #include "flex/rule.h"
+#include "flex/rules/formulas.h"
 #include "flex/windows.h"
 
 namespace fastlite::flex {
@@ -28,12 +29,12 @@ struct Layer : WindowAttributes {
     const Value given = cast(node.input(input), DType::kInt32);
     return channels_first ? node.op("GATHER", {given, node.vector(order())}) : given;
   }
-  Value restored(Value image, size_t output = 0) const {
+  // As the first output, with the node's own order of axes and type.
+  void give(Value image) const {
     std::vector<int64_t> inverse(axes + 2);
     for (int axis = 0; axis < axes + 2; ++axis) inverse[order()[axis]] = axis;
-    return cast(transpose(image, inverse), node.output(output).type());
+    node.give({cast(transpose(image, inverse), node.output().type())});
   }
-  void give(Value image) const { node.give({restored(image)}); }
 
   // Explicit padding is an operator of its own.
   Value padded(Value image, double filler = 0) const {
@@ -212,37 +213,32 @@ void average_gradient(Expansion& node) {
 
 void argmax_gradient(Expansion& node) {
   const Layer layer(node, 2, "ksize");
-  const Value sizes = shape_of(node.input(0));
   Value places = cast(node.input(2), DType::kInt32);
   if (!node.attributes().boolean("include_batch_in_index")) {
     const Value starts =
         range(node.scalar(0), size_of(node.input(0), 0)) * product_of(sizes_of(node.input(0), {1, 2, 3}));
     places = places + reshape(starts, node.vector({-1, 1, 1, 1}));
   }
-  layer.give(reshape(node.op("UNSORTED_SEGMENT_SUM", {layer.image(1), places, product_of(sizes)}), sizes));
+  layer.give(sum_by_place(layer.image(1), places, shape_of(node.input(0))));
 }
 
 void extract_patches(Expansion& node) {
   const WindowAttributes window(node.attributes(), 2, "ksizes", "rates");
   Attributes::require(!window.channels_first, "data_format");
-  node.use_own_kernel();
+  own_kernel(node);
 }
 
 // Resizing is linear along each axis, so resizing an identity matrix gives its matrix, and the gradient is two products
 // with the transposes.
 Value resize_gradient(Expansion& node, std::string_view builtin, Value inputs) {
-  const Options options{{"align_corners", int64_t{node.attributes().boolean("align_corners")}},
-                        {"half_pixel_centers", int64_t{node.attributes().boolean("half_pixel_centers")}}};
   const Value one = node.vector({1});
   const auto along = [&](int axis, Value rows) {
     const Value size = node.op("GATHER", {inputs, node.scalar(axis - 1)});
     const Value resized = sizes_of(node.input(0), {axis});
-    const Value identity =
-        node.op(rows.type(), "ONE_HOT", {range(node.scalar(0), size), size, like(rows, 1), like(rows, 0)},
-                {{"axis", int64_t{-1}}});
+    const Value identity = one_hot(range(node.scalar(0), size), size, rows.type());
     const Value column = reshape(identity, join({one, as_vector(size), one, as_vector(size)}));
-    const Value matrix =
-        reshape(node.op(builtin, {column, join({resized, one})}, options), join({resized, as_vector(size)}));
+    const Value matrix = reshape(node.op(builtin, {column, join({resized, one})}, resize_options(node)),
+                                 join({resized, as_vector(size)}));
     return node.op("BATCH_MATMUL", {transpose(matrix, {1, 0}), rows});
   };
   const Value gradient = widened(node.input(0));
@@ -253,18 +249,11 @@ Value resize_gradient(Expansion& node, std::string_view builtin, Value inputs) {
 }
 
 void crop_and_resize(Expansion& node) {
-  const std::string_view method = node.attributes().string("method", "bilinear");
-  Attributes::require(method == "bilinear" || method == "nearest", "method");
+  node.attributes().choice("method", {"bilinear", "nearest"});
   node.attributes().real("extrapolation_value", 0);
   Values operands = node.inputs(1);
   operands.insert(operands.begin(), cast(node.input(0), DType::kFloat32));
   node.add_kernel(node.source().name, operands, node.outputs());
-}
-
-void suppress_by_class(Expansion& node) {
-  node.attributes().boolean("pad_per_class");
-  node.attributes().boolean("clip_boxes");
-  node.use_own_kernel();
 }
 
 const bool kRegistered =
@@ -274,7 +263,7 @@ const bool kRegistered =
                                 {"DepthwiseConv2dNative", convolve_depthwise},
                                 {"MaxPool", pool_windows<2, true>}}) &&
     add_rules("Images", {{"AvgPool3D", pool_windows<3, false>},
-                         {"CombinedNonMaxSuppression", suppress_by_class},
+                         {"CombinedNonMaxSuppression", own_kernel_with({"pad_per_class", "clip_boxes"})},
                          {"CropAndResize", crop_and_resize},
                          {"ExtractImagePatches", extract_patches},
                          {"MaxPool3D", pool_windows<3, true>},

@@ -8,32 +8,26 @@ namespace {
 
 bool is_dense(Value list) { return list.type() != DType::kVariant; }
 
-Value item_sizes(Value list) {
-  return list.owner->op("SLICE", {shape_of(list), list.owner->vector({1}), list.owner->vector({-1})});
-}
-
 void reserve(Expansion& node) {
   // A loop that fills a dense list makes its own.
   const int list = node.output().tensor;
-  if (!node.draft().readers(list).empty() || node.draft().is_output(list)) node.use_own_kernel();
+  if (!node.draft().readers(list).empty() || node.draft().is_output(list)) own_kernel(node);
 }
 
-void from_tensor(Expansion& node) { is_dense(node.output()) ? node.give({node.input(0)}) : node.use_own_kernel(); }
+void from_tensor(Expansion& node) { is_dense(node.output()) ? node.give({node.input(0)}) : own_kernel(node); }
 
 void get_items(Expansion& node) {
-  is_dense(node.input(0)) ? node.add("GATHER", {node.input(0), node.input(1)}, node.outputs()) : node.use_own_kernel();
+  is_dense(node.input(0)) ? node.add("GATHER", {node.input(0), node.input(1)}, node.outputs()) : own_kernel(node);
 }
 
-void length(Expansion& node) {
-  is_dense(node.input(0)) ? node.give({size_of(node.input(0), 0)}) : node.use_own_kernel();
-}
+void length(Expansion& node) { is_dense(node.input(0)) ? node.give({size_of(node.input(0), 0)}) : own_kernel(node); }
 
 void set_item(Expansion& node) {
   node.attributes().boolean("resize_if_index_out_of_bounds");
   const Value list = node.input(0);
-  if (!is_dense(list)) return node.use_own_kernel();
+  if (!is_dense(list)) return own_kernel(node);
   const Sizes sizes = declared_sizes(node.tensor(list)).value_or(Sizes{-1});
-  const Value item = reshape(node.input(2), join({node.vector({1}), item_sizes(list)}));
+  const Value item = reshape(node.input(2), join({node.vector({1}), row_sizes(list)}));
   if (!sizes.empty() && sizes[0] == 1) return node.give({item});
   Value start = as_vector(node.input(1));
   if (sizes.size() > 1) start = join({start, node.vector(Sizes(sizes.size() - 1, 0))});
@@ -43,17 +37,12 @@ void set_item(Expansion& node) {
 void stack(Expansion& node) {
   const int64_t count = node.attributes().integer("num_elements", -1);
   const Value list = node.input(0);
-  if (!is_dense(list)) return node.use_own_kernel();
-  node.give({count < 0 ? list : reshape(list, join({node.vector({count}), item_sizes(list)}))});
-}
-
-void concatenate(Expansion& node) {
-  node.attributes().sizes("element_shape");
-  node.use_own_kernel();
+  if (!is_dense(list)) return own_kernel(node);
+  node.give({count < 0 ? list : reshape(list, join({node.vector({count}), row_sizes(list)}))});
 }
 
 const bool kRegistered = add_rules("Tensor lists", {{"EmptyTensorList", own_kernel},
-                                                    {"TensorListConcat", concatenate},
+                                                    {"TensorListConcat", own_kernel_with({"element_shape"})},
                                                     {"TensorListConcatV2", own_kernel},
                                                     {"TensorListElementShape", own_kernel},
                                                     {"TensorListFromTensor", from_tensor},

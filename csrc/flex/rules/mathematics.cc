@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "base/error.h"
 #include "flex/expansion.h"
 #include "flex/rule.h"
 #include "flex/rules/formulas.h"
@@ -12,13 +11,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// An operator with a kernel of its name for float32 and float64.
-void function(Expansion& node) {
-  node.expect_inputs(1);
-  const Value x = widened(node.input(0));
-  node.give({cast(node.kernel(x.type(), node.source().name, {x}), node.input(0).type())});
-}
-
 Value selu(Value x) {
   return x.owner->op("LEAKY_RELU", {apply("ELU", x)}, {{"alpha", static_cast<float>(kSeluAlpha)}}) * kSeluScale;
 }
@@ -27,8 +19,8 @@ Value reciprocal(Value x) { return 1 / x; }
 Value zero_where_zero(Value x, Value otherwise) { return select(compare("EQUAL", x, 0), like(x, 0), otherwise); }
 Value either(Value a, Value b) { return a.owner->op("LOGICAL_OR", {a, b}); }
 
-// The rule of an operator that takes a tensor, points in it and updates.
-auto scatter(std::string_view kernel) {
+// The rule of an operator whose kernel has another name.
+auto on_kernel(std::string_view kernel) {
   return [kernel](Expansion& node) { node.add_kernel(kernel, node.inputs(), node.outputs()); };
 }
 
@@ -76,19 +68,9 @@ void shapes(Expansion& node) {
 
 void size(Expansion& node) { node.give({product_of(node.op(node.output().type(), "SHAPE", {node.input(0)}))}); }
 
-void ensure_shape(Expansion& node) {
-  node.attributes().sizes("shape");
-  node.use_own_kernel();
-}
-
-void assert_true(Expansion& node) {
-  node.attributes().ignore("summarize");
-  node.use_own_kernel();
-}
-
 void check_numerics(Expansion& node) {
   node.attributes().string("message", "");
-  function(node);
+  widened_kernel(node);
 }
 
 void prevent_gradient(Expansion& node) {
@@ -98,31 +80,17 @@ void prevent_gradient(Expansion& node) {
 
 const bool kRegistered =
     add_rules("Functions",
-              {{"Acos", function},
-               {"Acosh", function},
-               {"Asin", function},
-               {"Asinh", function},
-               {"Atan", function},
-               {"Atanh", function},
-               {"ClipByValue", clip},
-               {"Cosh", function},
+              {{"ClipByValue", clip},
                {"DivNoNan", of_two([](Value x, Value y) { return zero_where_zero(y, x / y); })},
-               {"Erf", function},
-               {"Erfc", function},
-               {"Expm1", function},
                {"Inv", of_one(reciprocal)},
                {"IsFinite", of_one([](Value x) { return compare("LESS", apply("ABS", x), kInfinity); })},
                {"IsInf", of_one([](Value x) { return compare("EQUAL", apply("ABS", x), kInfinity); })},
                {"IsNan", of_one([](Value x) { return x.owner->op(DType::kBool, "NOT_EQUAL", {x, x}); })},
                {"L2Loss", of_one([](Value x) { return sum(x * x, range(x.owner->scalar(0), rank_of(x))) * 0.5; })},
-               {"Log1p", function},
                {"MulNoNan", of_two([](Value x, Value y) { return zero_where_zero(y, x * y); })},
                {"Reciprocal", of_one(reciprocal)},
                {"Selu", of_one(selu)},
-               {"Sinh", function},
-               {"Softplus", function},
                {"Softsign", of_one([](Value x) { return x / (apply("ABS", x) + 1); })},
-               {"Tan", function},
                {"Xdivy", of_two([](Value x, Value y) { return zero_where_zero(x, x / y); })},
                {"Xlogy", of_two([](Value x, Value y) { return zero_where_zero(x, x * apply("LOG", y)); })}}) &&
     add_rules("Shapes and indices",
@@ -130,20 +98,19 @@ const bool kRegistered =
                {"InvertPermutation", of_one(inverse_permutation)},
                {"MatrixBandPart", band},
                {"OnesLike", of_one([](Value x) { return x.owner->op(x.type(), "FILL", {shape_of(x), like(x, 1)}); })},
-               {"ParallelDynamicStitch",
-                [](Expansion& node) { node.add_kernel("FlexDynamicStitch", node.inputs(), node.outputs()); }},
+               {"ParallelDynamicStitch", on_kernel("FlexDynamicStitch")},
                {"Roll", own_kernel},
                {"ShapeN", shapes},
                {"Size", size},
-               {"TensorScatterAdd", scatter("FlexScatterAdd")},
-               {"TensorScatterMax", scatter("FlexScatterMax")},
-               {"TensorScatterMin", scatter("FlexScatterMin")},
+               {"TensorScatterAdd", on_kernel("FlexScatterAdd")},
+               {"TensorScatterMax", on_kernel("FlexScatterMax")},
+               {"TensorScatterMin", on_kernel("FlexScatterMin")},
                {"TensorScatterSub", subtract_at_points},
-               {"TensorScatterUpdate", scatter("FlexScatterReplace")},
+               {"TensorScatterUpdate", on_kernel("FlexScatterReplace")},
                {"TensorStridedSliceUpdate", update_slice}}) &&
-    add_rules("Checks", {{"Assert", assert_true},
+    add_rules("Checks", {{"Assert", own_kernel_with({"summarize"})},
                          {"CheckNumerics", check_numerics},
-                         {"EnsureShape", ensure_shape},
+                         {"EnsureShape", own_kernel_with({"shape"})},
                          {"NoOp", [](Expansion& node) { node.expect_inputs(0); }},
                          {"PreventGradient", prevent_gradient}});
 

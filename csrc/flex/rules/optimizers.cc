@@ -137,9 +137,8 @@ auto scatter_rows(std::string_view kernel, bool negates = false) {
   return [=](Expansion& node) {
     const Value whole = read(node, 0, node.input(2).type());
     const Value rows = node.input(1);
-    const Value row_sizes = node.op("SLICE", {shape_of(whole), node.vector({1}), node.vector({-1})});
     const Value updates =
-        node.op("BROADCAST_TO", {negates ? -node.input(2) : node.input(2), join({shape_of(rows), row_sizes})});
+        node.op("BROADCAST_TO", {negates ? -node.input(2) : node.input(2), join({shape_of(rows), row_sizes(whole)})});
     const Value points = node.op("EXPAND_DIMS", {rows, node.scalar(-1)});
     node.add("ASSIGN_VARIABLE", {node.input(0), node.kernel(whole.type(), kernel, {whole, points, updates})}, {});
   };

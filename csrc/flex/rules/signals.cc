@@ -23,15 +23,9 @@ Value complex(Value real, Value imaginary) {
   return node.op(is_wide(real) ? DType::kComplex128 : DType::kComplex64, "BITCAST", {pairs});
 }
 
-void decode(Expansion& node) {
-  node.attributes().boolean("merge_repeated");
-  node.attributes().integer("blank_index", -1);
-  node.use_own_kernel();
-}
-
 const bool kRegistered = add_rules(
     "Signals", {{"Angle", of_one([](Value z) { return z.owner->op("ATAN2", {part("IMAG", z), part("REAL", z)}); })},
-                {"CTCGreedyDecoder", decode},
+                {"CTCGreedyDecoder", own_kernel_with({"merge_repeated", "blank_index"})},
                 {"Complex", of_two(complex)},
                 {"Conj", of_one([](Value z) { return complex(part("REAL", z), -part("IMAG", z)); })},
                 {"FFT", own_kernel},

@@ -1,11 +1,11 @@
 // The operators that are a builtin operator under another name, or nearly so.
 
-#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "flex/expansion.h"
 #include "flex/rule.h"
+#include "flex/rules/formulas.h"
 
 namespace fastlite::flex {
 namespace {
@@ -55,7 +55,7 @@ void convert(Expansion& node) {
 
 template <bool kToSpace>
 void move_depth(Expansion& node) {
-  Attributes::require(node.attributes().string("data_format", "NHWC") == "NHWC", "data_format");
+  node.attributes().choice("data_format", {"NHWC"});
   Twin{kToSpace ? "DEPTH_TO_SPACE" : "SPACE_TO_DEPTH", {"block_size"}}(node);
 }
 
@@ -88,10 +88,8 @@ void reshape_to(Expansion& node) {
 }
 
 void add_bias(Expansion& node) {
-  const std::string_view format = node.attributes().string("data_format", "NHWC");
-  Attributes::require(format == "NHWC" || format == "NCHW", "data_format");
   Value bias = node.input(1);
-  if (format == "NCHW") {
+  if (node.attributes().choice("data_format", {"NHWC", "NCHW"}) == "NCHW") {
     const Value ones = node.op("FILL", {as_vector(rank_of(node.input(0)) - 2), node.scalar(1)});
     bias = reshape(bias, join({node.vector({-1}), ones}));
   }
@@ -99,10 +97,8 @@ void add_bias(Expansion& node) {
 }
 
 void resize_bilinear(Expansion& node) {
-  Attributes& attributes = node.attributes();
   node.add("RESIZE_BILINEAR", {cast(node.input(0), DType::kFloat32), node.input(1)}, node.outputs(),
-           {{"align_corners", int64_t{attributes.boolean("align_corners")}},
-            {"half_pixel_centers", int64_t{attributes.boolean("half_pixel_centers")}}});
+           resize_options(node));
 }
 
 // The twins always pad their results, and count the valid ones in their last output. They drop a box whose overlap
