@@ -69,6 +69,23 @@ std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::v
   return subsets;
 }
 
+std::vector<Subset> postpone_claimed(std::span<const Unit> units, std::vector<Subset> subsets, size_t tensor_count) {
+  const std::vector<std::vector<int>> successors = find_dependencies(units, tensor_count).successors;
+  std::vector<size_t> homes(units.size());
+  for (size_t subset = 0; subset < subsets.size(); ++subset) {
+    for (const int unit : std::exchange(subsets[subset].units, {})) homes[unit] = subset;
+  }
+  // Kinds alternate, so a claimed subset comes just before each of the others.
+  const auto latest_before = [&](int next) { return homes[next] - (subsets[homes[next]].claimed ? 0 : 1); };
+  for (size_t unit = units.size(); unit-- > 0;) {
+    if (!subsets[homes[unit]].claimed || successors[unit].empty()) continue;
+    homes[unit] = latest_before(std::ranges::min(successors[unit], {}, latest_before));
+  }
+  for (int unit = 0; unit < std::ssize(units); ++unit) subsets[homes[unit]].units.push_back(unit);
+  std::erase_if(subsets, [](const Subset& subset) { return subset.units.empty(); });
+  return subsets;
+}
+
 std::vector<Subset> single_units(std::span<const Subset> subsets) {
   std::vector<Subset> singles;
   for (const Subset& subset : subsets) {

@@ -34,6 +34,10 @@ struct Subset {
 std::vector<Subset> split_into_subsets(std::span<const Unit> units, const std::vector<bool>& claimed,
                                        size_t tensor_count);
 
+// Moves each claimed unit to the last subset that still comes before all that need it. Its result is then made next to
+// its use, where the two can be fused and the cache still holds it.
+std::vector<Subset> postpone_claimed(std::span<const Unit> units, std::vector<Subset> subsets, size_t tensor_count);
+
 // The same units in the same order, each in a subset of its own.
 std::vector<Subset> single_units(std::span<const Subset> subsets);
 

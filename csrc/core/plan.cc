@@ -54,6 +54,8 @@ class Planner {
     if (std::ranges::find(claimed, true) == claimed.end()) return;
     std::vector<Unit> merged;
     std::vector<Subset> subsets = split_into_subsets(units_, claimed, plan_.tensors.size());
+    // A plug-in gets the partitions that LiteRT would give it.
+    if (!delegate.is_plugin()) subsets = postpone_claimed(units_, std::move(subsets), plan_.tensors.size());
     if (context_.settings.single_node_partitions) subsets = single_units(subsets);
     for (const Subset& subset : subsets) {
       if (std::optional<Unit> unit = subset.claimed ? replace(delegate, subset) : std::nullopt) {
