@@ -20,11 +20,16 @@ FloatRange compose(FloatRange first, FloatRange second) {
 }
 
 FloatRange* own_clamp(Op& op) {
-  if (auto* conv = std::get_if<Conv>(&op.attributes)) return &conv->clamp;
-  if (auto* conv = std::get_if<DepthwiseConv>(&op.attributes)) return &conv->clamp;
-  if (auto* conv = std::get_if<TransposeConv>(&op.attributes)) return &conv->clamp;
-  if (auto* product = std::get_if<FullyConnected>(&op.attributes)) return &product->clamp;
-  return nullptr;
+  const auto find = [](auto& kind) -> FloatRange* {
+    if constexpr (requires { kind.clamp; }) return &kind.clamp;
+    return nullptr;
+  };
+  return std::visit(find, op.attributes);
+}
+
+FloatRange clamp_of(Op op) {
+  const FloatRange* clamp = own_clamp(op);
+  return clamp != nullptr ? *clamp : FloatRange{};
 }
 
 }  // namespace fastlite::ir

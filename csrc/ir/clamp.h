@@ -11,7 +11,8 @@ IntegerRange stored_range(FloatRange clamp, const Tensor& tensor);
 // The clamp that does one and then the other.
 FloatRange compose(FloatRange first, FloatRange second);
 
-// The fused activation of an operator with weights; null for the others.
+// The fused activation of an operator. Null, or no limits, for a kind that has none.
 FloatRange* own_clamp(Op& op);
+FloatRange clamp_of(Op op);
 
 }  // namespace fastlite::ir

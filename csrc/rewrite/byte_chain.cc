@@ -66,7 +66,7 @@ steps::ByteTable tabulate(const Tensor& source, const std::vector<Stage*>& stage
     }
     result = add_column(stage->output());
     op.outputs = {&columns[&stage->output()].tensor};
-    const auto step = steps::compile(op, {.rounding = steps::Rounding::kFloat});
+    const auto step = steps::compile(op, {.rounding = steps::Rounding::kXnnpack});
     const Buffer scratch(step->scratch_bytes());
     step->run({inputs, {&result, 1}, scratch.data(), serial});
   }

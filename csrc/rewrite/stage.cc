@@ -19,10 +19,8 @@ std::unique_ptr<steps::Step> compile(const Stage& stage, const steps::Setup& set
     return steps::make_map_step({ir::Unary{}, stage.inputs, stage.outputs}, {compute::look_up_bytes(*table)});
   }
   const auto& [op, fusion] = std::get<Fused>(stage.work);
-  if (op.as<ir::Conv>() != nullptr) return steps::compile_conv(op, setup, fusion);
-  if (op.as<ir::DepthwiseConv>() != nullptr) return steps::compile_depthwise_conv(op, setup, fusion);
-  if (op.as<ir::TransposeConv>() != nullptr) return steps::compile_transpose_conv(op, setup, fusion);
-  return steps::compile_fully_connected(op, setup, fusion);
+  return (op.as<ir::DepthwiseConv>() != nullptr ? steps::compile_depthwise_conv : steps::compile_dense)(op, setup,
+                                                                                                        fusion);
 }
 
 }  // namespace fastlite::rewrite

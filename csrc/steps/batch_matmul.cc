@@ -50,7 +50,7 @@ class BatchMatMul final : public Step {
     ir::BatchMatMul kind = *op.as<ir::BatchMatMul>();
     if (!one_right_side) {
       // Each matrix is packed as if it were computed, which must not change how the inputs are quantized.
-      kind.asymmetric_inputs |= setup.rounding == Rounding::kFloat && ir::is_hybrid_for_xnnpack(op);
+      kind.asymmetric_inputs |= setup.rounding == Rounding::kXnnpack && ir::is_hybrid_for_xnnpack(op);
       right.constant = nullptr;
       right.shape = {right.shape.from_end(1), right.shape.from_end(0)};
     }
@@ -60,7 +60,7 @@ class BatchMatMul final : public Step {
     if (threads_ > 1) each.threads = 1;
     ir::Tensor result = op.output();
     result.shape = {rows_, columns};
-    product_ = gemm::compile_product({kind, {&left, &right}, {&result}}, std::move(geometry), {}, each);
+    product_ = gemm::compile_product({kind, {&left, &right}, {&result}}, std::move(geometry), each);
     product_bytes_ = round_up(product_->scratch_bytes(), kAlignment);
     thread_bytes_ = product_bytes_ +
                     (transposes_ ? round_up(byte_size(op.input().type, {rows_, depth_}) + kReadSlack, kAlignment) : 0);

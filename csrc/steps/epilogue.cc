@@ -22,7 +22,8 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   const auto* transposed = op.as<ir::TransposeConv>();
   const bool leaves_gaps =
       transposed != nullptr && (transposed->y.stride > transposed->y.size || transposed->x.stride > transposed->x.size);
-  if (rounding == Rounding::kFloat && !wide && !leaves_gaps && op.as<ir::BatchMatMul>() == nullptr) return Rule::kScale;
+  if (rounding == Rounding::kXnnpack && !wide && !leaves_gaps && op.as<ir::BatchMatMul>() == nullptr)
+    return Rule::kScale;
   if (op.as<ir::FullyConnected>() != nullptr && op.input(1).type != DType::kInt16) return Rule::kDouble;
   const ir::Tensor* bias = optional_bias(op);
   const bool narrow_bias = bias != nullptr && bias->type == DType::kInt32;
@@ -133,16 +134,16 @@ compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& res
   return add;
 }
 
-Epilogue::Epilogue(const ir::Op& op, FloatRange clamp, const Setup& setup, const Fusion& fusion)
+Epilogue::Epilogue(const ir::Op& op, const Setup& setup, const Fusion& fusion)
     : channels_(op.output().shape.from_end(0)) {
   const ir::Tensor& output = op.output();
   epilogue_.output_size = static_cast<int>(element_size(output.type));
   if (fusion.residual != nullptr) epilogue_.residual_channels = fusion.residual->shape.from_end(0);
   if (output.type != DType::kFloat32) {
     set_requantization(op, setup.rounding);
-    set_integer_stages(op, clamp, fusion);
+    set_integer_stages(op, fusion);
   } else {
-    set_float_stages(clamp, fusion);
+    set_float_stages(ir::clamp_of(op), fusion);
     if (element_bits(op.input(1).type) <= 8) set_hybrid_rescaling(op.input(1));
   }
   epilogue_.in_registers =
@@ -187,12 +188,12 @@ void Epilogue::set_requantization(const ir::Op& op, Rounding rounding) {
   }
 }
 
-void Epilogue::set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusion& fusion) {
+void Epilogue::set_integer_stages(const ir::Op& op, const Fusion& fusion) {
   const ir::Tensor& output = op.output();
   if (epilogue_.rule == Rule::kExact) return;
   compute::IntegerStages& stages = epilogue_.integers;
   stages.zero_point = output.zero_point();
-  stages.clamp = stored_range(clamp, output);
+  stages.clamp = stored_range(ir::clamp_of(op), output);
   stages.byte_permutes = compute::cpu().byte_permutes;
   table_ = fusion.table;
   if (table_) stages.table = table_->data();
@@ -236,7 +237,7 @@ void Epilogue::set_bounds(const ir::Op& op) {
 }
 
 compute::DynamicRule dynamic_rule(const ir::Op& op, Rounding rounding) {
-  if (rounding == Rounding::kFloat && ir::is_hybrid_for_xnnpack(op)) return compute::DynamicRule::kXnnpack;
+  if (rounding == Rounding::kXnnpack && ir::is_hybrid_for_xnnpack(op)) return compute::DynamicRule::kXnnpack;
   return has_asymmetric_inputs(op) ? compute::DynamicRule::kAsymmetric : compute::DynamicRule::kSymmetric;
 }
 

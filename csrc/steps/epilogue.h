@@ -23,7 +23,7 @@ compute::QuantizedAdd quantized_add(const ir::Tensor& own, const ir::Tensor& res
 // rule follows from the operator's kind and types: int16 inputs need 64-bit sums, and compute::finish_wide_block.
 class Epilogue {
  public:
-  Epilogue(const ir::Op& op, FloatRange clamp, const Setup& setup, const Fusion& fusion = {});
+  Epilogue(const ir::Op& op, const Setup& setup, const Fusion& fusion = {});
   Epilogue(const Epilogue&) = delete;
   Epilogue& operator=(const Epilogue&) = delete;
 
@@ -44,7 +44,7 @@ class Epilogue {
   void set_float_stages(FloatRange clamp, const Fusion& fusion);
   void set_hybrid_rescaling(const ir::Tensor& weights);
   void set_requantization(const ir::Op& op, Rounding rounding);
-  void set_integer_stages(const ir::Op& op, FloatRange clamp, const Fusion& fusion);
+  void set_integer_stages(const ir::Op& op, const Fusion& fusion);
   void set_bounds(const ir::Op& op);
 
   compute::Epilogue epilogue_;

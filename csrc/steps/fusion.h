@@ -28,10 +28,8 @@ struct Fusion {
   std::vector<float> slopes;  // float32: a PReLU's, one for each channel
 };
 
-// As `compile`, with Rounding::kFloat.
-std::unique_ptr<Step> compile_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion);
-std::unique_ptr<Step> compile_transpose_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion);
-std::unique_ptr<Step> compile_fully_connected(const ir::Op& op, const Setup& setup, const Fusion& fusion);
+// As `compile`, with Rounding::kXnnpack. The first is for a Conv, a TransposeConv or a FullyConnected.
+std::unique_ptr<Step> compile_dense(const ir::Op& op, const Setup& setup, const Fusion& fusion);
 std::unique_ptr<Step> compile_depthwise_conv(const ir::Op& op, const Setup& setup, const Fusion& fusion);
 
 }  // namespace fastlite::steps

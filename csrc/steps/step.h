@@ -11,9 +11,10 @@
 // delegate schedules the same steps across operators.
 namespace fastlite::steps {
 
+// Which of LiteRT's back ends a step agrees with, where they differ.
 enum class Rounding : uint8_t {
-  kReference,  // integers equal LiteRT's reference kernels bit for bit
-  kFloat,      // may requantize through float, ties to even, as XNNPACK does
+  kReference,  // integers equal its reference kernels' bit for bit, and floats are sums of the operator's own products
+  kXnnpack,    // requantizes through float with ties to even, and quantizes hybrid inputs as XNNPACK does
 };
 
 struct Setup {
@@ -46,7 +47,7 @@ std::unique_ptr<Step> compile(const ir::Op& op, const Setup& setup);
 using Compiler = std::unique_ptr<Step> (*)(const ir::Op&, const Setup&);
 bool add_compiler(size_t kind, Compiler compiler);
 
-// At namespace scope: `const bool kRegistered = register_step<ir::Conv>(compile_conv);`
+// At namespace scope: `const bool kRegistered = register_step<ir::Pool>(compile_pool);`
 template <typename Kind>
 bool register_step(Compiler compiler) {
   return add_compiler(ir::Attributes(Kind{}).index(), compiler);

@@ -42,17 +42,16 @@ compute::TinyProduct::Side side_of(const ir::Tensor& tensor, int lines, int dept
 
 class TinyProductStep final : public Step {
  public:
-  TinyProductStep(const ir::Op& op, const compute::TinyProduct& product, EntryOffsets offsets, FloatRange clamp,
-                  const Setup& setup)
+  TinyProductStep(const ir::Op& op, const compute::TinyProduct& product, EntryOffsets offsets, const Setup& setup)
       : product_(product),
         multiply_(compute::tiny_multiplier(op.input(0).type, op.input(1).type)),
         offsets_(std::move(offsets)),
         entry_bytes_(byte_size(sum_type(op), {product.left.lines, product.right.lines})),
         has_bias_(optional_bias(op) != nullptr),
-        epilogue_(op, clamp, setup) {
+        epilogue_(op, setup) {
     if (sum_type(op) == kInt64) {
       finish_ = compute::finish_wide_block;
-    } else if (sum_type(op) == kInt32 || clamp != FloatRange{}) {
+    } else if (sum_type(op) == kInt32 || ir::clamp_of(op) != FloatRange{}) {
       finish_ = compute::finish_block;
     }
   }
@@ -89,7 +88,7 @@ class TinyHybridStep final : public Step {
       : product_(product),
         multiply_(compute::tiny_multiplier(compute::kDotByteLift != 0 ? kUInt8 : kInt8, kInt8)),
         rule_(dynamic_rule(op, setup.rounding)),
-        epilogue_(op, {}, setup) {
+        epilogue_(op, setup) {
     for (const auto& [left, right] : offsets) {
       for (int row = 0; row < product.left.lines; ++row)
         rows_.push_back({left + sizeof(float) * row * product.depth, right});
@@ -157,7 +156,7 @@ std::unique_ptr<Step> make_tiny_batch_matmul(const ir::Op& op, EntryOffsets offs
                                      side_of(op.input(1), output.from_end(0), depth, !kind.transpose_b), depth};
   if (is_hybrid_int8(op))
     return kind.transpose_a ? nullptr : std::make_unique<TinyHybridStep>(op, product, offsets, setup);
-  return std::make_unique<TinyProductStep>(op, product, std::move(offsets), FloatRange{}, setup);
+  return std::make_unique<TinyProductStep>(op, product, std::move(offsets), setup);
 }
 
 std::unique_ptr<Step> make_tiny_fully_connected(const ir::Op& op, const Setup& setup) {
@@ -172,7 +171,7 @@ std::unique_ptr<Step> make_tiny_fully_connected(const ir::Op& op, const Setup& s
   const auto rows = static_cast<int>(op.output().elements() / columns);
   const compute::TinyProduct product{side_of(op.input(), rows, depth, false), side_of(weights, columns, depth, false),
                                      depth};
-  return std::make_unique<TinyProductStep>(op, product, EntryOffsets(1), op.as<ir::FullyConnected>()->clamp, setup);
+  return std::make_unique<TinyProductStep>(op, product, EntryOffsets(1), setup);
 }
 
 }  // namespace fastlite::steps

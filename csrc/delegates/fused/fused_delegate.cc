@@ -60,7 +60,7 @@ class FusedDelegate final : public ir::Delegate {
   std::unique_ptr<ir::Executable> compile(const ir::Site& site, const ir::Partition& partition) override {
     const auto compile_graph = [&](const ir::Graph& graph, int threads) {
       return compile_partition(graph, partition,
-                               {.rounding = steps::Rounding::kFloat,
+                               {.rounding = steps::Rounding::kXnnpack,
                                 .threads = threads,
                                 .bfloat16 = options_.precision == Precision::kBFloat16,
                                 .threads_stand_by = true},

@@ -12,7 +12,8 @@ namespace {
 // by their rule: the builtin one may waste half of the range.
 steps::Setup setup_for(const Node& node, const ir::Op& op) {
   steps::Setup setup{.threads = node.pool().threads()};
-  if (ir::is_hybrid(op) && !node.context().settings.default_delegates.empty()) setup.rounding = steps::Rounding::kFloat;
+  if (ir::is_hybrid(op) && !node.context().settings.default_delegates.empty())
+    setup.rounding = steps::Rounding::kXnnpack;
   return setup;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "rewrite/passes.h"
@@ -13,6 +14,25 @@ bool can_join(const Stage& stage) {
   return !stage.removed && stage.lowered() != nullptr && steps::can_join_program(stage.op());
 }
 
+// Where a part starts along the last axis of the stage's input, if it has adjacent elements of each of several rows.
+// The schedule makes a view of one row's.
+std::optional<int> first_channel(const Stage& cut, const Tensor& part) {
+  const auto* slice = cut.as<ir::Slice>();
+  if (slice == nullptr && cut.as<ir::Split>() == nullptr) return std::nullopt;
+  const int last = part.shape.rank() - 1;
+  Shape shape = cut.input().shape;
+  if (last < 0 || shape.rank() != last + 1 || shape.elements(0, last) == 1 || shape == part.shape) return std::nullopt;
+  shape.set(last, part.shape[last]);
+  if (shape != part.shape) return std::nullopt;
+  if (slice != nullptr) {
+    const bool in_order = std::all_of(&slice->stride[0], &slice->stride[last] + 1, [](int step) { return step == 1; });
+    return in_order && slice->size == shape ? std::optional(slice->begin[last]) : std::nullopt;
+  }
+  int first = 0;
+  for (size_t i = 0; cut.outputs[i] != &part; ++i) first += cut.output(i).shape[last];
+  return first;
+}
+
 // Grows each group backwards from its last stage, in whose place it runs.
 class Grouper {
  public:
@@ -25,7 +45,8 @@ class Grouper {
       if (!can_join(*order_[place])) continue;
       members_ = {order_[place]};
       while (Stage* next = members_.size() < steps::kMostProgramOps ? next_member() : nullptr) members_.push_back(next);
-      if (members_.size() > 1) places_[&rewrite()] = place;
+      const auto is_cut = [this](const Tensor* input) { return source_of(*input).argument != input; };
+      if (members_.size() > 1 || std::ranges::any_of(members_[0]->inputs, is_cut)) places_[&rewrite()] = place;
     }
   }
 
@@ -58,10 +79,20 @@ class Grouper {
     return nullptr;
   }
 
+  // Channels that are cut out of a tensor for the group alone are read where they lie.
+  steps::ProgramInput source_of(const Tensor& input) const {
+    const Stage* cut = graph_.writer(input);
+    const auto is_private = [this](const Tensor* part) { return graph_.is_private_to(*part, members_); };
+    if (cut == nullptr || cut->lowered() == nullptr || !std::ranges::all_of(cut->outputs, is_private)) return {&input};
+    const std::optional<int> first = first_channel(*cut, input);
+    return first ? steps::ProgramInput{&input, &cut->input(), *first} : steps::ProgramInput{&input};
+  }
+
   Stage& rewrite() {
     std::ranges::sort(members_, {}, [&](const Stage* member) { return places_.at(member); });
-    const Tensors inputs = outside_inputs();
-    Tensors outputs;
+    std::vector<steps::ProgramInput> inputs;
+    Tensors arguments, outputs;
+    for (const Tensor* input : outside_inputs()) arguments.push_back(inputs.emplace_back(source_of(*input)).argument);
     std::vector<ir::Op> ops;
     for (const Stage* member : members_) {
       ops.push_back(member->op());
@@ -70,7 +101,11 @@ class Grouper {
       }
     }
     const auto build = [=](const steps::Setup& setup) { return steps::compile_program(ops, inputs, outputs, setup); };
-    return graph_.replace(members_, Stage(inputs, outputs, build));
+    Stage& program = graph_.replace(members_, Stage(arguments, outputs, build));
+    for (const steps::ProgramInput& input : inputs) {
+      if (input.argument != input.tensor) graph_.absorb_if_unread(*input.tensor, program);
+    }
+    return program;
   }
 
   Graph& graph_;

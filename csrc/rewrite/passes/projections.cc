@@ -36,12 +36,12 @@ std::optional<Layer> layer_of(const Stage* stage) {
       std::min(weights.shape[0], weights.shape[1]) < kFewestChannels) {
     return std::nullopt;
   }
-  return Layer{op, product->clamp, fused != nullptr ? fused->fusion : steps::Fusion{}};
+  return Layer{op, fused != nullptr ? fused->fusion : steps::Fusion{}};
 }
 
 std::optional<compute::DynamicRule> quantization_of(const Layer& layer) {
   if (element_bits(layer.op.input(1).type) > 8) return std::nullopt;
-  return steps::dynamic_rule(layer.op, steps::Rounding::kFloat);
+  return steps::dynamic_rule(layer.op, steps::Rounding::kXnnpack);
 }
 
 // Whether two layers present their input in the same way. One with a residual might wait for the other.

@@ -75,7 +75,7 @@ Map scaled_arithmetic(const ir::Op& op, Rounding rounding) {
   const ir::Tensor& a = op.input(0);
   const ir::Tensor& b = op.input(1);
   const ir::Tensor& output = op.output();
-  if (rounding == Rounding::kFloat && is_8bit(a.type)) {
+  if (rounding == Rounding::kXnnpack && is_8bit(a.type)) {
     // Past this ratio the quick sum's factors would not fit.
     const bool fits = std::max(a.scale(), b.scale()) < output.scale() * 0x1p19F;
     if ((kind == kAdd || kind == kSub) && fits) {

@@ -37,9 +37,10 @@ void Broadcast::merge_axes(const Shape& output, std::span<const Operand> operand
     std::array<int64_t, kMostOperands> strides{};
     bool continues = rank_ > 0 && !(whole_rows && later_axes == 0);
     for (size_t i = 0; i < operands.size(); ++i) {
-      const auto& [shape, element_size] = operands[i];
-      if (shape.from_end(later_axes) != 1) {
-        strides[i] = shape.elements(shape.rank() - later_axes, shape.rank()) * static_cast<int64_t>(element_size);
+      auto [stored, element_size, pitch] = operands[i];
+      if (stored.from_end(later_axes) != 1) {
+        if (pitch > 0) stored.set(stored.rank() - 1, pitch);
+        strides[i] = stored.elements(stored.rank() - later_axes, stored.rank()) * static_cast<int64_t>(element_size);
       }
       continues = continues && sources_[i].strides[rank_ - 1] == strides[i] * output[axis];
     }

@@ -25,6 +25,7 @@ class Broadcast {
   struct Operand {
     Shape shape;
     size_t element_size = 0;
+    int64_t pitch = 0;  // elements from one row along the last axis to the next, if they are not adjacent
   };
   // `first` is the index in the output of the block's first element.
   using Body = FunctionRef<void(const void* const* operands, int64_t first, size_t count)>;

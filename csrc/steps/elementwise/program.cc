@@ -21,8 +21,8 @@ struct Instruction {
 };
 
 Elementwise elementwise_of(const ir::Op& op) {
-  if (op.as<ir::Unary>() != nullptr) return unary_map(op, Rounding::kFloat);
-  if (op.as<ir::Binary>() != nullptr) return binary_map(op, Rounding::kFloat);
+  if (op.as<ir::Unary>() != nullptr) return unary_map(op, Rounding::kXnnpack);
+  if (op.as<ir::Binary>() != nullptr) return binary_map(op, Rounding::kXnnpack);
   if (op.as<ir::Select>() != nullptr) return select_map(op);
   const size_t depth = op.input().shape.from_end(0);
   const auto on_rows = [depth, softmax = *op.as<ir::Softmax>()](compute::Map::Inputs inputs, void* output,
@@ -89,9 +89,18 @@ std::vector<Instruction> translate(std::span<const ir::Op> ops, std::span<const 
   return instructions;
 }
 
-Broadcast make_broadcast(std::span<const ir::Op> ops, std::span<const ir::Tensor* const> inputs) {
+Tensors tensors_of(std::span<const ProgramInput> inputs) {
+  Tensors tensors(inputs.size());
+  std::ranges::transform(inputs, tensors.begin(), &ProgramInput::tensor);
+  return tensors;
+}
+
+Broadcast make_broadcast(std::span<const ir::Op> ops, std::span<const ProgramInput> inputs) {
   std::vector<Broadcast::Operand> operands;
-  for (const ir::Tensor* input : inputs) operands.push_back({input->shape, element_size(input->type)});
+  for (const auto& [tensor, argument, first_channel] : inputs) {
+    operands.push_back(
+        {tensor->shape, element_size(tensor->type), argument != tensor ? argument->shape.from_end(0) : 0});
+  }
   const bool whole_rows = std::ranges::any_of(ops, [](const ir::Op& op) { return op.as<ir::Softmax>() != nullptr; });
   return {ops.back().output().shape, operands, kBlock, whole_rows};
 }
@@ -99,15 +108,17 @@ Broadcast make_broadcast(std::span<const ir::Op> ops, std::span<const ir::Tensor
 // Its slots hold the addresses of one block's values: the inputs, the outputs, then the temporaries.
 class Program final : public RowWiseStep {
  public:
-  Program(std::span<const ir::Op> ops, std::span<const ir::Tensor* const> inputs,
-          std::span<const ir::Tensor* const> outputs, const Setup& setup)
-      : RowWiseStep(inputs, *outputs[0]),
+  Program(std::span<const ir::Op> ops, std::span<const ProgramInput> inputs, std::span<const ir::Tensor* const> outputs,
+          const Setup& setup)
+      : RowWiseStep(tensors_of(inputs), *outputs[0]),
         broadcast_(make_broadcast(ops, inputs)),
         inputs_(inputs.size()),
         temporary_bytes_(round_up<size_t>(std::min(kBlock, outputs[0]->elements()) * sizeof(float), kAlignment)),
         threads_(setup.threads) {
     for (const ir::Tensor* output : outputs) output_sizes_.push_back(element_size(output->type));
-    Tensors slots(inputs.begin(), inputs.end());
+    for (const ProgramInput& input : inputs)
+      input_offsets_.push_back(input.first_channel * element_size(input.tensor->type));
+    Tensors slots = tensors_of(inputs);
     slots.insert(slots.end(), outputs.begin(), outputs.end());
     const std::vector<Instruction> instructions = translate(ops, outputs);
     int64_t cost = 0;
@@ -177,12 +188,14 @@ class Program final : public RowWiseStep {
         call.map(inputs, slots[call.output], count);
       }
     };
-    broadcast_.walk(arguments.inputs.data(), first_unit, end_unit, scratch, run_block);
+    std::array<const void*, kMostProgramInputs> origins;
+    for (size_t i = 0; i < inputs_; ++i) origins[i] = arguments.input<std::byte>(i) + input_offsets_[i];
+    broadcast_.walk(origins.data(), first_unit, end_unit, scratch, run_block);
   }
 
   Broadcast broadcast_;
   std::vector<Call> calls_;
-  std::vector<size_t> output_sizes_;
+  std::vector<size_t> input_offsets_, output_sizes_;
   size_t inputs_;
   size_t temporaries_ = 0;
   size_t temporary_bytes_;
@@ -206,7 +219,7 @@ bool can_join_program(const ir::Op& op) {
   return elementwise.map && !elementwise.check;
 }
 
-std::unique_ptr<Step> compile_program(std::span<const ir::Op> ops, std::span<const ir::Tensor* const> inputs,
+std::unique_ptr<Step> compile_program(std::span<const ir::Op> ops, std::span<const ProgramInput> inputs,
                                       std::span<const ir::Tensor* const> outputs, const Setup& setup) {
   return std::make_unique<Program>(ops, inputs, outputs, setup);
 }

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "steps/gemm/staging.h"
 
 namespace fastlite::steps::gemm {
 namespace {
@@ -50,22 +49,43 @@ Geometry Geometry::of_matrix(int64_t rows, int depth, int columns) {
           .quantizes_each_row = true};
 }
 
-Geometry Geometry::of_images(const ir::Op& op, Axis y, Axis x, int groups) {
-  const Shape& input = op.input().shape;
-  Geometry geometry{input[0], std::move(y), std::move(x), groups, input[3], op.output().shape[3]};
-  geometry.rows_per_tensor_row = 1;
-  // Work is divided by rows, so pixels become rows where they can.
-  if (geometry.y.is_pointwise() && geometry.x.is_pointwise()) {
-    const int64_t images = is_hybrid(op) ? 1 : std::exchange(geometry.batch, 1);
-    geometry.y = Axis::of_points(images * input[1] * input[2]);
-    geometry.x = Axis::of_points(1);
+Geometry Geometry::of_matrix(const ir::Op& op) {
+  const Shape& weights = op.input(1).shape;
+  Geometry geometry = of_matrix(op.output().elements() / weights[0], weights.from_end(0), weights[0]);
+  if (const Shape& input = op.input().shape; input.rank() == 4 && input[0] == 1 && op.output().shape.rank() == 4) {
     geometry.rows_per_tensor_row = input[2];
-  } else if (geometry.y.is_pointwise() && input[1] == 1) {
-    std::swap(geometry.x, geometry.y);
-    geometry.rows_per_tensor_row = 0;
   }
-  if (input[0] != 1 || is_hybrid(op)) geometry.rows_per_tensor_row = 0;
   return geometry;
+}
+
+Geometry Geometry::of_images(const ir::Op& op) {
+  const Shape& input = op.input().shape;
+  const Shape& output = op.output().shape;
+  Geometry geometry{.batch = input[0], .input_channels = input[3], .output_channels = output[3]};
+  const auto set_axes = [&](const auto* kind, const auto& make_axis) {
+    if (kind == nullptr) return;
+    geometry.y = make_axis(kind->y, input[1], output[1]);
+    geometry.x = make_axis(kind->x, input[2], output[2]);
+  };
+  set_axes(op.as<ir::Conv>(), Axis::of_convolution);
+  set_axes(op.as<ir::DepthwiseConv>(), Axis::of_convolution);
+  set_axes(op.as<ir::Pool>(), Axis::of_convolution);
+  set_axes(op.as<ir::TransposeConv>(), Axis::of_transposed);
+  if (const auto* conv = op.as<ir::Conv>()) geometry.groups = conv->groups;
+  geometry.rows_per_tensor_row = input[0] == 1 ? 1 : 0;
+  return geometry;
+}
+
+void Geometry::make_rows_of_pixels(bool keeps_images_apart) {
+  if (y.is_pointwise() && x.is_pointwise()) {
+    rows_per_tensor_row *= x.inputs;
+    y = Axis::of_points((keeps_images_apart ? 1 : std::exchange(batch, 1)) * y.inputs * x.inputs);
+    x = Axis::of_points(1);
+  } else if (y.is_pointwise() && y.inputs == 1) {
+    std::swap(x, y);
+    rows_per_tensor_row = 0;
+  }
+  if (keeps_images_apart) rows_per_tensor_row = 0;
 }
 
 Span Geometry::input_rows(size_t input, Span output) const {

@@ -46,11 +46,13 @@ struct Axis {
 
 struct Geometry {
   static Geometry of_matrix(int64_t rows, int depth, int columns);
-  // For an operator on NHWC images with OHWI weights.
-  static Geometry of_images(const ir::Op& op, Axis y, Axis x, int groups);
+  // For any operator with a window on NHWC images.
+  static Geometry of_images(const ir::Op& op);
+  // For a FullyConnected, or a convolution that is one for each pixel.
+  static Geometry of_matrix(const ir::Op& op);
 
   int64_t batch = 1;
-  Axis y, x;
+  Axis y{}, x{};
   int groups = 1;
   int input_channels = 0;  // over all groups
   int output_channels = 0;
@@ -59,6 +61,8 @@ struct Geometry {
   // The rows along `y` in one row of the tensors. 0 if they cannot be computed by rows.
   int64_t rows_per_tensor_row = 0;
 
+  // Work is divided by rows, so this makes rows of an image's pixels where it can.
+  void make_rows_of_pixels(bool keeps_images_apart);
   // As Step::input_rows.
   Span input_rows(size_t input, Span output) const;
 };

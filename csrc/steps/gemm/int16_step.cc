@@ -43,8 +43,8 @@ std::shared_ptr<const Constant> constant_plane(const ir::Tensor& whole, int inde
 
 class Int16Step final : public Step {
  public:
-  Int16Step(const ir::Op& op, const Geometry& geometry, FloatRange clamp, const Setup& setup)
-      : epilogue_(op, clamp, setup),
+  Int16Step(const ir::Op& op, const Geometry& geometry, const Setup& setup)
+      : epilogue_(op, setup),
         channels_(geometry.output_channels),
         pixels_(geometry.batch * geometry.y.outputs * geometry.x.outputs),
         bias_size_(optional_bias(op) != nullptr ? element_size(op.input(2).type) : 0),
@@ -63,7 +63,7 @@ class Int16Step final : public Step {
         const Plane input(op.input(), input_plane);
         const ir::Op part{
             op.attributes, {&input.tensor, wide_weights ? &weight_planes[weight_plane].tensor : &weights}, {&sums}};
-        parts_.push_back(std::make_unique<ProductStep>(part, geometry, FloatRange{}, setup, Fusion{}));
+        parts_.push_back(std::make_unique<ProductStep>(part, geometry, setup, Fusion{}));
         part_bytes_ = std::max(part_bytes_, parts_.back()->scratch_bytes());
       }
     }
@@ -133,10 +133,10 @@ class Int16Step final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_int16_step(const ir::Op& op, const Geometry& geometry, FloatRange clamp, const Setup& setup,
+std::unique_ptr<Step> make_int16_step(const ir::Op& op, const Geometry& geometry, const Setup& setup,
                                       const Fusion& fusion) {
   FL_CHECK(!fusion.table && fusion.residual == nullptr, "nothing can be fused into a product of int16 inputs");
-  return std::make_unique<Int16Step>(op, geometry, clamp, setup);
+  return std::make_unique<Int16Step>(op, geometry, setup);
 }
 
 }  // namespace fastlite::steps::gemm

@@ -59,7 +59,7 @@ class IntegerWinograd final : public StagedStep {
   // A tile may reach past the input, so that is always copied.
   IntegerWinograd(const ir::Op& op, const Geometry& shape, const Setup& setup, const Fusion& fusion,
                   const compute::KernelId& id)
-      : StagedStep(op, shape, op.as<ir::Conv>()->clamp, setup, fusion, true),
+      : StagedStep(op, shape, setup, fusion, true),
         id_(id),
         filters_(packed<TransformedFilters>(op, 1, "integer winograd",
                                             [&] { return std::make_shared<TransformedFilters>(op); })),

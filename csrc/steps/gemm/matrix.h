@@ -22,7 +22,6 @@ struct StagedRows {
 // Its weights are [channels, depth].
 struct Layer {
   ir::Op op;
-  FloatRange clamp;
   Fusion fusion;
 };
 
@@ -49,7 +48,7 @@ class Matrix {
   const Epilogue& epilogue() const { return epilogue_; }
 
  protected:
-  Matrix(const ir::Op& op, const Layer& layer, const Setup& setup) : epilogue_(op, layer.clamp, setup, layer.fusion) {}
+  Matrix(const ir::Op& op, const Layer& layer, const Setup& setup) : epilogue_(op, setup, layer.fusion) {}
 
  private:
   Epilogue epilogue_;

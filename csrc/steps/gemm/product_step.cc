@@ -68,8 +68,8 @@ PhaseFilter phase_filter(const ir::Op& op, const Geometry& geometry, const Stagi
 
 }  // namespace
 
-ProductStep::ProductStep(const ir::Op& op, Geometry shape, FloatRange clamp, const Setup& setup, const Fusion& fusion)
-    : StagedStep(op, std::move(shape), clamp, setup, fusion) {
+ProductStep::ProductStep(const ir::Op& op, Geometry shape, const Setup& setup, const Fusion& fusion)
+    : StagedStep(op, std::move(shape), setup, fusion) {
   add_products(op);
   Plan plan = plan_bands();
   plan_scratch(plan);

@@ -10,7 +10,7 @@ namespace fastlite::steps::gemm {
 // Runs any geometry on floats or bytes: each band is multiplied by each phase's filter.
 class ProductStep final : public StagedStep {
  public:
-  ProductStep(const ir::Op& op, Geometry shape, FloatRange clamp, const Setup& setup, const Fusion& fusion);
+  ProductStep(const ir::Op& op, Geometry shape, const Setup& setup, const Fusion& fusion);
 
   bool reads(size_t input) const override { return products_.front().reads(input); }
   int row_multiple() const override { return geometry().y.period; }

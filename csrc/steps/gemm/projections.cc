@@ -16,11 +16,6 @@ constexpr int kFewestThreadRows = 2 * compute::kTilePixelsMultiple;
 // So many values of a gated pair are made at a time, which stay in the cache until they are multiplied.
 constexpr int kGatedValues = 1 << 15;
 
-Geometry geometry_of(const ir::Op& op) {
-  const int channels = op.output().shape.from_end(0);
-  return Geometry::of_matrix(op.output().elements() / channels, op.input(1).shape.from_end(0), channels);
-}
-
 class ProjectionsStep final : public Step {
  public:
   ProjectionsStep(const Projections& projections, const Geometry& geometry, const Setup& setup)
@@ -133,7 +128,7 @@ class ProjectionsStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> compile_projections(const Projections& projections, const Setup& setup) {
-  return std::make_unique<ProjectionsStep>(projections, geometry_of(projections.layers[0].op), setup);
+  return std::make_unique<ProjectionsStep>(projections, Geometry::of_matrix(projections.layers[0].op), setup);
 }
 
 std::unique_ptr<Step> make_matrix_step(const Layer& layer, const Setup& setup) {

@@ -10,10 +10,10 @@ namespace fastlite::steps::gemm {
 
 using compute::DynamicQuantization;
 
-StagedStep::StagedStep(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup, const Fusion& fusion,
+StagedStep::StagedStep(const ir::Op& op, Geometry geometry, const Setup& setup, const Fusion& fusion,
                        bool always_copies)
     : geometry_(std::move(geometry)),
-      epilogue_(op, clamp, setup, fusion),
+      epilogue_(op, setup, fusion),
       staging_(op, geometry_, setup, always_copies),
       hybrid_(is_hybrid(op)),
       threads_(threads_for(product_time(op), setup)) {}

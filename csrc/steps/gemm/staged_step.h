@@ -38,8 +38,7 @@ class StagedStep : public Step {
     std::byte* work;
   };
 
-  StagedStep(const ir::Op& op, Geometry geometry, FloatRange clamp, const Setup& setup, const Fusion& fusion,
-             bool always_copies = false);
+  StagedStep(const ir::Op& op, Geometry geometry, const Setup& setup, const Fusion& fusion, bool always_copies = false);
   // The subclass's constructor calls this last.
   void adopt(const Plan& plan);
 

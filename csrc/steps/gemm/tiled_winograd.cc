@@ -63,7 +63,7 @@ class TiledWinograd final : public Step {
         x_(tile_axis(op, 2, tiling.size)),
         batch_(op.input().shape[0]),
         threads_(threads_for(product_time(op) / 2, setup)),
-        epilogue_(op, op.as<ir::Conv>()->clamp, setup, fusion),
+        epilogue_(op, setup, fusion),
         filters_(op, tiling.size),
         inputs_(layout(x_.inputs, op.input().shape[3])),
         outputs_(layout(x_.outputs, op.output().shape[3])) {

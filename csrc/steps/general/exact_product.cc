@@ -91,11 +91,6 @@ void round_to_int4(std::span<float> block, float dilation) {
 
 bool has_integer_input(const ir::Op& op) { return !is_one_of(op.input().type, DType::kFloat32, DType::kFloat16); }
 
-FloatRange clamp_of(ir::Op op) {
-  const FloatRange* clamp = ir::own_clamp(op);
-  return clamp != nullptr ? *clamp : FloatRange{};
-}
-
 class ExactProduct final : public Step {
  public:
   ExactProduct(const ir::Op& op, const Setup& setup, std::optional<Int4Inputs> int4)

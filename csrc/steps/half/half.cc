@@ -11,23 +11,6 @@
 namespace fastlite::steps {
 namespace {
 
-using gemm::Axis;
-using gemm::Geometry;
-
-template <typename Kind>
-Geometry image_geometry(const ir::Op& op, decltype(Axis::of_convolution) make_axis) {
-  const Shape& input = op.input().shape;
-  const Shape& output = op.output().shape;
-  Geometry geometry;
-  geometry.batch = input[0];
-  geometry.y = make_axis(op.as<Kind>()->y, input[1], output[1]);
-  geometry.x = make_axis(op.as<Kind>()->x, input[2], output[2]);
-  geometry.input_channels = input[3];
-  geometry.output_channels = output[3];
-  geometry.rows_per_tensor_row = input[0] == 1 ? 1 : 0;
-  return geometry;
-}
-
 // A depthwise convolution, or a max pool.
 class Windows final : public half::HalfStep {
  public:
@@ -62,15 +45,6 @@ class Windows final : public half::HalfStep {
   Window y_, x_;
   std::shared_ptr<const std::vector<half::Half>> weights_;
 };
-
-Geometry geometry_of(const ir::Op& op) {
-  if (op.as<ir::Pool>() != nullptr) return image_geometry<ir::Pool>(op, Axis::of_convolution);
-  if (op.as<ir::DepthwiseConv>() != nullptr) return image_geometry<ir::DepthwiseConv>(op, Axis::of_convolution);
-  if (op.as<ir::Conv>() != nullptr) return image_geometry<ir::Conv>(op, Axis::of_convolution);
-  if (op.as<ir::TransposeConv>() != nullptr) return image_geometry<ir::TransposeConv>(op, Axis::of_transposed);
-  const Shape& weights = op.input(1).shape;
-  return Geometry::of_matrix(op.output().elements() / weights[0], weights[1], weights[0]);
-}
 
 double product_cost(const ir::Op& op) {
   const auto* conv = op.as<ir::Conv>();
@@ -137,7 +111,9 @@ bool suits_half_precision(const ir::Op& op) {
 
 std::unique_ptr<Step> compile_half(const ir::Op& op, const Setup& setup, const Fusion& fusion) {
   const Entry& entry = *select_kernel(op);
-  return entry.make({entry.id, op, geometry_of(op), setup, fusion});
+  const bool is_matrix = op.as<ir::FullyConnected>() != nullptr;
+  return entry.make(
+      {entry.id, op, is_matrix ? gemm::Geometry::of_matrix(op) : gemm::Geometry::of_images(op), setup, fusion});
 }
 
 }  // namespace fastlite::steps

@@ -68,14 +68,12 @@ HalfStep::HalfStep(const Layer& layer, int tile)
 }
 
 void HalfStep::set_epilogue(const ir::Op& op, const Fusion& fusion) {
-  const auto* pool = op.as<ir::Pool>();
-  const float start = pool != nullptr ? -std::numeric_limits<float>::infinity() : 0;
+  const float start = op.as<ir::Pool>() != nullptr ? -std::numeric_limits<float>::infinity() : 0;
   const ir::Tensor* bias = optional_bias(op);
   bias_ = to_halves(bias != nullptr ? read_constant(*bias) : std::vector(geometry_.output_channels, start));
-  ir::Op copy = op;
   epilogue_.channels = geometry_.output_channels;
   epilogue_.bias = bias_.data();
-  epilogue_.clamp = half_clamp(pool != nullptr ? pool->clamp : *ir::own_clamp(copy));
+  epilogue_.clamp = half_clamp(ir::clamp_of(op));
   epilogue_.float32_output = op.output().type == DType::kFloat32;
   if (fusion.residual != nullptr) {
     epilogue_.sum_clamp = half_clamp(fusion.sum_clamp);

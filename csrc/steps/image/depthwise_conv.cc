@@ -72,7 +72,7 @@ class DepthwiseStep final : public Step {
         weights_zero_point_(weights_type_ == DType::kUInt8 ? op.input(1).zero_point() : 0),
         input_zero_point_(op.input().zero_point()),
         rule_(dynamic_rule(op, Rounding::kReference)),
-        epilogue_(op, op.as<ir::DepthwiseConv>()->clamp, setup, fusion),
+        epilogue_(op, setup, fusion),
         plan_(describe(op, weights_zero_point_), epilogue_.get()) {
     const ir::Tensor* bias = optional_bias(op);
     if (op.input(1).constant && (bias == nullptr || bias->constant)) pack_constants(op, bias);
@@ -263,7 +263,7 @@ std::unique_ptr<Step> compile_as_conv(const ir::Op& op, const Setup& setup, cons
   const ir::DepthwiseConv& depthwise = *op.as<ir::DepthwiseConv>();
   ir::Op conv{ir::Conv{depthwise.y, depthwise.x, 1, depthwise.clamp}, op.inputs, op.outputs};
   conv.inputs[1] = &weights;
-  return compile_conv(conv, setup, fusion);
+  return compile_dense(conv, setup, fusion);
 }
 
 const bool kRegistered = register_step<ir::DepthwiseConv>(

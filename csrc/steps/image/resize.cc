@@ -60,7 +60,7 @@ class Axis {
 Method choose_method(const ir::Op& op, Rounding rounding) {
   const DType type = op.input().type;
   if (op.as<ir::Resize>()->kind == ir::Resize::Kind::kNearest) return Method::kNearest;
-  if (type == DType::kFloat32 || (is_8bit(type) && rounding == Rounding::kFloat)) return Method::kLinear;
+  if (type == DType::kFloat32 || (is_8bit(type) && rounding == Rounding::kXnnpack)) return Method::kLinear;
   if (type == DType::kUInt8) return Method::kFourCorners;
   FL_CHECK(is_one_of(type, DType::kInt8, DType::kInt16), "bilinear resizing cannot take ", type);
   return Method::kFixedPoint;

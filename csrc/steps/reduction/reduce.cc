@@ -89,7 +89,7 @@ Map scaled_total(const ir::Op& op, int32_t zero_point, Rounding rounding) {
   const ir::Tensor& input = op.input();
   const ir::Tensor& output = op.output();
   const int64_t divisor = op.as<ir::Reduce>()->kind == kMean ? terms_of(op) : 1;
-  if (rounding == Rounding::kFloat && is_8bit(input.type)) {
+  if (rounding == Rounding::kXnnpack && is_8bit(input.type)) {
     const Map to_float = compute::dequantize(DType::kInt32, input.scale() / static_cast<float>(divisor), zero_point);
     return compute::with_conversions(to_float, {{{}, sizeof(int32_t)}}, from_real(output, rounding));
   }
