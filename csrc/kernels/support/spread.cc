@@ -6,6 +6,9 @@
 
 namespace fastlite::kernels {
 
+// In elements.
+constexpr int64_t kSmallestSlab = 1024;
+
 Spread::Spread(const ir::Tensor& input, const Axes& axes) : element_bytes_(element_size(input.type)) {
   const int rank = input.shape.rank();
   for (int i = 0; i < rank; ++i) {
@@ -30,18 +33,32 @@ Spread::Spread(const ir::Tensor& input, const Axes& axes) : element_bytes_(eleme
     const int64_t count = first_at_or_past(shape_[i]) - first;
     if (count == 0) {
       from_ = to_ = 0;
+      slabs_ = {1};
       return;
     }
     from_ += first * from[i];
     to_ += (axes[i].before + first * axes[i].step) * to[i];
-    if (count > 1) kept.push_back({count, from[i], axes[i].step * to[i]});
+    const compute::CopyAxis axis{count, from[i], axes[i].step * to[i]};
+    if (count > 1 && kept.size() == 0 && slabs_.size == 1 && !changes_nothing_ && axis.to >= kSmallestSlab) {
+      slabs_ = axis;
+    } else if (count > 1) {
+      kept.push_back(axis);
+    }
   }
   copy_ = compute::StridedCopy(kept, element_bytes_);
 }
 
 void Spread::run(const std::byte* input, const std::byte* filler, std::byte* output, ThreadPool& pool) const {
-  if (!changes_nothing_) compute::fill({filler, element_bytes_}, output, shape_.elements() * element_bytes_);
-  copy_.run(input + from_ * element_bytes_, output + to_ * element_bytes_, pool);
+  // Each slab gets its elements while its filler is still in the cache.
+  for (int64_t slab = 0, filled = 0; slab < slabs_.size; ++slab) {
+    const int64_t to = to_ + slab * slabs_.to;
+    const int64_t end = slab + 1 < slabs_.size ? to + slabs_.to : shape_.elements();
+    if (!changes_nothing_) {
+      compute::fill({filler, element_bytes_}, output + filled * element_bytes_, (end - filled) * element_bytes_);
+    }
+    filled = end;
+    copy_.run(input + (from_ + slab * slabs_.from) * element_bytes_, output + to * element_bytes_, pool);
+  }
 }
 
 std::vector<int64_t> axis_options(const Node& node, std::string_view option, int count, int64_t otherwise) {

@@ -35,7 +35,8 @@ class Spread {
   int64_t from_ = 0;
   int64_t to_ = 0;
   bool changes_nothing_ = true;
-  compute::StridedCopy copy_;
+  compute::CopyAxis slabs_{1};  // the outermost axis, in elements, if its steps are long
+  compute::StridedCopy copy_;   // of one slab
 };
 
 // An option that lists `count` values of 32 bits; all are `otherwise` where it is empty.
