@@ -1,5 +1,7 @@
 #include "rewrite/match.h"
 
+#include <algorithm>
+
 namespace fastlite::rewrite {
 
 bool is(const Stage* stage, ir::Unary::Kind kind) {
@@ -54,6 +56,31 @@ std::optional<std::vector<float>> per_channel_floats(const Tensor& tensor, const
   const Constant::Bytes bytes = tensor.constant->bytes();
   const auto* values = reinterpret_cast<const float*>(bytes.get());
   return std::vector<float>(values, values + channels);
+}
+
+bool is_all(const Tensor& tensor, int32_t value) {
+  if (!tensor.constant || tensor.type != DType::kInt32) return false;
+  const Constant::Bytes bytes = tensor.constant->bytes();
+  const auto* values = reinterpret_cast<const int32_t*>(bytes.get());
+  return std::count(values, values + tensor.elements(), value) == tensor.elements();
+}
+
+bool increments(const Stage* stage, const Tensor& counter) {
+  return is(stage, ir::Binary::Kind::kAdd) && is_all(other_input(*stage, counter), 1) &&
+         std::ranges::count(stage->inputs, &counter) == 1;
+}
+
+const Tensor& unshaped(const Graph& graph, const Tensor& tensor) {
+  const Stage* writer = graph.writer(tensor);
+  return is<ir::Reshape>(writer) ? writer->input() : tensor;
+}
+
+const Tensor* leading_scalar(const Graph& graph, const Tensor& vector, int32_t rest) {
+  const Stage* join = graph.writer(vector);
+  const bool joined = is<ir::Concat>(join) && std::all_of(join->inputs.begin() + 1, join->inputs.end(),
+                                                          [&](const Tensor* part) { return is_all(*part, rest); });
+  const Tensor& first = unshaped(graph, joined ? join->input() : vector);
+  return first.elements() == 1 && first.type == DType::kInt32 ? &first : nullptr;
 }
 
 }  // namespace fastlite::rewrite

@@ -37,4 +37,13 @@ std::optional<float> float_scalar(const Tensor& tensor);
 // One value for each channel of `target`, from a float32 constant that broadcasts along all other axes.
 std::optional<std::vector<float>> per_channel_floats(const Tensor& tensor, const Tensor& target);
 
+// Whether it is an int32 constant with that value in every element.
+bool is_all(const Tensor& tensor, int32_t value);
+// Whether the stage adds one to an int32 counter.
+bool increments(const Stage* stage, const Tensor& counter);
+// The tensor before any reshape.
+const Tensor& unshaped(const Graph& graph, const Tensor& tensor);
+// The x of an int32 vector [x, rest, rest, ...], or null.
+const Tensor* leading_scalar(const Graph& graph, const Tensor& vector, int32_t rest);
+
 }  // namespace fastlite::rewrite

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/buffer.h"
-#include "steps/inner_step.h"
 #include "steps/movement/indices.h"
 
 namespace fastlite::steps {
@@ -21,18 +20,12 @@ class LookAhead final : public Step {
       : counter_type_(counter),
         counter_input_(product.inputs.size()),
         length_(sequence.shape[0]),
-        batch_(divide_up(length_, divide_up(length_, divide_up(kRowsPerBatch, rows_of(product))))),
+        batch_(items_per_product(product, length_)),
         item_bytes_(bytes_of(product.input())),
         result_bytes_(bytes_of(product.output())),
         items_(batch_ * item_bytes_),
-        results_(batch_ * result_bytes_) {
-    const Shape& weights = product.input(1).shape;
-    const ir::Tensor items = made_up(DType::kFloat32, {batch_ * rows_of(product), weights[1]});
-    const ir::Tensor results = made_up(DType::kFloat32, {batch_ * rows_of(product), weights[0]});
-    ir::Op batched{product.attributes, product.inputs, {&results}};
-    batched.inputs[0] = &items;
-    product_ = {batched, setup};
-  }
+        results_(batch_ * result_bytes_),
+        product_(product_of_items(product, batch_, setup)) {}
 
   size_t scratch_bytes() const override { return product_.scratch_bytes(); }
   bool reads(size_t input) const override { return input == 0 || input == counter_input_; }
@@ -72,6 +65,19 @@ class LookAhead final : public Step {
 };
 
 }  // namespace
+
+int64_t items_per_product(const ir::Op& product, int64_t length) {
+  return divide_up(length, divide_up(length, divide_up(kRowsPerBatch, rows_of(product))));
+}
+
+InnerStep product_of_items(const ir::Op& product, int64_t count, const Setup& setup) {
+  const Shape& weights = product.input(1).shape;
+  const ir::Tensor items = made_up(DType::kFloat32, {count * rows_of(product), weights[1]});
+  const ir::Tensor results = made_up(DType::kFloat32, {count * rows_of(product), weights[0]});
+  ir::Op batched{product.attributes, product.inputs, {&results}};
+  batched.inputs[0] = &items;
+  return {batched, setup};
+}
 
 bool can_look_ahead(const ir::Op& product, const ir::Tensor& sequence) {
   const auto is_fixed = [](const ir::Tensor* input) { return input == nullptr || input->constant; };

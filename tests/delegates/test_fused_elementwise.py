@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import assert_close, check, interpreter, noise, run
-from support.formula import Formula, step_count
+from support.formula import Formula, step_count, step_names
 from support.invocation import outputs_of
 from support.strategies import rngs
 
@@ -138,3 +138,27 @@ def test_mirror_padding_in_bands(mode, rows):
     f, rng = Formula(), np.random.default_rng(0)
     x = f("TANH", f("MUL", f.input(noise(rng, (1, 200, 160, 12))), noise(rng, (12,))))
     check(f.case(f("ABS", f("MIRROR_PAD", x, [(0, 0), rows, (2, 1), (0, 0)], mode=mode))), backends=FUSED)
+
+
+@given(rngs, st.sampled_from([(2,), (3, 5), (1, 90, 70)]), st.sampled_from([1, 3, 64, 1100]), st.booleans())
+def test_a_gate_reads_its_halves_where_they_lie(rng, rows, width, by_slices):
+    f = Formula()
+    shape = (*rows, min(width, 64) if len(rows) == 3 else width)
+    x = f.input(noise(rng, (*rows, 2 * shape[-1])))
+    if by_slices:
+        halves = [f("SLICE", x, [0] * len(rows) + [first], list(shape)) for first in (0, shape[-1])]
+    else:
+        halves = [f.model.tensor(shape) for _ in range(2)]
+        f.model.op("SPLIT", [f.model.constant(len(rows)), x], halves, num_splits=2)
+    case = f.case(f("MUL", f("TANH", halves[0]), f("LOGISTIC", halves[1])))
+    check(case, backends=FUSED)
+    assert step_count(case) == 1
+
+
+def test_an_operator_waits_for_the_partition_that_needs_it():
+    f = Formula()
+    x = f.input(noise(np.random.default_rng(0), (4, 6)))
+    early, undelegated = f("TANH", x), f("CUMSUM", f("NEG", x), np.int32(1))
+    case = f.case(f("MUL", early, undelegated))
+    check(case, backends=FUSED)
+    assert step_names(case) == ["NEG", "CUMSUM", "TANH+MUL"]

@@ -1,6 +1,8 @@
 #include "kernels/control/bounds.h"
 
+#include <algorithm>
 #include <cstring>
+#include <limits>
 #include <set>
 #include <utility>
 
@@ -40,16 +42,24 @@ std::optional<Bounds::Operand> Bounds::operand_of(const Subgraph& condition, int
   return operand;
 }
 
-std::optional<bool> Bounds::hold(Tensors values) const {
+std::optional<int64_t> Bounds::headroom(Tensors values) const {
   if (terms_.empty()) return std::nullopt;
   const auto is_single = [&](Operand x) { return x.position < 0 || values[x.position]->bytes == sizeof(int32_t); };
   const auto read = [&](Operand x) { return x.position < 0 ? x.constant : *values[x.position]->as<int32_t>(); };
-  bool all = true;
+  int64_t least = std::numeric_limits<int64_t>::max();
   for (const auto& [counter, limit] : terms_) {
     if (!is_single(counter) || !is_single(limit)) return std::nullopt;
-    all = all && read(counter) < read(limit);
+    least = std::min(least, int64_t{read(limit)} - read(counter));
   }
-  return all;
+  return least;
+}
+
+bool Bounds::count_passes(const steps::LstmLoop& loop) const {
+  using Role = steps::LstmLoop::Role;
+  const auto role = [&](Operand x) { return x.position < 0 ? Role::kKept : loop.roles[x.position]; };
+  return !terms_.empty() && std::ranges::all_of(terms_, [&](const Less& term) {
+    return role(term.counter) == Role::kCounter && role(term.limit) == Role::kKept;
+  });
 }
 
 }  // namespace fastlite::kernels

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/control/callee.h"
+#include "steps/lstm_loop.h"
 
 namespace fastlite::kernels {
 
@@ -14,8 +15,11 @@ class Bounds {
  public:
   explicit Bounds(const Subgraph& condition);
 
-  // Nothing if the condition is of another kind, or a counter is not a single value.
-  std::optional<bool> hold(Tensors values) const;
+  // The least distance from a counter up to its limit; the condition holds while that is positive. Nothing if the
+  // condition is of another kind, or a counter is not a single value.
+  std::optional<int64_t> headroom(Tensors values) const;
+  // Whether each pass of that loop takes one from the headroom.
+  bool count_passes(const steps::LstmLoop& loop) const;
 
  private:
   struct Operand {

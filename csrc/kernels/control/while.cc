@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -7,12 +8,28 @@
 #include "kernels/control/bounds.h"
 #include "kernels/control/callee.h"
 #include "kernels/support/checks.h"
+#include "rewrite/lstm_loop.h"
 
 namespace fastlite::kernels {
 namespace {
 
 // From this size up, a value passes to the next iteration by exchanging memory rather than by a copy.
 constexpr size_t kSmallestExchange = 1024;
+
+// The file's nodes that a plan runs, by themselves or in a partition.
+std::vector<int> running_nodes(const Plan& plan) {
+  std::vector<int> nodes;
+  for (const int node : plan.order) {
+    if (node < std::ssize(plan.graph.nodes)) nodes.push_back(node);
+  }
+  for (const DelegateNode& each : plan.delegate_nodes)
+    std::ranges::copy(each.partition.nodes, std::back_inserter(nodes));
+  return nodes;
+}
+
+void copy_inputs(Node& node) {
+  for (int i = 0; i < node.output_count(); ++i) node.output(i).assign(node.input(i));
+}
 
 // The loop's values live in the body's inputs, or in the node's outputs where the body updates them in place. The body
 // is planned for their first shapes; a value that then changes its shape becomes a dynamic input, so that only the
@@ -58,16 +75,15 @@ class While final : public Kernel {
       carried_.push_back({i, std::ranges::count(source.outputs, next) == 1 && !source.tensors[next].is_variable});
       shuffles_ = shuffles_ || std::ranges::count(source.inputs, next) > 0;
     }
+    prepare_lstm(node);
   }
 
   // The loop has read all its inputs before it writes any output but those that it updates in place.
   std::optional<size_t> updated_input(const Node& /*node*/, size_t output) const override { return output; }
 
   void eval(Node& node) override {
-    if (!holds(node.inputs())) {
-      for (int i = 0; i < node.output_count(); ++i) node.output(i).assign(node.input(i));
-      return;
-    }
+    if (!holds(node.inputs())) return copy_inputs(node);
+    if (lstm_ && run_lstm(node)) return;
     Tensors values = node.inputs();
     while (!iterate(node, values)) {
       values = node.outputs();
@@ -93,7 +109,33 @@ class While final : public Kernel {
     return input.shape != value.shape && input.storage != Storage::kDynamic && body_.reads(position);
   }
 
+  // Only where the default delegates are in use, since it rounds as they do.
+  void prepare_lstm(Node& node) {
+    const std::optional<steps::LstmRunner> previous = std::exchange(lstm_, {});  // it holds packed weights
+    if (node.context().settings.default_delegates.empty()) return;
+    body_.fit(node.inputs());
+    const Plan& plan = body().plan();
+    if (plan.dynamic) return;
+    for (int i = 0; i < node.input_count(); ++i) {
+      if (body().output(i).shape != node.input(i).shape || outgrows(i, node.input(i))) return;
+    }
+    rewrite::Graph graph(plan.graph, {running_nodes(plan), {}, body().source().outputs});
+    const std::optional<steps::LstmLoop> loop = rewrite::match_lstm_loop(graph);
+    if (!loop || !bounds_.count_passes(*loop)) return;
+    lstm_.emplace(*loop, steps::Setup{.rounding = steps::Rounding::kXnnpack, .threads = node.pool().threads()});
+    node.request_scratch(lstm_->scratch_bytes());
+    lstm_values_.resize(node.output_count());
+  }
+
+  bool run_lstm(Node& node) {
+    const std::optional<int64_t> passes = bounds_.headroom(node.inputs());
+    copy_inputs(node);
+    std::ranges::transform(node.outputs(), lstm_values_.begin(), &Tensor::data);
+    return passes && lstm_->run(lstm_values_, *passes, node.scratch(), node.pool());
+  }
+
   bool holds(Tensors values) {
+    if (const std::optional<int64_t> headroom = bounds_.headroom(values)) return *headroom > 0;
     condition_.call(values, {});
     const Tensor& answer = condition_.subgraph().output(0);
     FL_CHECK(answer.elements() == 1, "the condition has shape ", answer.shape, "; expected a single value");
@@ -127,8 +169,7 @@ class While final : public Kernel {
       body().invoke();
       if (!shapes_hold && std::ranges::any_of(carried_, outgrown)) break;
       shapes_hold = !body().plan().dynamic;
-      const std::optional<bool> within = bounds_.hold(next_);
-      over = !(within ? *within : holds(next_));
+      over = !holds(next_);
       if (!over) carry();
     } while (!over);
     for (int i = 0; i < node.output_count(); ++i) node.output(i).assign(*next_[i]);
@@ -164,6 +205,8 @@ class While final : public Kernel {
   bool shuffles_ = false;         // one of them is another's previous value, so they pass through `staged_`
   std::vector<Tensor> staged_;
   std::vector<Tensor*> next_;  // where each value is after an iteration
+  std::optional<steps::LstmRunner> lstm_;
+  std::vector<std::byte*> lstm_values_;
 };
 
 const bool kRegistered = register_kernel<While>("WHILE", {.types = "any", .stateful = true});

@@ -19,34 +19,6 @@ bool is_carried(const Graph& graph, const Tensor& before, const Tensor& after) {
   return position < std::min(body.inputs.size(), body.outputs.size()) && body.outputs[position] == after.index;
 }
 
-bool is_all(const Tensor& tensor, int32_t value) {
-  if (!tensor.constant || tensor.type != DType::kInt32) return false;
-  const Constant::Bytes bytes = tensor.constant->bytes();
-  const auto* values = reinterpret_cast<const int32_t*>(bytes.get());
-  return std::count(values, values + tensor.elements(), value) == tensor.elements();
-}
-
-bool increments(const Stage* stage, const Tensor& counter) {
-  return is(stage, ir::Binary::Kind::kAdd) && is_all(other_input(*stage, counter), 1) &&
-         std::ranges::count(stage->inputs, &counter) == 1;
-}
-
-// The tensor before any reshape.
-const Tensor& unshaped(const Graph& graph, const Tensor& tensor) {
-  const Stage* writer = graph.writer(tensor);
-  return writer != nullptr && writer->as<ir::Reshape>() != nullptr ? writer->input() : tensor;
-}
-
-// The x of a vector [x, rest, rest, ...], or null.
-const Tensor* leading_scalar(const Graph& graph, const Tensor& vector, int32_t rest) {
-  const Stage* join = graph.writer(vector);
-  const bool joined = join != nullptr && join->as<ir::Concat>() != nullptr &&
-                      std::all_of(join->inputs.begin() + 1, join->inputs.end(),
-                                  [&](const Tensor* part) { return is_all(*part, rest); });
-  const Tensor& first = unshaped(graph, joined ? join->input() : vector);
-  return first.elements() == 1 && first.type == DType::kInt32 ? &first : nullptr;
-}
-
 // The builtin operator of a stage that only its kernel can run, if it has that name, three inputs and one output.
 const model::Operator* unlowered(const Stage* stage, std::string_view name) {
   const auto* op = stage != nullptr ? std::get_if<const model::Operator*>(&stage->work) : nullptr;
@@ -90,7 +62,7 @@ void multiply_ahead(Graph& graph, Stage& product) {
   const Tensor& rows = product.input();
   const Tensor& item = unshaped(graph, rows);
   const Stage* gather = graph.writer(item);
-  const auto* picks = gather != nullptr ? gather->as<ir::Gather>() : nullptr;
+  const auto* picks = as<ir::Gather>(gather);
   if (picks == nullptr || picks->axis != 0 || picks->batch_dims != 0) return;
   const Tensor& sequence = gather->input();
   const Tensor& counter = gather->input(1);
