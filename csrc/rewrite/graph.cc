@@ -149,6 +149,14 @@ Stage& Graph::add(Stage stage, const Stage& neighbour) {
   return link(std::move(stage));
 }
 
+const Tensor* Graph::reshaped(const Tensor& tensor, const Shape& shape, const Stage& reader) {
+  if (shape == tensor.shape) return &tensor;
+  const Tensor* view = make_tensor({-1, tensor.type, shape, tensor.quantization, tensor.constant});
+  // As early as it can, so that it never stands between the stages of a band.
+  if (!tensor.constant) add(Stage({ir::Reshape{}, {&tensor}, {view}}), reader).position = 0;
+  return view;
+}
+
 void Graph::absorb_if_unread(const Tensor& tensor, Stage& heir) {
   Stage* stage = writer(tensor);
   if (stage == nullptr || !is_unneeded(*stage)) return;

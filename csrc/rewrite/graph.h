@@ -48,6 +48,8 @@ class Graph {
   }
   // Adds a stage that runs near `neighbour` and counts as its nodes.
   Stage& add(Stage stage, const Stage& neighbour);
+  // The tensor's bytes under another shape, for that stage to read.
+  const Tensor* reshaped(const Tensor& tensor, const Shape& shape, const Stage& reader);
   // Removes the tensor's writer if nothing needs its outputs any more, and hands its nodes to `heir`.
   void absorb_if_unread(const Tensor& tensor, Stage& heir);
   void remove(Stage& stage);

@@ -71,8 +71,9 @@ bool increments(const Stage* stage, const Tensor& counter) {
 }
 
 const Tensor& unshaped(const Graph& graph, const Tensor& tensor) {
-  const Stage* writer = graph.writer(tensor);
-  return is<ir::Reshape>(writer) ? writer->input() : tensor;
+  const Tensor* source = &tensor;
+  while (is<ir::Reshape>(graph.writer(*source))) source = &graph.writer(*source)->input();
+  return *source;
 }
 
 const Tensor* leading_scalar(const Graph& graph, const Tensor& vector, int32_t rest) {

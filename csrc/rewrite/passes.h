@@ -43,11 +43,17 @@ void merge_reshaped_transposes(Graph& graph);
 // Makes zero padding part of the convolution after it, and SPACE_TO_BATCH around one its dilation.
 void fold_into_windows(Graph& graph);
 
+// Turns long sequences from one row into one column, from their convolutions on, so that they can run in bands.
+void stand_sequences_upright(Graph& graph);
+
 // Does what it can to an image before it is upsampled, and joins a bilinear resize with the ARG_MAX after it.
 void defer_upsampling(Graph& graph);
 
 // Makes a float convolution of an image whose pixels were doubled a transposed one of the small image.
 void fold_doubling_into_filters(Graph& graph);
+
+// Adds two tensors before they are split, and not part by part, as conditioned gates do.
+void add_before_splitting(Graph& graph);
 
 // Makes biases, clamps, PReLUs, 8-bit tables and residual sums part of the convolution or matrix product before them.
 void fuse_epilogues(Graph& graph);

@@ -12,10 +12,12 @@ void run_passes(Graph& graph) {
   merge_reshaped_transposes(graph);
   multiply_sequences_ahead(graph);
   fold_into_windows(graph);
+  stand_sequences_upright(graph);
   defer_upsampling(graph);
   fold_doubling_into_filters(graph);
   widen_transposed_convolutions(graph);
   fuse_moments(graph);
+  add_before_splitting(graph);
   fuse_epilogues(graph);
   fuse_projections(graph);
   tabulate_byte_chains(graph);

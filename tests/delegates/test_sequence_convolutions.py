@@ -5,7 +5,8 @@ import pytest
 
 from fastlite import _core
 from fastlite.builder import ModelBuilder
-from support import Case, assert_close, interpreter, noise
+from support import Case, assert_close, interpreter, litert, noise, run
+from support.formula import Formula, step_names
 
 
 def convolution(dilation, before, after, keeps_middle=False):
@@ -47,3 +48,49 @@ def test_it_gives_the_answer_of_its_parts(window, keeps_middle):
 
 def test_the_dilation_and_the_bias_join_the_convolution():
     assert "CONV_2D+ADD" in steps_of(convolution(4, 4, 4))
+
+
+def gated_layers(rng, batch, length, channels=24):
+    """Two causal layers of a WaveNet, with a conditioned gate, a residual and a sum of skips."""
+    f = Formula()
+    x, condition = (f.input(noise(rng, (batch, length, channels))) for _ in range(2))
+
+    def convolve(y, outputs, size=1, dilation=1):
+        weights = noise(rng, (outputs, 1, size, channels)) / np.float32(8)
+        if size > 1:
+            y = f("PAD", y, [[0, 0], [(size - 1) * dilation, 0], [0, 0]])
+        window = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "dilation_w_factor": dilation}
+        y = f("CONV_2D", f("EXPAND_DIMS", y, np.int32(1)), weights, np.zeros(outputs, "float32"), **window)
+        return f("SQUEEZE", y, squeeze_dims=[1])
+
+    def halves(y):
+        parts = [f.model.tensor((batch, length, channels)) for _ in range(2)]
+        f.model.op("SPLIT", [f.model.constant(2), y], parts, num_splits=2)
+        return parts
+
+    skips = []
+    for dilation in (1, 32):
+        own, given = halves(convolve(x, 2 * channels, 3, dilation)), halves(convolve(condition, 2 * channels))
+        gate = f("MUL", f("TANH", f("ADD", own[0], given[0])), f("LOGISTIC", f("ADD", given[1], own[1])))
+        skips.append(f("LEAKY_RELU", convolve(gate, channels), alpha=0.2))
+        x = f("MUL", f("ADD", convolve(gate, channels), x), noise(rng, channels))
+    return f.case(x, f("ADD", *skips))
+
+
+@pytest.mark.parametrize(("batch", "length"), [(1, 1), (1, 50), (2, 50), (1, 30_000), (2, 15_000)])
+def test_gated_layers(batch, length):
+    case = gated_layers(np.random.default_rng(0), batch, length)
+    expected = litert(case)
+    for threads in (1, 2):
+        assert_close(run(case, "fused", num_threads=threads), expected)
+
+
+def test_sums_and_activations_join_their_convolutions():
+    names = step_names(gated_layers(np.random.default_rng(0), 1, 50))
+    assert not {"SPLIT", "LEAKY_RELU"} & set(names)
+    assert sum(name.endswith("+ADD") and name.startswith("CONV_2D") for name in names) == 4
+
+
+def test_a_long_sequence_runs_in_bands():
+    names = step_names(gated_layers(np.random.default_rng(0), 1, 30_000))
+    assert sum("CONV_2D" in name and " | TANH" in name for name in names) == 2

@@ -24,10 +24,8 @@ class Tail {
 
   void fuse() {
     if (result_->type == DType::kFloat32) {
-      bring_bias_before_reshape();
       take_bias(*own_clamp(op_));
       take_clamps(*own_clamp(op_));
-      op_.outputs = {result_};
       if (take_residual()) {
         if (*own_clamp(op_) == FloatRange{}) take_bias(fusion_.sum_clamp);
         take_clamps(fusion_.sum_clamp);
@@ -40,18 +38,24 @@ class Tail {
   }
 
  private:
-  // Converters drop leading axes of one before a fully connected layer, and let a sum bring them back.
-  bool is_alike(const Shape& shape) const {
-    const bool gains_axes = op_.as<ir::FullyConnected>() != nullptr && shape.rank() == 3 && result_->shape.rank() == 2;
-    return shape == (gains_axes ? result_->shape.padded_to(3) : result_->shape);
+  // Converters add and drop axes of one around convolutions of sequences and fully connected layers.
+  bool is_alike(const Tensor& tensor) const {
+    return tensor.type == result_->type && tensor.elements() == result_->elements() && tensor.shape.rank() > 0 &&
+           tensor.shape.from_end(0) == result_->shape.from_end(0);
   }
 
-  // The one stage that needs the result, if it keeps the shape and the type.
+  // The result as the next stage gets it, which may be reshaped.
+  const Tensor& operand() const {
+    const Stage* reader = graph_.only_reader(*result_);
+    const bool reshaped =
+        is<ir::Reshape>(reader) && is_alike(reader->output()) && same_encoding(reader->output(), *result_);
+    return reshaped ? reader->output() : *result_;
+  }
+
+  // The one stage that needs the result, if it keeps the channels and the type.
   Stage* next() const {
-    Stage* reader = graph_.only_reader(*result_);
-    const bool alike = reader != nullptr && reader->outputs.size() == 1 && is_alike(reader->output().shape) &&
-                       reader->output().type == result_->type;
-    return alike ? reader : nullptr;
+    Stage* reader = graph_.only_reader(operand());
+    return reader != nullptr && reader->outputs.size() == 1 && is_alike(reader->output()) ? reader : nullptr;
   }
 
   void take(Stage* stage) {
@@ -59,8 +63,14 @@ class Tail {
     result_ = &stage->output();
   }
 
+  void take_next() {
+    Stage* stage = next();
+    if (&operand() != result_) take(graph_.writer(operand()));
+    take(stage);
+  }
+
   const ir::Binary* next_sum() const {
-    const auto* binary = next() != nullptr ? next()->as<ir::Binary>() : nullptr;
+    const auto* binary = as<ir::Binary>(next());
     return binary != nullptr && binary->kind == BinaryKind::kAdd ? binary : nullptr;
   }
 
@@ -70,48 +80,30 @@ class Tail {
            addend.shape.from_end(0) == channels;
   }
 
-  // A convolution of sequences may lose its extra axis before it gets its bias.
-  void bring_bias_before_reshape() {
-    Stage* reshape = graph_.only_reader(*result_);
-    if (reshape == nullptr || reshape->as<ir::Reshape>() == nullptr) return;
-    const Tensor& reshaped = reshape->output();
-    Stage* sum = graph_.only_reader(reshaped);
-    const auto* binary = sum != nullptr ? sum->as<ir::Binary>() : nullptr;
-    if (binary == nullptr || binary->kind != BinaryKind::kAdd || sum->output().shape != reshaped.shape ||
-        reshaped.shape.from_end(0) != result_->shape.from_end(0)) {
-      return;
-    }
-    const Tensor& bias = other_input(*sum, reshaped);
-    if (!can_be_bias(bias, *own_clamp(op_))) return;
-    const Tensor* biased = graph_.make_tensor(*result_, result_->shape);
-    graph_.add(Stage({*binary, {result_, &bias}, {biased}}), *sum);
-    graph_.replace({reshape, sum}, Stage({ir::Reshape{}, {biased}, sum->outputs}));
-  }
-
   // `clamp` is the last one so far.
   void take_bias(FloatRange& clamp) {
     const ir::Binary* sum = next_sum();
     if (sum == nullptr) return;
-    Tensor bias = other_input(*next(), *result_);
+    Tensor bias = other_input(*next(), operand());
     if (!can_be_bias(bias, clamp)) return;
     bias.shape = {bias.elements()};
     op_.inputs[kBias] = graph_.make_tensor(std::move(bias));
     clamp = sum->clamp;
-    take(next());
+    take_next();
   }
 
   void take_clamps(FloatRange& clamp) {
-    for (; is(next(), UnaryKind::kClamp); take(next())) clamp = ir::compose(clamp, next()->as<ir::Unary>()->clamp);
+    for (; is(next(), UnaryKind::kClamp); take_next()) clamp = ir::compose(clamp, next()->as<ir::Unary>()->clamp);
   }
 
   void take_slopes() {
     Stage* stage = next();
     if (is(stage, UnaryKind::kLeakyRelu)) {
       fusion_.slopes.assign(result_->shape.from_end(0), stage->as<ir::Unary>()->slope);
-    } else if (is(stage, BinaryKind::kPRelu) && stage->inputs[0] == result_) {
-      fusion_.slopes = per_channel_floats(stage->input(1), *result_).value_or(std::vector<float>{});
+    } else if (is(stage, BinaryKind::kPRelu) && stage->inputs[0] == &operand()) {
+      fusion_.slopes = per_channel_floats(stage->input(1), operand()).value_or(std::vector<float>{});
     }
-    if (!fusion_.slopes.empty()) take(stage);
+    if (!fusion_.slopes.empty()) take_next();
   }
 
   bool take_table() {
@@ -127,7 +119,7 @@ class Tail {
   // What a tensor is made from, if it is that with zeros after its channels.
   const Tensor* without_channel_padding(const Tensor& padded) const {
     const Stage* stage = graph_.writer(padded);
-    const auto* pad = stage != nullptr ? stage->as<ir::Pad>() : nullptr;
+    const auto* pad = as<ir::Pad>(stage);
     if (pad == nullptr || pad->kind != ir::Pad::Kind::kConstant ||
         (stage->inputs.size() > 1 && stage->inputs[1] != nullptr) || !same_encoding(stage->input(), padded) ||
         stage->input().elements() == 0) {
@@ -141,23 +133,36 @@ class Tail {
   bool take_residual() {
     const ir::Binary* sum = next_sum();
     if (sum == nullptr) return false;
-    addend_ = &other_input(*next(), *result_);
-    if (addend_ == result_ || !is_alike(addend_->shape) || addend_->shape.rank() == 0) return false;
+    addend_ = &other_input(*next(), operand());
+    if (addend_ == &operand() || !is_alike(*addend_)) return false;
     fusion_.residual = is_8bit(addend_->type) ? addend_ : without_channel_padding(*addend_);
     fusion_.sum_clamp = sum->clamp;
-    take(next());
+    take_next();
     fusion_.sum = result_;
     return true;
   }
 
+  // The residual with the axes of the operator's output, which bands of rows go by.
+  const Tensor* shaped_residual(Shape shape) {
+    const Tensor& residual = *fusion_.residual;
+    shape.set(shape.rank() - 1, residual.shape.from_end(0));
+    return shape.rank() == 4 ? graph_.reshaped(residual, shape, *stages_.back()) : &residual;
+  }
+
   void rewrite() {
-    Tensors inputs = op_.inputs;
-    if (fusion_.residual != nullptr) inputs.push_back(fusion_.residual);
+    // Only an image's axes matter to a step.
+    const Shape& own = op_.output().shape;
+    const bool keeps_axes = own != result_->shape && (own.rank() == 4 || result_->shape.rank() == 4);
+    const Tensor* output = keeps_axes ? graph_.make_tensor(*result_, own) : result_;
+    if (result_->type == DType::kFloat32) op_.outputs = {output};
     const bool unpadded = fusion_.residual != nullptr && fusion_.residual != addend_;
-    Stage stage(std::move(inputs), {result_}, Fused{std::move(op_), std::move(fusion_)});
+    Tensors inputs = op_.inputs;
+    if (fusion_.residual != nullptr) inputs.push_back(fusion_.residual = shaped_residual(output->shape));
     const int position = stages_[0]->position;
-    Stage& fused = graph_.replace(stages_, std::move(stage));
+    Stage& fused =
+        graph_.replace(stages_, Stage(std::move(inputs), {output}, Fused{std::move(op_), std::move(fusion_)}));
     fused.position = position;  // while its input is still in cache, if the residual is ready
+    if (keeps_axes) graph_.add(Stage({ir::Reshape{}, {output}, {result_}}), fused);
     if (unpadded) graph_.absorb_if_unread(*addend_, fused);
   }
 

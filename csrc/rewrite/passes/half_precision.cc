@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "rewrite/match.h"
 #include "rewrite/passes.h"
 #include "steps/half/half.h"
 
@@ -16,16 +17,11 @@ bool computes_in_half(const Stage& stage) {
          steps::suits_half_precision(stage.op());
 }
 
-template <typename... Kinds>
-bool is_any_of(const Stage& stage) {
-  return ((stage.as<Kinds>() != nullptr) || ...);
-}
-
 // Whether it only moves or picks values, and so works in whichever type all of its tensors have.
 bool passes_values_on(const Stage& stage) {
   const auto* resize = stage.as<ir::Resize>();
-  return is_any_of<ir::Reshape, ir::Transpose, ir::Concat, ir::Split, ir::Slice, ir::Pad, ir::DepthToSpace,
-                   ir::SpaceToDepth, ir::SpaceToBatch, ir::BatchToSpace>(stage) ||
+  return is<ir::Reshape, ir::Transpose, ir::Concat, ir::Split, ir::Slice, ir::Pad, ir::DepthToSpace, ir::SpaceToDepth,
+            ir::SpaceToBatch, ir::BatchToSpace>(&stage) ||
          (resize != nullptr && resize->kind == ir::Resize::Kind::kNearest) ||
          (stage.as<ir::Pool>() != nullptr && steps::suits_half_precision(stage.op()));
 }

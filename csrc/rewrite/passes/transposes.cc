@@ -208,10 +208,8 @@ class Region {
 
   const Tensor* bring_in(const Tensor& tensor, const Order& order, const Stage& reader) {
     if (tensor.constant) return graph_.make_tensor(steps::transposed_constant(tensor, order.axes, rank_));
-    const Tensor* padded = graph_.make_tensor(tensor, tensor.shape.padded_to(rank_));
+    const Tensor* source = graph_.reshaped(tensor, tensor.shape.padded_to(rank_), reader);
     const Tensor* result = graph_.make_tensor(tensor, order.applied_to(tensor.shape));
-    if (tensor.shape.rank() < rank_) graph_.add(Stage({ir::Reshape{}, {&tensor}, {padded}}), reader);
-    const Tensor* source = tensor.shape.rank() < rank_ ? padded : &tensor;
     return &graph_.add(Stage({ir::Transpose{order.axes}, {source}, {result}}), reader).output();
   }
 
