@@ -15,7 +15,8 @@ int32_t State::handle(const std::string& name) {
 }
 
 State::Slot& State::slot(int32_t handle) {
-  FL_CHECK(handle >= 0 && static_cast<size_t>(handle) < slots_.size(), "there is no resource with the handle ", handle);
+  FL_CHECK(handle >= 0 && static_cast<size_t>(handle) < handles_.size(), "there is no resource with the handle ",
+           handle);
   return slots_[handle];
 }
 

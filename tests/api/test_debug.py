@@ -9,6 +9,7 @@ import pytest
 import fastlite
 from api import models
 from api.models import allocated
+from fastlite.builder import ModelBuilder
 from fastlite.debug import DelegationMetadata, delegation_metadata, fallback_reasons, print_interpreter_state
 
 PLAIN = {"experimental_op_resolver_type": fastlite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
@@ -45,7 +46,7 @@ def test_default_delegates_apply_at_allocation_and_after_the_users():
 
 def test_a_folded_node_is_neither_delegated_nor_a_fallback():
     interpreter = with_xnnpack(models.mixed())
-    assert delegation_metadata(interpreter).replaced_by_node[:4] == [-1, 5, -1, 5]
+    assert delegation_metadata(interpreter).replaced_by_node[:4] == [-1, 5, -1, 6]
     reasons = fallback_reasons(interpreter)
     assert list(reasons) == [2]
     assert reasons[2].startswith("xnnpack: ")
@@ -55,9 +56,13 @@ def test_flags_that_shape_partitions():
     def replaced_by(content, **flags):
         return [node for node in delegation_metadata(with_xnnpack(content, **flags)).replaced_by_node if node != -1]
 
-    assert replaced_by(models.mixed()) == [5, 5, 6]
-    assert replaced_by(models.mixed(), experimental_disable_delegate_clustering=True) == [5, 6, 6]
-    assert replaced_by(models.mixed(), experimental_disable_delegate_node_fusion=True) == [5, 6, 7]
+    model = ModelBuilder()
+    x = model.input((1, 4))
+    sums = model.op("CUMSUM", [model.op("NEG", [x], model.tensor((1, 4))), model.constant(1)], model.tensor((1, 4)))
+    content = model.build(*(model.op("MUL", [y, y], model.tensor((1, 4))) for y in (x, sums)))
+    assert replaced_by(content) == [4, 4, 5]
+    assert replaced_by(content, experimental_disable_delegate_clustering=True) == [4, 5, 5]
+    assert replaced_by(content, experimental_disable_delegate_node_fusion=True) == [4, 5, 6]
 
 
 def test_the_state_prints_at_every_stage(capsys):

@@ -47,7 +47,7 @@ def test_it_gives_the_answer_of_its_parts(window, keeps_middle):
 
 
 def test_the_dilation_and_the_bias_join_the_convolution():
-    assert "CONV_2D+ADD" in steps_of(convolution(4, 4, 4))
+    assert steps_of(convolution(4, 4, 4)) == ["DELEGATE", "CONV_2D+SQUEEZE+BATCH_TO_SPACE_ND+ADD"]
 
 
 def gated_layers(rng, batch, length, channels=24):

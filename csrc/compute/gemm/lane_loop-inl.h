@@ -71,7 +71,8 @@ struct LaneLoop : Instruction {
       int left = slice < lone ? gemm.run_slices : 1;
       slice += left;
       for (; left >= 4; left -= 4, offset += 16) {
-        if (kPixels == 1 && gemm.streams_weights) fetch_ahead<4 * kVectors>(weights);
+        // On x86 so many prefetches at once hold up the loads.
+        if (HWY_ARCH_ARM && kPixels == 1 && gemm.streams_weights) fetch_ahead<4 * kVectors>(weights);
         if constexpr (kVectors == kMaxPanelWidth && kPixels > 1) tile.next_panel.fetch(4);
         load_words(offset);
         add_slice(hwy::SizeTag<0>(), true);

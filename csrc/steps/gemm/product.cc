@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "compute/gemm/gemm_operands.h"
 #include "compute/simd/cpu.h"
@@ -131,8 +132,41 @@ void Product::prepare_chunk(const Block& block, Span pixels, int group) const {
   }
 }
 
-void Product::run(const Block& block, Share share, const std::byte* prepared) const {
+// Field by field, since GCC starts a braced list with `rep stos`, which takes as long as a small product.
+inline void Product::describe(const Operands& operands, compute::Gemm& gemm) const {
   packing_.kernel().id.note_run();
+  gemm.slice_offsets = slice_offsets_.data();
+  gemm.kc = packing_.kc();
+  gemm.run_slices = packing_.run_slices();
+  gemm.streams_weights = streams_weights_;
+  gemm.pairs_overflow = packing_.pairs_overflow(operands.weights);
+  gemm.channel_terms = operands.channel_terms;
+  gemm.epilogue = &operands.epilogue;
+}
+
+void Product::run_directly(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets,
+                           const compute::Destination& to, bool backward) const {
+  compute::Gemm gemm;
+  describe(operands_, gemm);
+  gemm.pixel_offsets = pixel_offsets.data();
+  gemm.pixels = static_cast<int>(pixel_offsets.size());
+  gemm.to = to;
+  const std::span<const Panel> panels = packing_.panels();
+  const ptrdiff_t step = backward ? -1 : 1;
+  const Panel* panel = backward ? &panels.back() : &panels.front();
+  gemm.next_weights = operands_.weights + panel->offset;
+  for (size_t left = panels.size(); left-- > 0;) {
+    const Panel& own = *panel;
+    if (left > 0) panel += step;
+    gemm.input = input + own.group * runs_.group_stride;
+    gemm.weights = std::exchange(gemm.next_weights, operands_.weights + panel->offset);
+    gemm.channel = own.channel;
+    gemm.channels = own.channels;
+    own.kernel(gemm);
+  }
+}
+
+void Product::run(const Block& block, Share share, const std::byte* prepared) const {
   const Operands& operands = prepared_bytes_ == 0 ? operands_ : *reinterpret_cast<const Operands*>(prepared);
   const std::span<const Panel> panels = share.of(std::span(packing_.panels()));
   const auto pixels = static_cast<int>(block.pixel_offsets.size());
@@ -140,15 +174,9 @@ void Product::run(const Block& block, Share share, const std::byte* prepared) co
   const auto weights_of = [&](const Panel& panel) {
     return unpacked_ ? block.stored_weights + panel.channel * sizeof(float) : operands.weights + panel.offset;
   };
-  // Field by field, since GCC starts a braced list with `rep stos`, which takes as long as a small product.
   compute::Gemm gemm;
-  gemm.slice_offsets = slice_offsets_.data();
-  gemm.kc = packing_.kc();
-  gemm.run_slices = packing_.run_slices();
-  gemm.streams_weights = streams_weights_ || block.streams_weights;
-  gemm.pairs_overflow = packing_.pairs_overflow(operands.weights);
-  gemm.channel_terms = operands.channel_terms;
-  gemm.epilogue = &operands.epilogue;
+  describe(operands, gemm);
+  gemm.streams_weights |= block.streams_weights;
   for (int first = 0; first < pixels; first += block.chunk) {
     gemm.pixels = std::min(pixels - first, block.chunk);
     gemm.pixel_offsets = packs ? packed_pixel_offsets_.data() : block.pixel_offsets.data() + first;

@@ -49,7 +49,6 @@ class Product {
   Product(const ir::Op& op, Filter filter, InputRuns runs, const compute::Epilogue& epilogue, int64_t pixels);
 
   const Packing& packing() const { return packing_; }
-  bool streams_weights() const { return streams_weights_; }
   bool reads(size_t input) const { return input == 1 ? !packed_ : input != 2 || reads_bias_; }
 
   // For one line of a chunk of so many pixels.
@@ -61,6 +60,12 @@ class Product {
   void prepare(const ir::Arguments& arguments, std::byte* prepared) const;
 
   void run(const Block& block, Share share, const std::byte* prepared) const;
+
+  // Whether its kernels need nothing made ready for them, so that `run_directly` will do.
+  bool is_direct() const { return packed_ && prepared_bytes_ == 0 && scratch_bytes(1) == 0 && long_slices_.empty(); }
+  // As `run` on one chunk of one line, at far less cost to a small product.
+  void run_directly(const std::byte* input, std::span<const ptrdiff_t> pixel_offsets, const compute::Destination& to,
+                    bool backward) const;
 
  private:
   // What the kernels read.
@@ -80,6 +85,7 @@ class Product {
   bool skips_zeros() const { return finite_weights_ && *finite_weights_; }
   compute::LiveSlices no_live_slices() const { return {packing_.kc(), static_cast<int>(runs_.offsets.size())}; }
   size_t live_slices_bytes(int64_t pixels) const;
+  void describe(const Operands& operands, compute::Gemm& gemm) const;
   void prepare_chunk(const Block& block, Span pixels, int group) const;
 
   Packing packing_;

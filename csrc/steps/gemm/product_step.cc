@@ -74,6 +74,18 @@ ProductStep::ProductStep(const ir::Op& op, Geometry shape, const Setup& setup, c
   Plan plan = plan_bands();
   plan_scratch(plan);
   adopt(plan);
+  const Geometry& all = geometry();
+  is_direct_ = threads() == 1 && !ir::is_hybrid(op) && all.y.period * all.x.period == 1 && products_[0].is_direct() &&
+               all.batch * all.y.outputs * all.x.outputs == std::ssize(pixel_offsets_) &&
+               std::ssize(pixel_offsets_) <= chunk_;
+}
+
+void ProductStep::run(const ir::Arguments& arguments) {
+  if (!is_direct_) return StagedStep::run(arguments);
+  const Interval rows = geometry().y.sources({0, geometry().y.outputs});
+  const std::byte* first_row = staging().present(arguments.input<std::byte>(), rows, arguments.scratch, nullptr);
+  products_[0].run_directly(first_row - rows.begin * staging().row_bytes(), pixel_offsets_, destination(arguments),
+                            turn());
 }
 
 void ProductStep::add_products(const ir::Op& op) {
@@ -116,8 +128,7 @@ StagedStep::Plan ProductStep::plan_bands() {
 
   // A band that starts within a period reads one turn more. A recurrent layer's product is bound by reading its
   // weights, so each run starts on those still in the cache.
-  Plan plan{.spare_rows = y.period - 1,
-            .alternates = y.outputs * x.outputs <= kMostRowsBoundByWeights && !products_.front().streams_weights()};
+  Plan plan{.spare_rows = y.period - 1, .alternates = y.outputs * x.outputs <= kMostRowsBoundByWeights};
   const int64_t pixels = geometry().batch * turns * line;
   const auto panels = static_cast<int64_t>(products_.front().packing().panels().size());
   const bool weights_outweigh_inputs = weight_bytes > pixels * pixel_bytes || geometry().batch * turns < threads();

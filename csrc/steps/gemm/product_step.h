@@ -14,6 +14,7 @@ class ProductStep final : public StagedStep {
 
   bool reads(size_t input) const override { return products_.front().reads(input); }
   int row_multiple() const override { return geometry().y.period; }
+  void run(const ir::Arguments& arguments) override;
 
  private:
   void add_products(const ir::Op& op);
@@ -31,6 +32,7 @@ class ProductStep final : public StagedStep {
   std::vector<size_t> prepared_offsets_;
   std::vector<ptrdiff_t> pixel_offsets_;
   int chunk_ = 0;
+  bool is_direct_ = false;  // it is one chunk of pixels
 };
 
 }  // namespace fastlite::steps::gemm

@@ -43,7 +43,7 @@ void StagedStep::run(const ir::Arguments& arguments) {
     return {band * plan_.band_rows, std::min((band + 1) * plan_.band_rows, geometry_.y.outputs)};
   };
   std::byte* scratch = arguments.scratch + shared_bytes_;
-  backward_ = plan_.alternates && !backward_;
+  turn();
   if (threads_ == 1) {
     for (int64_t image = 0; image < geometry_.batch; ++image) {
       for (int64_t band = 0; band < bands_; ++band) {

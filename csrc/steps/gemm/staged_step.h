@@ -12,7 +12,7 @@ namespace fastlite::steps::gemm {
 class StagedStep : public Step {
  public:
   size_t scratch_bytes() const final { return shared_bytes_ + band_bytes_ * threads_; }
-  void run(const ir::Arguments& arguments) final;
+  void run(const ir::Arguments& arguments) override;
 
   bool splits_by_rows() const final { return geometry_.rows_per_tensor_row > 0 && shared_bytes_ == 0; }
   Span input_rows(size_t input, Span output) const final;
@@ -46,6 +46,9 @@ class StagedStep : public Step {
   const compute::Epilogue& epilogue() const { return epilogue_.get(); }
   const Staging& staging() const { return staging_; }
   int threads() const { return threads_; }
+  compute::Destination destination(const ir::Arguments& arguments) const { return epilogue_.destination(arguments); }
+  // Whether the run that starts now takes the weights backward.
+  bool turn() { return backward_ = plan_.alternates && !backward_; }
   bool quantizes_each_row() const { return hybrid_ && geometry_.quantizes_each_row; }
 
  private:

@@ -190,6 +190,7 @@ class DepthwiseStep final : public Step {
     const bool is_sequence = plan_.depthwise.y.outputs == 1;
     const ImageLines lines{images, is_sequence ? plan_.depthwise.x.outputs : plan_.depthwise.y.outputs,
                            is_sequence ? compute::kDepthwiseTile : std::min(plan_.row_multiple, 2)};
+    if (threads_ == 1 && images == 1) return plan_.run(operands, region_of({0, lines.lines}, is_sequence));
     share_lines(lines, threads_, pool, [&](int64_t image, Span part, int thread) {
       compute::DepthwiseOperands own = image_of(operands, image);
       own.scratch += thread * plan_.scratch_bytes;

@@ -55,7 +55,9 @@ class PartsStep final : public Step {
   }
 
   void run(const ir::Arguments& arguments) override {
-    if (lines_ < 2 * arguments.pool.threads() && lines_ * pitch_ >= 2 * compute::kBytesPerCopyTask) {
+    if (lines_ == 1 && pitch_ < compute::kBytesPerCopyTask) {
+      for (size_t part = 0; part < parts_.size(); ++part) move_part(arguments, part, 0, 1);
+    } else if (lines_ < 2 * arguments.pool.threads() && lines_ * pitch_ >= 2 * compute::kBytesPerCopyTask) {
       arguments.pool.run(static_cast<int64_t>(parts_.size()),
                          [&](int64_t part, int) { move_part(arguments, part, 0, lines_); });
     } else if (arguments.pool.threads() > 1) {
@@ -113,7 +115,9 @@ class PartsStep final : public Step {
     if (part.length == 0) return;
     const int64_t in_whole = line * pitch_ + part.offset;
     const int64_t in_part = line * part.length;
-    if (!joins_) {
+    if (joins_ && count == 1 && !part.table) {
+      std::memcpy(arguments.output<std::byte>() + in_whole, arguments.input<std::byte>(index) + in_part, part.length);
+    } else if (!joins_) {
       compute::copy_runs(arguments.input<std::byte>() + in_whole, arguments.output<std::byte>(index) + in_part,
                          {count, pitch_, part.length}, part.length);
     } else if (!part.table) {
