@@ -144,7 +144,8 @@ Stage& Graph::replace(std::span<Stage* const> old, Stage stage) {
 
 Stage& Graph::add(Stage stage, const Stage& neighbour) {
   if (stage.name.empty()) stage.name = neighbour.name;
-  stage.nodes = neighbour.nodes;
+  // A reshape may join another step later, which would then count the neighbour's work too.
+  if (stage.as<ir::Reshape>() == nullptr) stage.nodes = neighbour.nodes;
   stage.position = neighbour.position;
   return link(std::move(stage));
 }

@@ -21,6 +21,7 @@ Options partition_options(const ir::Graph& graph) {
     try {
       throw;
     } catch (const Error& error) {
+      if (nodes.empty()) throw;
       fail("node ", nodes.back(), " (", graph.nodes[nodes.back()].source->name, "): ", error.what());
     }
   };

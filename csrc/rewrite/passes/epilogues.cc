@@ -137,6 +137,7 @@ class Tail {
     if (addend_ == &operand() || !is_alike(*addend_)) return false;
     fusion_.residual = is_8bit(addend_->type) ? addend_ : without_channel_padding(*addend_);
     fusion_.sum_clamp = sum->clamp;
+    replaces_residual_ = graph_.only_reader(*addend_) != nullptr;
     take_next();
     fusion_.sum = result_;
     return true;
@@ -158,10 +159,12 @@ class Tail {
     const bool unpadded = fusion_.residual != nullptr && fusion_.residual != addend_;
     Tensors inputs = op_.inputs;
     if (fusion_.residual != nullptr) inputs.push_back(fusion_.residual = shaped_residual(output->shape));
-    const int position = stages_[0]->position;
+    // While its input is still in cache, if the residual is ready. Replacing a running sum takes no more memory, so
+    // that need not wait for its turn in the file.
+    const int position = replaces_residual_ ? 0 : stages_[0]->position;
     Stage& fused =
         graph_.replace(stages_, Stage(std::move(inputs), {output}, Fused{std::move(op_), std::move(fusion_)}));
-    fused.position = position;  // while its input is still in cache, if the residual is ready
+    fused.position = position;
     if (keeps_axes) graph_.add(Stage({ir::Reshape{}, {output}, {result_}}), fused);
     if (unpadded) graph_.absorb_if_unread(*addend_, fused);
   }
@@ -172,6 +175,7 @@ class Tail {
   std::vector<Stage*> stages_;
   const Tensor* result_;
   const Tensor* addend_ = nullptr;
+  bool replaces_residual_ = false;
 };
 
 }  // namespace
