@@ -17,7 +17,14 @@ FL_SIMD_BEGIN
 
 struct PortableDot {
   static HWY_INLINE I32 pairs(I32 sums, I32 activations, I32 weights) {
-    return sums + hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, activations), hn::BitCast(kI16, weights));
+    const I32 products = hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, activations), hn::BitCast(kI16, weights));
+#if HWY_TARGET == HWY_AVX2
+    // Otherwise GCC moves a tile's sums from register to register, and spills one.
+    asm volatile("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(products.raw));
+    return sums;
+#else
+    return sums + products;
+#endif
   }
 
   static HWY_INLINE I32 quads(I32 sums, I32 activations, I32 weights) {
