@@ -31,7 +31,8 @@ Rule choose_rule(const ir::Op& op, Rounding rounding) {
   return sums_in_32_bits ? Rule::kFixedPoint : Rule::kWideFixedPoint;
 }
 
-// For each channel, the sum of its 8-bit weights' distances from their zero point.
+// For each channel, the distances of its 8-bit weights from their zero point, summed on the side where that gives more.
+// Inputs span 255 with their zero point among them, so a sum is at most 255 times that.
 std::shared_ptr<const std::vector<int32_t>> weight_magnitudes(const ir::Op& op, size_t channels) {
   const ir::Tensor& weights = op.input(1);
   const bool interleaved = op.as<ir::DepthwiseConv>() != nullptr;
@@ -46,9 +47,12 @@ std::shared_ptr<const std::vector<int32_t>> weight_magnitudes(const ir::Op& op, 
     auto sums = std::make_shared<std::vector<int32_t>>(channels);
     for (size_t c = 0; c < channels; ++c) {
       const auto* first = reinterpret_cast<const uint8_t*>(bytes.get()) + (interleaved ? c : c * depth);
-      int32_t sum = 0;
-      for (size_t i = 0; i < depth; ++i) sum += std::abs((first[i * step] ^ lift) - zero);
-      (*sums)[c] = sum;
+      int32_t above = 0, below = 0;
+      for (size_t i = 0; i < depth; ++i) {
+        above += std::max((first[i * step] ^ lift) - zero, 0);
+        below += std::max(zero - (first[i * step] ^ lift), 0);
+      }
+      (*sums)[c] = std::max(above, below);
     }
     return sums;
   });
