@@ -14,8 +14,8 @@
 // Products of bytes with so few slices that most of their time goes to the epilogue.
 // Tiles of about eight vectors are small enough for the processor to overlap one's epilogue with the next one's
 // products, and leave registers for all that the epilogue needs.
-FL_SIMD_BEGIN
 #if HWY_TARGET == HWY_AVX3
+FL_SIMD_BEGIN
 namespace {
 
 // By the words of bytes in a pixel: where each word of consecutive pixels lies once four vectors of sums are packed.
@@ -108,5 +108,5 @@ bool multiply_shallow(const Gemm& gemm) {
   return true;
 }
 
-#endif
 FL_SIMD_END
+#endif
