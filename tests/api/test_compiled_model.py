@@ -28,7 +28,16 @@ MODULES = [
     "qualcomm_options",
     "tensor_buffer",
 ]
-MODELS = {"signatures": models.two_signatures, "none": models.two_inputs, "open": models.mlp, "int8": models.quantized}
+
+
+def doubled_bytes():
+    """Not a product: with i8mm, LiteRT gets those of a few inputs wrong."""
+    model = ModelBuilder()
+    x = model.input((1, 4), "int8", scale=0.5, zero_point=-3)
+    return model.build(model.op("ADD", [x, x], model.tensor((1, 4), "int8", scale=0.25, zero_point=5)))
+
+
+MODELS = {"signatures": models.two_signatures, "none": models.two_inputs, "open": models.mlp, "int8": doubled_bytes}
 X = np.float32([[1, -2, 3, 0.5]])
 
 
