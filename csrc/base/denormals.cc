@@ -27,12 +27,13 @@ void write_mode(uintptr_t /*mode*/) {}
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_(read_mode()) {
-  if ((saved_ | kFlushBits) != saved_) write_mode(saved_ | kFlushBits);
+FlushDenormals::FlushDenormals(bool flushes)
+    : saved_(read_mode()), mode_(flushes ? saved_ | kFlushBits : saved_ & ~kFlushBits) {
+  if (mode_ != saved_) write_mode(mode_);
 }
 
 FlushDenormals::~FlushDenormals() {
-  if ((saved_ | kFlushBits) != saved_) write_mode(saved_);
+  if (mode_ != saved_) write_mode(saved_);
 }
 
 bool FlushDenormals::active() { return (read_mode() & kFlushBits) != 0; }

@@ -7,7 +7,8 @@ namespace fastlite {
 // Treats denormal floats as zero on this thread while it lives, as LiteRT does: they are many times slower.
 class FlushDenormals {
  public:
-  FlushDenormals();
+  // With false it keeps them, also within the life of another.
+  explicit FlushDenormals(bool flushes = true);
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
   ~FlushDenormals();
@@ -15,7 +16,7 @@ class FlushDenormals {
   static bool active();
 
  private:
-  uintptr_t saved_;
+  uintptr_t saved_, mode_;
 };
 
 }  // namespace fastlite

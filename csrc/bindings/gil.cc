@@ -1,9 +1,9 @@
 #include "bindings/gil.h"
 
-#include <cfenv>
 #include <cstdint>
 #include <utility>
 
+#include "base/denormals.h"
 #include "bindings/errors.h"
 #include "platform/platform.h"
 
@@ -61,13 +61,10 @@ void with_gil(FunctionRef<void()> body) {
     return;
   }
   // An invoke flushes denormals to zero, which Python and NumPy do not expect.
-  std::fenv_t environment;
-  std::fegetenv(&environment);
-  std::fesetenv(FE_DFL_ENV);
+  const FlushDenormals keep(false);
   take_gil(current->thread);
   const std::exception_ptr failure = attempt(body);
   PyEval_SaveThread();
-  std::fesetenv(&environment);
   released = current;
   if (failure) std::rethrow_exception(failure);
 }
