@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from pathlib import Path
 
-__all__ = ["Environment", "EnvironmentOptions"]
+__all__ = ["Environment", "EnvironmentOptions", "LogSeverity"]
+
+
+class LogSeverity(IntEnum):
+    DEBUG = -1
+    VERBOSE = 0
+    INFO = 1
+    WARNING = 2
+    ERROR = 3
+    SILENT = 4
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,7 @@ class EnvironmentOptions:
     compiler_plugin_path: str = ""
     dispatch_library_path: str = ""
     compiler_cache_dir: str = ""
+    min_logger_severity: LogSeverity | None = None
 
 
 class Environment:
@@ -34,13 +45,16 @@ class Environment:
         compiler_plugin_path: str = "",
         dispatch_library_path: str = "",
         compiler_cache_dir: str = "",
+        min_logger_severity: LogSeverity | None = None,
     ) -> Environment:
         """Takes the options as one object or one by one. A string in place of the object is `runtime_path`."""
         if isinstance(options, str):
             if runtime_path is not None:
                 raise ValueError("Got runtime_path both by position and by name")
             options, runtime_path = None, options
-        paths = EnvironmentOptions(runtime_path, compiler_plugin_path, dispatch_library_path, compiler_cache_dir)
+        paths = EnvironmentOptions(
+            runtime_path, compiler_plugin_path, dispatch_library_path, compiler_cache_dir, min_logger_severity
+        )
         if options is not None and paths != EnvironmentOptions():
             raise ValueError("Got both options and separate paths; put the paths in the options")
         paths = options or paths

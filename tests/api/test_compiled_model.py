@@ -38,6 +38,7 @@ def doubled_bytes():
 
 
 MODELS = {"signatures": models.two_signatures, "none": models.two_inputs, "open": models.mlp, "int8": doubled_bytes}
+WINDOWS_ONLY = "min_logger_severity"  # among LiteRT's wheels
 X = np.float32([[1, -2, 3, 0.5]])
 
 
@@ -81,11 +82,11 @@ def test_each_class_has_the_members_of_litert(module):
             if inspect.isroutine(member) and (name[0] != "_" or (name == "__init__" and made is not found)):
                 parameters = (inspect.signature(each).parameters.values() for each in (getattr(found, name), member))
                 names, right_names = ([(each.name, each.kind) for each in listed] for listed in parameters)
-                assert names == right_names
+                assert [each for each in names if each in right_names or each[0] != WINDOWS_ONLY] == right_names
             elif name[0] != "_":
                 assert hasattr(made, name), name
         if made is not found and right is not litert.Options:
-            assert vars(made) == vars(right())
+            assert {WINDOWS_ONLY: None} | vars(made) == {WINDOWS_ONLY: None} | vars(right())
 
 
 @pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
@@ -148,6 +149,11 @@ def test_writing_and_reading(dtype):
             yield buffer.read(values.nbytes, np.uint8)
 
     assert_same(script, models.identity(dtype, (2, 3)))
+
+
+def test_a_severity_is_accepted_on_every_system():
+    environment = ours.Environment.create(min_logger_severity=fastlite.environment.LogSeverity.ERROR)
+    assert environment.options.min_logger_severity == 3
 
 
 def test_options_environments_and_files(tmp_path):
