@@ -57,7 +57,8 @@ def named_files(tmp_path, library, monkeypatch):
 @each_page_with(PYTHON)
 @needs_oracles
 def test_a_pages_python_runs_in_order(source, named_files, python):
-    assert python(source).stderr == ""
+    finds_libraries = "import os; os.add_dll_directory(os.getcwd())\n" if os.name == "nt" else ""
+    assert python(finds_libraries + source).stderr == ""
 
 
 @each_page_with(COMMAND)
@@ -84,6 +85,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.not_emulated("starting the cluster takes half a minute")
+@pytest.mark.skipif(os.name == "nt" and "WINEPREFIX" in os.environ, reason="Dask waits for a steadier clock than Wine's")
 def test_scoring_on_a_local_dask_cluster(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.mlp())
     (tmp_path / "shards").mkdir()

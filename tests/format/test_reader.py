@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import fastlite
+from emulation.plugin import needs_linux
 from fastlite import _core
 from fastlite._schema import serialize
 from fastlite.builder import ModelBuilder
@@ -257,7 +258,7 @@ def test_weights_are_kept_if_the_file_changes_before_they_are_packed(large):
     np.testing.assert_array_equal(interpreter.get_tensor(1), weights)
 
 
-@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="it counts descriptors in /proc")
+@needs_linux
 def test_only_a_model_with_weights_to_release_holds_a_descriptor(large):
     def holders(path):
         return sum(link.resolve() == path.resolve() for link in list(Path("/proc/self/fd").iterdir()))

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -153,7 +155,7 @@ def test_int16_order_around_ties(name, compare, rng, count):
 
 @given(rngs, st.lists(st.sampled_from([1, 2, 3, 5, 16, 37, 700, 1500]), max_size=6), st.sampled_from([1, 2]))
 def test_broadcasting(rng, sizes, threads):
-    while np.prod(sizes) > 200_000:
+    while math.prod(sizes) > 200_000:
         sizes.remove(max(sizes))
     for dtype in ("float32", "int64", "int8"):
         a, b = (noise(rng, narrowed(rng, sizes), dtype) for _ in range(2))
