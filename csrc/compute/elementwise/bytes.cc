@@ -1,3 +1,5 @@
+#include <span>
+
 #include "compute/elementwise/quantized.h"
 
 #define HWY_TARGET_INCLUDE "compute/elementwise/bytes.cc"
@@ -44,6 +46,18 @@ HWY_INLINE void add_products(I16 a, I16 b, I32* sums) {
 #endif
 }
 
+// Likewise for each operand times its factor. x86 multiplies pairs of them at once.
+HWY_INLINE void add_weighted(I16 a, int32_t a_factor, I16 b, int32_t b_factor, I32* sums) {
+#if HWY_TARGET_IS_NEON
+  add_products(a, hn::Set(kI16, a_factor), sums);
+  add_products(b, hn::Set(kI16, b_factor), sums);
+#else
+  const I16 factors = hn::BitCast(kI16, hn::Set(kI32, (a_factor & 0xFFFF) | b_factor << 16));
+  sums[0] += hn::WidenMulPairwiseAdd(kI32, join<0>(kI16, a, b), factors);
+  sums[1] += hn::WidenMulPairwiseAdd(kI32, join<1>(kI16, a, b), factors);
+#endif
+}
+
 template <int kOffset, typename Scaler>
 void multiply_bytes(Map::Inputs inputs, void* output, size_t count, const ScaledProduct& product) {
   const I16 a_zero = hn::Set(kI16, static_cast<int16_t>(product.a_zero_point + kOffset));
@@ -63,23 +77,18 @@ void multiply_bytes(Map::Inputs inputs, void* output, size_t count, const Scaled
 template <int kOffset>
 void fast_add(Map::Inputs inputs, void* output, size_t count, const void* options) {
   const auto add = read_options<QuantizedAdd>(options);
-  // The factors have 22 bits. Split in two, they multiply pairs of 16-bit operands and of 128 times those.
-  const auto pair = [](int32_t first, int32_t second)
-                        HWY_ATTR { return hn::BitCast(kI16, hn::Set(kI32, (first & 0xFFFF) | second << 16)); };
-  const I16 fine = pair(add.own_factor & 127, add.residual_factor & 127);
-  const I16 coarse = pair(add.own_factor >> 7, add.residual_factor >> 7);
   const I32 offset = hn::Set(kI32, add.offset - kOffset * (add.own_factor + add.residual_factor));
   const I32 shift = hn::Set(kI32, add.shift);
-  const auto sum = [&](I16 pairs) HWY_ATTR {
-    const I32 total = hn::WidenMulPairwiseAdd(kI32, pairs, fine) + offset +
-                      hn::WidenMulPairwiseAdd(kI32, hn::ShiftLeft<7>(pairs), coarse);
-    return HWY_TARGET == HWY_SSE2 ? hn::ShiftRightSame(total, add.shift) : total >> shift;
+  const auto sum = [&](I16 a, I16 b, I32* results) HWY_ATTR {
+    // The factors have 22 bits. Split in two, they multiply the 16-bit operands and 128 times those.
+    results[0] = results[1] = offset;
+    add_weighted(a, add.own_factor & 127, b, add.residual_factor & 127, results);
+    add_weighted(hn::ShiftLeft<7>(a), add.own_factor >> 7, hn::ShiftLeft<7>(b), add.residual_factor >> 7, results);
+    for (I32& total : std::span(results, 2)) {
+      total = HWY_TARGET == HWY_SSE2 ? hn::ShiftRightSame(total, add.shift) : total >> shift;
+    }
   };
-  map_bytes<kOffset>(inputs, output, count, BytePacker(add.zero_point, add.clamp),
-                     [&](I16 a, I16 b, I32* results) HWY_ATTR {
-                       results[0] = sum(join<0>(kI16, a, b));
-                       results[1] = sum(join<1>(kI16, a, b));
-                     });
+  map_bytes<kOffset>(inputs, output, count, BytePacker(add.zero_point, add.clamp), sum);
 }
 
 template <int kOffset>

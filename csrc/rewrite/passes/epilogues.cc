@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compute/epilogue/epilogue.h"
 #include "compute/simd/cpu.h"
 #include "ir/clamp.h"
 #include "rewrite/byte_chain.h"
@@ -31,7 +32,8 @@ class Tail {
         take_clamps(fusion_.sum_clamp);
       }
       take_slopes();
-    } else if (is_8bit(result_->type) && !take_table()) {
+    } else if (is_8bit(result_->type) && !take_table() && !compute::kConvertsSlowly) {
+      // Where it is slow, a product avoids converting its sums only if it has no residual.
       take_residual();
     }
     if (stages_.size() > 1) rewrite();
