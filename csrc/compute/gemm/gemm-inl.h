@@ -226,14 +226,17 @@ void multiply(const Gemm& gemm) {
                   if constexpr (Scaler::kSumOffset != 0) first = multiply_bounded<Loop, kVectors, Scaler>(gemm);
                 });
   }
-  for (; first + kMr <= gemm.pixels; first += kMr) {
+  constexpr bool kHasSmallTiles = kMr > 4 && std::is_same_v<typename Loop::Sum, float> && Loop::kSplit == 1;
+  // A pixel alone would wait for its sums, so it shares two small tiles with the last whole one's.
+  for (; first + kMr <= gemm.pixels && !(kHasSmallTiles && first + kMr + 1 == gemm.pixels && kMr == 6); first += kMr) {
     multiply_tile<Loop, kVectors, kMr, true>(gemm, first, kMr, next_panel);
   }
-  if constexpr (kMr > 4 && std::is_same_v<typename Loop::Sum, float> && Loop::kSplit == 1) {
+  if constexpr (kHasSmallTiles) {
     // Streaming models have few pixels, so what is left may be much of the work.
-    for (; first + 2 < gemm.pixels; first += 4) {
-      multiply_tile<Loop, kVectors, 4, false>(gemm, first, HWY_MIN(gemm.pixels - first, 4), next_panel);
+    for (; first + 3 < gemm.pixels; first += 4) {
+      multiply_tile<Loop, kVectors, 4, true>(gemm, first, 4, next_panel);
     }
+    if (first + 3 == gemm.pixels) multiply_tile<Loop, kVectors, 3, true>(gemm, first, 3, next_panel);
     if (first + 2 == gemm.pixels) multiply_tile<Loop, kVectors, 2, true>(gemm, first, 2, next_panel);
     if (first + 1 == gemm.pixels) multiply_tile<Loop, kVectors, 1, true>(gemm, first, 1, next_panel);
   } else if constexpr (kMr > 1) {
