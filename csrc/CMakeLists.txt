@@ -58,7 +58,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
   set_property(SOURCE compute/gemm/gemm_bytes.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 else()
   # Otherwise each tile computes beforehand where that loop will leave its pointers.
-  set_property(SOURCE compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc compute/depthwise/float_sweep.cc APPEND PROPERTY COMPILE_OPTIONS
     $<$<CXX_COMPILER_ID:GNU>:-fno-tree-scev-cprop>)
 endif()
 
