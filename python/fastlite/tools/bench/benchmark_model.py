@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -78,7 +79,9 @@ def _named(escaped: str, names: list[str]) -> Input:
 
 
 def _value_file(item: str, names: list[str]) -> Input:
-    name, _, path = item.rpartition(":")
+    # Names and paths may both have colons. A path's follows the letter of a drive.
+    drive = re.fullmatch(r"(.+):([A-Za-z]:[\\/].*)", item) if os.name == "nt" else None
+    name, path = drive.groups() if drive else item.rpartition(":")[::2]
     if not name:
         raise ValueError(f"{item!r} in --input_layer_value_files is not NAME:FILE")
     return replace(_named(name, names), source=Path(path))
