@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from api import models
-from emulation.plugin import needs_linux, needs_oracles
+from emulation.plugin import needs_linux, needs_oracles, not_under_wine
 from fastlite.builder import ModelBuilder
 from support import decoder
 from support.libraries import compile_library
@@ -85,7 +85,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.not_emulated("starting the cluster takes half a minute")
-@pytest.mark.skipif(os.name == "nt" and "WINEPREFIX" in os.environ, reason="Dask waits for a steadier clock than Wine's")
+@not_under_wine
 def test_scoring_on_a_local_dask_cluster(python, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.mlp())
     (tmp_path / "shards").mkdir()

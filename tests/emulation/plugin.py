@@ -12,6 +12,8 @@ _ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.M
 needs_oracles = pytest.mark.skipif(platform.machine() == "armv7l", reason=_NO_ORACLES)
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork, a shell or /dev")
 needs_linux = pytest.mark.skipif(platform.system() != "Linux", reason="it needs /proc or the loader of Linux")
+needs_posix_oracle = pytest.mark.skipif(os.name == "nt", reason="LiteRT's wheels for Windows and Linux disagree on it")
+not_under_wine = pytest.mark.skipif(os.name == "nt" and "WINEPREFIX" in os.environ, reason="a dependency fails in Wine")
 
 
 def pytest_configure(config):

@@ -3,6 +3,7 @@
 import pytest
 from samples import RECIPES, sample
 
+from emulation.plugin import needs_posix_oracle
 from fastlite import _core
 from fastlite._schema import OPERATORS
 from fastlite.builder import ModelBuilder
@@ -39,7 +40,9 @@ def test_the_builtin_operators_are_litert_s():
     assert ours == theirs
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=needs_posix_oracle) if name == "SCATTER_ND" else name for name in RECIPES]
+)
 def test_every_type_that_litert_takes(name):
     sketches = {dtype: sample(name, dtype) for dtype in ONLY.get(name, TYPES) if (name, dtype) not in MEANINGLESS}
     cases = {dtype: Case(sketch.model.build(), sketch.inputs) for dtype, sketch in sketches.items()}

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emulation.plugin import needs_posix_oracle
 from support import Const, Input, Output, assert_close, check, interpreter, noise, one_op, run
 from support.products import depthwise
 from support.strategies import activations, paddings, pairs, rngs
@@ -103,6 +104,7 @@ def test_sums_far_beyond_the_output_range(scale):
     assert (run(case, "fused")[0] == 127).all()
 
 
+@needs_posix_oracle
 def test_hybrid_ties_round_away_from_zero():
     image = np.float32([-100, 155, 0.5, 1.5, 2.5, -0.5, -1.5, 40.5]).reshape(1, 1, -1, 1)
     weights = Const(np.ones((1, 1, 1, 1), "int8"), scale=[1.0], axis=3)

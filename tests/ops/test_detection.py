@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emulation.plugin import needs_posix_oracle
 from support import Const, Input, assert_close, check, litert, noise, one_op, run
 from support.strategies import rngs
 
@@ -76,10 +77,10 @@ def test_detection_options_are_checked():
     st.sampled_from([0.0, 0.3, 0.7]),
     st.sampled_from([0.0, 0.5]),
     st.sampled_from([None, 0.0, 0.5]),
-    st.booleans(),
     st.sampled_from([Const, Input]),
 )
-def test_non_max_suppression(rng, boxes, most, overlap, lowest, sigma, ties, operand):
+@pytest.mark.parametrize("ties", [False, pytest.param(True, marks=needs_posix_oracle)])
+def test_non_max_suppression(ties, rng, boxes, most, overlap, lowest, sigma, operand):
     scores = noise(rng, (boxes,), low=0)
     inputs = [noise(rng, (boxes, 4)), scores.round(1) if ties else scores, operand(np.int32(most)), overlap, lowest]
     if sigma is None:

@@ -38,7 +38,7 @@ def calls(rng, *starts):
         (
             "prefill" if count == 3 else "decode",
             {
-                "at": np.arange(start, start + count),
+                "at": np.arange(start, start + count, dtype="int64"),
                 "k": noise(rng, (1, count, 2, 3)),
                 "v": noise(rng, (1, count, 2, 3)),
             },

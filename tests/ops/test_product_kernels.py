@@ -27,7 +27,7 @@ def test_a_kernel(name):
 def test_the_kernels_of_another_instruction_set(isa):
     reply = python_under(isa, CHECK_ALL)
     assert reply.returncode == 0, (reply.stdout + reply.stderr).decode()
-    assert b"gemm/float\n" in reply.stdout
+    assert b"gemm/float" in reply.stdout.splitlines()
 
 
 def test_a_large_product_takes_the_best_instruction():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from emulation.plugin import needs_posix_oracle
 from support import Const, Input, Output, assert_close, check, noise, one_op, run
 from support.strategies import rngs
 
@@ -201,8 +202,9 @@ def test_16_bit_lstm_follows_the_float_one():
     np.testing.assert_allclose(ours * scale, expected, atol=4 * 2.0**-12)
 
 
-@given(rngs, few, sizes, sizes, st.booleans())
-def test_basic_lstm(rng, batch, depth, units, quantized):
+@pytest.mark.parametrize("quantized", [False, pytest.param(True, marks=needs_posix_oracle)])
+@given(rngs, few, sizes, sizes)
+def test_basic_lstm(quantized, rng, batch, depth, units):
     byte, cell = ({"scale": 1 / 128, "zero_point": 128}, {"scale": 2.0**-11}) if quantized else ({}, {})
     narrow, wide = ("uint8", "int16") if quantized else ("float32", "float32")
     shape = (4 * units, depth + units)

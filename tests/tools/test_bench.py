@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import subprocess
 import sys
@@ -116,6 +117,7 @@ def test_the_profile_looks_inside_delegates(command, model, tmp_path, backend):
     assert inner["args"]["nodes"] == [0, 1]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="no file can have that name")
 def test_names_stay_text(command, model, tmp_path):
     class Tags(HTMLParser):
         def handle_starttag(self, tag, attributes):

@@ -9,7 +9,7 @@ import operators
 import pytest
 
 import models
-from emulation.plugin import needs_oracles
+from emulation.plugin import needs_linux, needs_oracles
 from fastlite import _core
 from fastlite.tools.bench.timing import Limits
 
@@ -34,6 +34,7 @@ def test_models(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.skipif("avx2" not in _core.available_isas(), reason="the processor lacks AVX2")
+@needs_linux
 def test_models_held_to_avx2(tmp_path):
     (tmp_path / "dense.tflite").write_bytes(calls.small_model().build())
     command = [sys.executable, models.__file__, "--avx2", str(tmp_path)]

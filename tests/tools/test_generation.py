@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from api import models
+from emulation.plugin import not_under_wine
 from fastlite.compiled_model import CompiledModel
 from fastlite.tools.generation import LanguageModel, Layout
 from support import decoder
@@ -69,6 +70,7 @@ def test_errors_name_their_cause_and_leave_the_model_usable():
     assert list(itertools.islice(model.generate([1, 2]), 3)) == decoder.likeliest([1, 2], 3)
 
 
+@not_under_wine
 def test_the_example_streams_text_up_to_a_special_token(tmp_path):
     tokenizers = pytest.importorskip("tokenizers", "1")
     letters = [chr(ord("a") + number) for number in range(decoder.VOCABULARY)]

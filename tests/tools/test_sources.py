@@ -33,11 +33,11 @@ def put(path: Path, content: bytes = CONTENT) -> Path:
 
 
 @pytest.mark.parametrize(
-    ("scheme", "folder"), [("", "."), ("", "pool/main/h/highway"), ("file://", "pool/main/h/highway")]
+    ("as_url", "folder"), [(False, "."), (False, "pool/main/h/highway"), (True, "pool/main/h/highway")]
 )
-def test_a_folder_or_a_mirror_fills_the_cache(sources, tmp_path, monkeypatch, scheme, folder):
+def test_a_folder_or_a_mirror_fills_the_cache(sources, tmp_path, monkeypatch, as_url, folder):
     original = put(tmp_path / "mirror" / folder / NAME)
-    monkeypatch.setenv("FASTLITE_SOURCES", f"{scheme}{tmp_path / 'mirror'}/")
+    monkeypatch.setenv("FASTLITE_SOURCES", f"{(tmp_path / 'mirror').as_uri() if as_url else tmp_path / 'mirror'}/")
     assert fetch(sources).read_bytes() == CONTENT
     original.unlink()
     assert fetch(sources) == tmp_path / "cache" / "archives" / NAME
