@@ -94,3 +94,20 @@ def test_sums_and_activations_join_their_convolutions():
 def test_a_long_sequence_runs_in_bands():
     names = step_names(gated_layers(np.random.default_rng(0), 1, 30_000))
     assert sum("CONV_2D" in name and " | TANH" in name for name in names) == 2
+
+
+def test_skips_that_the_file_lists_last_are_summed_layer_by_layer():
+    rng, f = np.random.default_rng(0), Formula()
+
+    def convolve(y):
+        return f("CONV_2D", y, noise(rng, (8, 1, 1, 8)), noise(rng, 8), stride_h=1, stride_w=1)
+
+    layers = [f.input(noise(rng, (1, 1, 20, 8)))]
+    for _ in range(4):
+        layers.append(f("TANH", convolve(layers[-1])))
+    total = convolve(layers[1])
+    for layer in layers[2:]:
+        total = f("ADD", total, convolve(layer))
+    case = f.case(total)
+    assert_close(run(case, "fused"), litert(case))
+    assert step_names(case)[-6:] == ["CONV_2D", "TANH", "CONV_2D+ADD"] * 2

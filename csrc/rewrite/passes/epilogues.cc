@@ -132,6 +132,15 @@ class Tail {
     return pad->before == ir::PerAxis{} && after == ir::PerAxis{} ? &stage->input() : &padded;
   }
 
+  // Where the addend is such a sum too, the whole chain would wait for its first term.
+  void start_sum_early(const Stage* earlier) const {
+    const auto* fused = earlier != nullptr ? std::get_if<Fused>(&earlier->work) : nullptr;
+    if (fused == nullptr || fused->fusion.residual == nullptr) return;
+    const Tensor& first = unshaped(graph_, *fused->fusion.residual);
+    Stage* writer = graph_.writer(first);
+    if (writer != nullptr && graph_.only_reader(first) != nullptr) writer->position = 0;
+  }
+
   bool take_residual() {
     const ir::Binary* sum = next_sum();
     if (sum == nullptr) return false;
@@ -140,6 +149,7 @@ class Tail {
     fusion_.residual = is_8bit(addend_->type) ? addend_ : without_channel_padding(*addend_);
     fusion_.sum_clamp = sum->clamp;
     replaces_residual_ = graph_.only_reader(*addend_) != nullptr;
+    if (replaces_residual_) start_sum_early(graph_.writer(*addend_));
     take_next();
     fusion_.sum = result_;
     return true;
