@@ -38,6 +38,7 @@ std::vector<int> updated_inputs(const Plan& plan) {
     }
   }
   std::vector<int> by_position;
+  by_position.reserve(source.outputs.size());
   for (const int output : source.outputs) by_position.push_back(updated[output]);
   return by_position;
 }

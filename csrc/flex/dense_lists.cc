@@ -254,7 +254,7 @@ class Densifier {
   // The item's declared sizes, completed by those that the list was reserved with.
   static std::optional<Sizes> item_sizes(const Loop& loop, const Operator& reserve, int item) {
     std::optional<Sizes> sizes = declared_sizes(loop.body.tensor(item));
-    const std::optional<Sizes> reserved = loop.outer.integers(reserve.inputs[0]);
+    std::optional<Sizes> reserved = loop.outer.integers(reserve.inputs[0]);
     if (!reserved || loop.outer.tensor(reserve.inputs[0]).shape.rank() != 1) return sizes;
     if (!sizes) return reserved;
     if (sizes->size() != reserved->size()) return std::nullopt;

@@ -66,6 +66,7 @@ std::shared_ptr<const model::Model> translate(std::shared_ptr<const model::Model
   whole->model.translated = true;
   whole->stored = std::move(stored);
   std::vector<Draft> drafts;
+  drafts.reserve(whole->model.subgraphs.size());
   for (int index = 0; index < std::ssize(whole->model.subgraphs); ++index) drafts.emplace_back(*whole, index);
 
   translate_nodes(drafts, Round::kVariables, is_supplied);

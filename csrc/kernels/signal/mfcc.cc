@@ -105,9 +105,9 @@ class Mfcc final : public Kernel {
     const auto matrix = [](int64_t rows, int64_t columns) { return steps::made_up(DType::kFloat32, {rows, columns}); };
     const int64_t frames = shape.elements(0, 2);
     const ir::Tensor power = matrix(frames, shape[2]);
-    const ir::Tensor magnitudes = power;
+    const ir::Tensor magnitudes = matrix(frames, shape[2]);
     const ir::Tensor bands = matrix(frames, bands_);
-    const ir::Tensor logarithms = bands;
+    const ir::Tensor logarithms = matrix(frames, bands_);
     const ir::Tensor output = matrix(frames, coefficients_);
     const ir::Tensor triangles = constant({bands_, shape[2]}, filterbank(shape[2], rate));
     const ir::Tensor transform = constant({coefficients_, bands_}, cosines());

@@ -64,7 +64,7 @@ bool may_wrap(const ir::Op& op, const ir::Tensor& weights, std::shared_ptr<const
   bound = weights.constant->derived<SumBound>(ir::weights_key(op),
                                               [&] { return std::make_shared<SumBound>(measure(weights, depth)); });
   // A sixteenth is left for the bias.
-  return bound->largest * kByteRange > kLargestSum - kLargestSum / 16;
+  return bound->largest * kByteRange > kLargestSum * (15.0 / 16);
 }
 
 bool has_fast_format(const ir::Op& op, const ir::Tensor& weights) {
