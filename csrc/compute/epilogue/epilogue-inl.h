@@ -6,6 +6,7 @@
 #define FASTLITE_EPILOGUE_INL_H
 #endif
 
+#include <bit>
 #include <type_traits>
 
 #include "compute/epilogue/epilogue.h"
@@ -106,11 +107,13 @@ HWY_INLINE void store_packed(U8 bytes, uint8_t* to, [[maybe_unused]] int count) 
 
 template <int kPixels, int kVectors>
 HWY_INLINE void clamp_tile(F32 (&values)[kPixels][kVectors], FloatRange range) {
-  if (range.min != FloatRange{}.min) {
+  // By their bits, since comparing floats takes a multiplier's turn.
+  const auto differ = [](float a, float b) { return std::bit_cast<uint32_t>(a) != std::bit_cast<uint32_t>(b); };
+  if (differ(range.min, FloatRange{}.min)) {
     const F32 min = hn::Set(kF32, range.min);
     FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::floored(value, min); }
   }
-  if (range.max != FloatRange{}.max) {
+  if (differ(range.max, FloatRange{}.max)) {
     const F32 max = hn::Set(kF32, range.max);
     FL_UNROLL for (auto& pixel : values) { FL_UNROLL for (F32& value : pixel) value = math::capped(value, max); }
   }
