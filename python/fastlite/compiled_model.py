@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from fastlite import _core
 from fastlite.environment import Environment, EnvironmentOptions
@@ -25,9 +25,11 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer, Self
 
 __all__ = [
+    "AcceleratorDelegationMetrics",
     "CompiledModel",
     "CpuKernelMode",
     "CpuOptions",
+    "DelegationMetrics",
     "Environment",
     "EnvironmentOptions",
     "GpuOptions",
@@ -39,6 +41,20 @@ __all__ = [
 ]
 
 _PLACEHOLDER_KEY = "<placeholder signature>"
+
+
+class AcceleratorDelegationMetrics(TypedDict):
+    accelerator_name: str
+    hardware_type: int
+    delegated_node_count: int
+    partition_count: int
+
+
+class DelegationMetrics(TypedDict):
+    total_node_count: int
+    accelerators: list[AcceleratorDelegationMetrics]
+
+
 _HOST_MEMORY = 1  # LiteRT's number for that kind of buffer
 
 
@@ -237,6 +253,23 @@ class CompiledModel:
         """Whether no node of a signature is left to the builtin kernels."""
         plans = (_core.plan_details(self._interpreter, subgraph) for subgraph in self._plan_all())
         return all(plan["nodes"][node]["delegate"] for plan in plans for node in plan["order"])
+
+    def is_non_cpu_fully_accelerated(self) -> bool:
+        """Never: all runs on the CPU."""
+        return False
+
+    def get_delegation_metrics(self) -> DelegationMetrics:
+        """How many nodes the signatures have, and how many of them the default delegates took."""
+        plans = {subgraph: _core.plan_details(self._interpreter, subgraph) for subgraph in self._plan_all()}
+        nodes = [node for plan in plans.values() for node in plan["nodes"]]
+        partitions = sum(bool(node["delegate"]) for node in nodes)
+        cpu = AcceleratorDelegationMetrics(
+            accelerator_name="CpuAccelerator",
+            hardware_type=int(HardwareAccelerator.CPU),
+            delegated_node_count=sum(node["replaced_by"] != -1 for node in nodes),
+            partition_count=partitions,
+        )
+        return DelegationMetrics(total_node_count=len(nodes) - partitions, accelerators=[cpu])
 
     def close(self) -> None:
         """Frees the model and its threads. Buffers stay valid."""

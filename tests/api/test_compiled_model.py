@@ -77,6 +77,9 @@ def test_each_class_has_the_members_of_litert(module):
         if issubclass(right, enum.Enum):
             assert dict(found.__members__) == dict(right.__members__)
             continue
+        if issubclass(right, dict):
+            assert found.__required_keys__ == right.__required_keys__
+            continue
         made = found() if dataclasses.is_dataclass(found) else found
         for name, member in inspect.getmembers(right):
             if inspect.isroutine(member) and (name[0] != "_" or (name == "__init__" and made is not found)):
@@ -149,6 +152,13 @@ def test_writing_and_reading(dtype):
             yield buffer.read(values.nbytes, np.uint8)
 
     assert_same(script, models.identity(dtype, (2, 3)))
+
+
+def test_delegation_metrics():
+    model = CompiledModel.from_buffer(models.mixed())
+    cpu = {"accelerator_name": "CpuAccelerator", "hardware_type": 1, "delegated_node_count": 3, "partition_count": 2}
+    assert model.get_delegation_metrics() == {"total_node_count": 5, "accelerators": [cpu]}
+    assert not model.is_non_cpu_fully_accelerated()
 
 
 def test_a_severity_is_accepted_on_every_system():
