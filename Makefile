@@ -170,8 +170,10 @@ cross-build-%: build/%/cmake/build.ninja build/%/packages
 build/%/pyvenv.cfg: tests/emulation/foreign_python.sh
 	$< $(@D) $($*_SYSTEM)
 
+# LiteRT's CompiledModel loads its GPU library, which has instructions that a Cortex-A53 lacks.
 build/%/packages: build/%/pyvenv.cfg $(VENV)/tools
 	@$(call requirements,$($*_WHEELS)) $$($(@D)/bin/python tests/emulation/pip_options.py)
+	@rm -f $(@D)/lib/*/site-packages/ai_edge_litert/*GpuAccelerator.so
 	@touch $@
 
 # The emulator is `env`, since that Python starts qemu itself. The processor is aarch64 for ARMv7 too, as it is on a
