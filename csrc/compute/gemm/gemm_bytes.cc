@@ -71,6 +71,7 @@ struct WidenedLoop {
         }
       }
       weights += kVectors * kVectorBytes;
+      if constexpr (kVectors > 1 && kPixels > 1) tile.next_panel.fetch();
     }
   }
 };
