@@ -58,7 +58,8 @@ def changed_list(values, rng, pool):
         rng.shuffle(values)
     else:
         position = rng.randrange(len(values))
-        values[position] = rng.choice([rng.choice(pool), int(values[position]) + rng.choice([-1, 1])])
+        value = np.asarray(values[position]).item()  # a Python number, which cannot overflow
+        values[position] = rng.choice([rng.choice(pool), value + rng.choice([-1, 1])])
     return values
 
 
