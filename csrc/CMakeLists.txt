@@ -41,6 +41,16 @@ set_source_files_properties(flex/kernels/windowed.cc flex/kernels/boxes.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3>)
 add_layer(bindings bindings PUBLIC ${layers} PRIVATE pybind11::module)
 
+# Parsing these headers is most of the work on a typical file. Builds with Clang still check each file's own includes.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_precompile_headers(fastlite_steps PRIVATE <algorithm> <cmath> steps/step.h)
+  target_precompile_headers(fastlite_rewrite PRIVATE <algorithm> rewrite/match.h)
+  target_precompile_headers(fastlite_core PRIVATE <algorithm> core/plan.h)
+  target_precompile_headers(fastlite_kernels PRIVATE <algorithm> <cmath> kernels/support/checks.h)
+  target_precompile_headers(fastlite_flex PRIVATE <algorithm> flex/expansion.h)
+  target_precompile_headers(fastlite_bindings PRIVATE bindings/bindings.h)
+endif()
+
 target_compile_options(fastlite_compute PRIVATE $<$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${FASTLITE_SANITIZE}>>>:-O3> -ffp-contract=fast)
 # Otherwise GCC copies a tile's sums around within its loop, or on ARM loads so early that it spills them.
 set_source_files_properties(compute/gemm/block_gemm.cc compute/gemm/gemm_bytes.cc compute/gemm/gemm_float.cc
