@@ -8,6 +8,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from fastlite import FusedDelegate
 from fastlite.builder import ModelBuilder
 from fastlite.tools import bench
 from fastlite.tools.bench.case import Case, ColdStart
+from fastlite.tools.bench.tables import step_kind
 from fastlite.tools.inputs import Input, InputSpec
 from support import decoder
 
@@ -260,6 +262,18 @@ def test_the_kinds_of_step_add_up_to_a_call(command, model):
     kinds = command(model, "--profile").out.partition("Kinds of step")[2].partition("Steps of")[0]
     assert "copying in and out" in kinds
     assert sum(map(float, re.findall(r"([\d.]+)%", kinds))) == pytest.approx(100, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("PAD+CONV_2D", "PAD+CONV_2D"),
+        ("PAD+CONV_2D | LOGISTIC+MUL | RESIZE_BILINEAR+CONV_2D+ADD", "band: 2 CONV_2D, 1 LOGISTIC"),
+        ("ADD | MUL | MUL+ADD | SOFTMAX | MAX_POOL_2D", "band: 2 MUL, 1 ADD, 1 SOFTMAX, ..."),
+    ],
+)
+def test_a_band_is_named_by_its_steps(name, kind):
+    assert step_kind(SimpleNamespace(name=name)) == kind
 
 
 def test_the_flags_that_show_the_model(command, model):

@@ -83,12 +83,18 @@ def summary(results: Sequence[Result]) -> list[Table]:
     return [Table.of(results, columns, {"Call", "Back end", "Nodes"}) for columns in (speed, start)]
 
 
+def _main_operator(step: str) -> str:
+    """A convolution names its step, even after the padding or resizing that it absorbed."""
+    operators = step.split("+")
+    return next((name for name in operators if "CONV" in name), operators[0])
+
+
 def step_kind(layer: Layer) -> str:
     """A band is named by its commonest steps, since it may have dozens."""
     members = layer.name.split(" | ")
     if len(members) == 1:
         return layer.name
-    counts = Counter(member.partition("+")[0] for member in members).most_common()
+    counts = Counter(map(_main_operator, members)).most_common()
     return "band: " + ", ".join(f"{count} {name}" for name, count in counts[:3]) + ", ..." * (len(counts) > 3)
 
 
