@@ -10,6 +10,8 @@ _NO_ORACLES = "LiteRT and ONNX have no wheels for ARMv7"
 _ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.MULTILINE)
 
 needs_oracles = pytest.mark.skipif(platform.machine() == "armv7l", reason=_NO_ORACLES)
+needs_fused_default = pytest.mark.skipif(platform.machine() == "armv7l", reason="XNNPACK takes floats on ARMv7")
+needs_denormals = pytest.mark.skipif(platform.machine() == "armv7l", reason="ARMv7's NEON has no denormals")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork, a shell or /dev")
 needs_linux = pytest.mark.skipif(platform.system() != "Linux", reason="it needs /proc or the loader of Linux")
 needs_posix_oracle = pytest.mark.skipif(os.name == "nt", reason="LiteRT's wheels for Windows and Linux disagree on it")

@@ -146,7 +146,7 @@ def test_the_places_of_maxima(rng, counts_batch, index_type):
     attributes = layer.attributes | {"include_batch_in_index": counts_batch}
     check_flex("MaxPoolWithArgmax", [x], (rows.max(-2), places), **attributes)
     gradient = rng.normal(size=places.shape).astype("f4")
-    expected = np.bincount(overall.ravel(), gradient.ravel(), x.size).reshape(x.shape)
+    expected = np.bincount(overall.ravel().astype(np.intp), gradient.ravel(), x.size).reshape(x.shape)
     check_flex("MaxPoolGradWithArgmax", [x, gradient, places], expected, **attributes)
 
 

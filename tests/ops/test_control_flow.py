@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlite
+from emulation.plugin import needs_fused_default
 from fastlite import _core
 from fastlite.builder import ModelBuilder
 from support import BACKENDS, Case, assert_close, check, interpreter, litert, noise, run
@@ -121,7 +122,10 @@ def test_a_recurrent_layer_updates_its_list_in_place(spelling, backend):
     assert len(skipped) == (2 if spelling == "slices" else 0)
 
 
-@pytest.mark.parametrize("delegates", [[], [fastlite.FusedDelegate()], [Runs()]])
+@pytest.mark.parametrize(
+    "delegates",
+    [[fastlite.FusedDelegate()], *(pytest.param(others, marks=needs_fused_default) for others in ([], [Runs()]))],
+)
 def test_a_recurrent_layer_multiplies_its_sequence_ahead(delegates):
     case = recurrence(np.random.default_rng(0), 3, 5, 1)
     loaded = fastlite.Interpreter(model_content=case.model, experimental_delegates=delegates)
@@ -134,7 +138,7 @@ def test_a_product_ahead_follows_a_sequence_that_changes_between_calls():
     counter, sequence, weights = model.input((), "int32"), model.input((4, 1, 3)), noise(rng, (5, 3))
     item = model.op("GATHER", [sequence, counter], model.tensor((1, 3)))
     product = model.op("FULLY_CONNECTED", [item, model.constant(weights), None], model.tensor((1, 5)))
-    loaded = interpreter(model.build(apply(model, "ADD", counter, model.constant(1)), sequence, product))
+    loaded = interpreter(model.build(apply(model, "ADD", counter, model.constant(1)), sequence, product), "fused")
     for index in range(4):
         values = noise(rng, (4, 1, 3))
         assert_close(loaded.run(np.int32(index), values)[2:], [values[index] @ weights.T])

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emulation.plugin import needs_denormals
 from support import Const, Input, Output, assert_close, check, litert, noise, one_op, run
 from support.strategies import quantization, rngs, shapes
 
@@ -74,6 +75,7 @@ def test_float_is_accurate_and_right_at_the_extremes(name):
     np.testing.assert_allclose(run(one_op(name, [x]), "builtin")[0], expected, rtol=1.5e-6, atol=near_zeros)
 
 
+@needs_denormals
 @pytest.mark.parametrize("name", [*FORMULAS, "SQRT"])
 def test_denormals_are_kept_without_delegates(name):
     x = np.float32([1e-40, -1e-40, 1e-38, -95, -100])

@@ -124,7 +124,7 @@ def test_caches_in_variables_stay_there_and_leave_the_partition_whole():
         cache = update(model, model.op("READ_VARIABLE", [variable], model.tensor((64, COLUMNS))), value, 7)
         model.op("ASSIGN_VARIABLE", [variable, cache], [])
         value = model.op("SUM", [cache, model.constant([0])], like(model, value), keep_dims=True)
-    loaded = interpreter(model.build(value))
+    loaded = interpreter(model.build(value), "fused")
     values = noise(np.random.default_rng(0), (1, COLUMNS))
     assert_close(loaded.run(values), [values])
     assert len(partitions(loaded)) == 1

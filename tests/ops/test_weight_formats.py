@@ -38,7 +38,7 @@ def in_blocks(rng, model, shape, dtype):
         indices = [
             np.arange(size) // length % count for size, length, count in zip(shape, block, table.shape, strict=True)
         ]
-        return np.float64(table)[np.ix_(*indices)]
+        return table.astype(np.float64)[np.ix_(*indices)]
 
     scales = np.asarray(
         2.0 ** rng.integers(-2, 1, grid()) / (RANGES[dtype][1] + 1 & -2), rng.choice(["float32", "float16"])

@@ -60,7 +60,7 @@ def test_an_image_is_resized_and_scaled(tmp_path, shape, dtype, options, pixel):
     ("name", "pixels", "dtype", "expected"),
     [
         ("x.png", np.uint16([0, 13107, 65535]), "float32", [0, 0.2, 1]),
-        ("x.pgm", np.uint16([0, 13107, 65535]), "uint8", [0, 51, 255]),
+        ("x.pgm", np.int32([0, 13107, 65535]), "uint8", [0, 51, 255]),
         ("x.png", np.uint16([0, 300, 65535]), "uint16", [0, 300, 65535]),
         ("x.tiff", np.uint16([0, 300, 65535]), "int16", [-32768, -32468, 32767]),
         ("x.tiff", np.float32([-0.5, 0.25, 4000]), "float32", [-0.5, 0.25, 4000]),
