@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from emulation.plugin import needs_posix
 from fastlite.tools import dump, inspect
 from fastlite.tools.inputs import InputSpec
 from support import BACKENDS, Case, assert_close, check, interpreter, run
@@ -49,6 +50,7 @@ def test_small_models_agree_with_litert(name):
 
 @pytest.mark.skipif(not SCOREBOARD.exists(), reason=f"there is no {SCOREBOARD}")
 @pytest.mark.not_emulated("it takes too long")
+@needs_posix
 def test_the_suite_agrees_with_litert():
     command = [sys.executable, SCOREBOARD, "check", MODELS / "suite.txt"]
     done = subprocess.run(command, capture_output=True, text=True)
