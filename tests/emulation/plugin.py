@@ -6,12 +6,13 @@ import re
 
 import pytest
 
+_IS_ARMV7 = platform.machine() == "armv7l"
 _NO_ORACLES = "LiteRT and ONNX have no wheels for ARMv7"
 _ORACLE_IMPORT = re.compile(r"^(from|import) (ai_edge_litert|onnx|fuzz)\b", re.MULTILINE)
 
-needs_oracles = pytest.mark.skipif(platform.machine() == "armv7l", reason=_NO_ORACLES)
-needs_fused_default = pytest.mark.skipif(platform.machine() == "armv7l", reason="XNNPACK takes floats on ARMv7")
-needs_denormals = pytest.mark.skipif(platform.machine() == "armv7l", reason="ARMv7's NEON has no denormals")
+needs_oracles = pytest.mark.skipif(_IS_ARMV7, reason=_NO_ORACLES)
+needs_fused_default = pytest.mark.skipif(_IS_ARMV7, reason="XNNPACK takes floats on ARMv7")
+needs_denormals = pytest.mark.skipif(_IS_ARMV7, reason="ARMv7's NEON has no denormals")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork, a shell or /dev")
 needs_linux = pytest.mark.skipif(platform.system() != "Linux", reason="it needs /proc or the loader of Linux")
 needs_posix_oracle = pytest.mark.skipif(os.name == "nt", reason="LiteRT's wheels for Windows and Linux disagree on it")
@@ -34,6 +35,6 @@ class _ModuleWithoutOracle(pytest.Module):
 
 
 def pytest_pycollect_makemodule(module_path, parent):
-    if platform.machine() == "armv7l" and _ORACLE_IMPORT.search(module_path.read_text()):
+    if _IS_ARMV7 and _ORACLE_IMPORT.search(module_path.read_text()):
         return _ModuleWithoutOracle.from_parent(parent, path=module_path)
     return None

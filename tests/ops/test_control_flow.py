@@ -133,12 +133,13 @@ def test_a_recurrent_layer_multiplies_its_sequence_ahead(delegates):
     assert "FULLY_CONNECTED ahead" in [name for name, *_ in _core.profile(loaded, loaded.invoke)]
 
 
-def test_a_product_ahead_follows_a_sequence_that_changes_between_calls():
+@pytest.mark.parametrize("backend", ["fused", pytest.param("default", marks=needs_fused_default)])
+def test_a_product_ahead_follows_a_sequence_that_changes_between_calls(backend):
     rng, model = np.random.default_rng(0), ModelBuilder()
     counter, sequence, weights = model.input((), "int32"), model.input((4, 1, 3)), noise(rng, (5, 3))
     item = model.op("GATHER", [sequence, counter], model.tensor((1, 3)))
     product = model.op("FULLY_CONNECTED", [item, model.constant(weights), None], model.tensor((1, 5)))
-    loaded = interpreter(model.build(apply(model, "ADD", counter, model.constant(1)), sequence, product), "fused")
+    loaded = interpreter(model.build(apply(model, "ADD", counter, model.constant(1)), sequence, product), backend)
     for index in range(4):
         values = noise(rng, (4, 1, 3))
         assert_close(loaded.run(np.int32(index), values)[2:], [values[index] @ weights.T])

@@ -75,8 +75,13 @@ def test_float_is_accurate_and_right_at_the_extremes(name):
     np.testing.assert_allclose(run(one_op(name, [x]), "builtin")[0], expected, rtol=1.5e-6, atol=near_zeros)
 
 
-@needs_denormals
-@pytest.mark.parametrize("name", [*FORMULAS, "SQRT"])
+FLUSHED_ON_ARMV7 = {"ELU", "EXP", "GELU", "LOG", "LOGISTIC", "SIN", "TANH"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=needs_denormals if name in FLUSHED_ON_ARMV7 else ()) for name in [*FORMULAS, "SQRT"]],
+)
 def test_denormals_are_kept_without_delegates(name):
     x = np.float32([1e-40, -1e-40, 1e-38, -95, -100])
     with np.errstate(all="ignore"):

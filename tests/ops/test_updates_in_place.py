@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlite
+from emulation.plugin import needs_fused_default
 from fastlite import _core
 from fastlite.builder import ModelBuilder
 from support import BACKENDS, assert_close, interpreter, noise
@@ -115,7 +116,8 @@ def test_an_update_waits_for_the_readers_of_the_old_value():
     assert _core.plan_details(loaded, 0)["updated_inputs"].tolist() == [cache, -1]
 
 
-def test_caches_in_variables_stay_there_and_leave_the_partition_whole():
+@pytest.mark.parametrize("backend", ["fused", pytest.param("default", marks=needs_fused_default)])
+def test_caches_in_variables_stay_there_and_leave_the_partition_whole(backend):
     names = ["first", "second", "third"]
     model = with_initializer(**dict.fromkeys(names, np.zeros((64, COLUMNS), "float32")))
     value = model.input((1, COLUMNS))
@@ -124,7 +126,7 @@ def test_caches_in_variables_stay_there_and_leave_the_partition_whole():
         cache = update(model, model.op("READ_VARIABLE", [variable], model.tensor((64, COLUMNS))), value, 7)
         model.op("ASSIGN_VARIABLE", [variable, cache], [])
         value = model.op("SUM", [cache, model.constant([0])], like(model, value), keep_dims=True)
-    loaded = interpreter(model.build(value), "fused")
+    loaded = interpreter(model.build(value), backend)
     values = noise(np.random.default_rng(0), (1, COLUMNS))
     assert_close(loaded.run(values), [values])
     assert len(partitions(loaded)) == 1
